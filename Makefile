@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo run test lint format demo-cluster lock
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/runtime ## Post recorded reviews to a local server, with no cluster
+	@$(BIN)/nvlink-webhook demo
+
+run: .venv/runtime ## Keep that server up, and print a curl line for it
+	@$(BIN)/nvlink-webhook demo --keep-running --tls-dir certs
+
+test: lint ## Run everything: linters, unit tests, and tests on a real control plane
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev ## Fix what ruff can
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+demo-cluster: .venv/dev ## Show an opt-out on a real control plane with fake GPU nodes
+	@$(BIN)/python -m tests.harness.story
+
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock: ## Pin the dependencies again (needs uv)
+	$(COMPILE) -o requirements.txt
+	$(COMPILE) --extra dev --constraint requirements.txt -o requirements-dev.txt
+
+.venv/runtime: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) -r requirements.txt
+	$(PIP) --no-deps --editable .
+	@touch $@
+
+.venv/dev: .venv/runtime requirements-dev.txt
+	$(PIP) -r requirements-dev.txt
+	@touch $@

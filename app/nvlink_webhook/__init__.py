@@ -1,0 +1,1 @@
+"""IMEX channels and NVLink affinity for Kubernetes GPU Pods."""

@@ -1,0 +1,5 @@
+"""The root of our exceptions."""
+
+
+class Error(Exception):
+    """A failure whose message is all that a user needs: the command line prints it with no traceback."""
