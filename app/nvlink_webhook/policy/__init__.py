@@ -1,0 +1,1 @@
+"""What a Pod gets, as pure functions. The webhook, the reconciler and the reports share them."""

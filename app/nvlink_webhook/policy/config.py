@@ -1,0 +1,58 @@
+"""A namespace's workload config: the two ConfigMaps, combined."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.flags import ConfigFile
+from nvlink_webhook.policy.notices import Notice
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadConfig:
+    source: ConfigFile | None = None
+    """The ConfigMap that decides, or that cannot be read."""
+    exists: bool = False
+    """Whether the namespace has either ConfigMap."""
+    has_metadata: bool = False
+    warnings: tuple[tuple[ConfigFile, Notice], ...] = ()
+    unconfirmed: bool = False
+    """The cache had nothing, and the API server could not be asked."""
+
+    def flag(self, name: str) -> bool | None:
+        return self.source.flags.get(name) if self.source and self.source.flags else None
+
+    @property
+    def opted_out(self) -> bool:
+        return self.flag(names.OPT_OUT_FLAG) is True
+
+    @property
+    def error(self) -> str | None:
+        return self.source.error if self.source else None
+
+
+def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
+    """NVCA's metadata decides where it has a `workloadConfig`, or may have one that we cannot read."""
+    metadata, workload = by_name.get(names.METADATA_CONFIG_MAP), by_name.get(names.WORKLOAD_CONFIG_MAP)
+    files = [file for file in (metadata, workload) if file]
+    source = next((file for file in files if file.error or file.flags is not None), None)
+    warnings = [(file, notice) for file in files for notice in file.warnings]
+    if metadata and workload and source is metadata and (notice := _overruled(metadata, workload)):
+        warnings.append((workload, notice))
+    return WorkloadConfig(source, bool(files), metadata is not None, tuple(warnings))
+
+
+def _overruled(metadata: ConfigFile, workload: ConfigFile) -> Notice | None:
+    if metadata.flags is None:
+        return None
+    if workload.error:
+        return Notice("UnusedConfigInvalid", workload.error, f"fix or delete it ({metadata.name} decides)")
+    ignored = (workload.flags or {}).get(names.OPT_OUT_FLAG)
+    if ignored is None or ignored == metadata.flags.get(names.OPT_OUT_FLAG, False):
+        return None
+    return Notice(
+        "ConfigConflict",
+        f"ConfigMap {workload.name} sets {names.OPT_OUT_FLAG} to {str(ignored).lower()}, "
+        f"but {metadata.name} disagrees and wins",
+        "make them agree",
+    )

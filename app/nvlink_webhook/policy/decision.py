@@ -1,0 +1,43 @@
+"""The outcome for one Pod. Responses, logs, metrics and reports all derive from it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nvlink_webhook.policy.domains import Domain
+from nvlink_webhook.policy.notices import Notice
+from nvlink_webhook.policy.patch import Operation
+
+
+class Reason(StrEnum):
+    # Patched
+    CLAIMED = "Claimed"
+    AFFINITY_ONLY = "AffinityOnly"
+    # Allowed unchanged
+    ALREADY_APPLIED = "AlreadyApplied"
+    OPTED_OUT = "OptedOut"
+    NO_GPU = "NoGPU"
+    INFRASTRUCTURE = "Infrastructure"
+    NODE_NAME_SET = "NodeNameSet"
+    NOT_POD_CREATE = "NotPodCreate"
+    # Denied
+    INVALID_CONFIG = "InvalidConfig"
+    MISSING_CONFIG = "MissingConfig"
+    INVALID_POD = "InvalidPod"
+    INTERNAL_ERROR = "InternalError"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    reason: Reason
+    patch: tuple[Operation, ...] = ()
+    domain: Domain | None = None
+    warnings: tuple[Notice, ...] = ()
+    denial: Notice | None = None
+
+    @property
+    def allowed(self) -> bool:
+        return self.denial is None
+
+
+def deny(reason: Reason, message: str, remedy: str) -> Decision:
+    return Decision(reason, denial=Notice(reason.value, message, remedy))

@@ -1,0 +1,180 @@
+"""The feature flags in one ConfigMap.
+
+Spellings with one meaning are accepted, likely slips are warnings, and what could mean either
+value is an error: an opt-out must never be misread silently.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+
+from yaml import MappingNode, Node, ScalarNode
+
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.documents import (
+    NULL_TAG,
+    DocumentError,
+    Limits,
+    compose_json,
+    compose_yaml,
+    entries,
+    position,
+)
+from nvlink_webhook.policy.notices import Notice, quoted, some
+from nvlink_webhook.policy.objects import ConfigMap
+
+YAML_LIMITS = Limits(characters=65_536, depth=32, nodes=10_000)
+JSON_LIMITS = Limits(characters=1_048_576, depth=3, nodes=20_000)
+MOST_WARNINGS = 5
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+_KNOWN = {flag.lower(): flag for flag in names.KNOWN_FLAGS}
+_OPT_OUT = names.OPT_OUT_FLAG.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigFile:
+    """One ConfigMap, decoded."""
+
+    name: str
+    uid: str = ""
+    flags: Mapping[str, bool] | None = None
+    """None where the ConfigMap holds no workload config."""
+    warnings: tuple[Notice, ...] = ()
+    error: str | None = None
+
+
+def decode_config_map(config_map: ConfigMap) -> ConfigFile:
+    """Decode either of the two ConfigMaps. A fault becomes the result's `error`."""
+    name, uid = config_map.metadata.name, config_map.metadata.uid
+    is_metadata = name == names.METADATA_CONFIG_MAP
+    key = names.METADATA_KEY if is_metadata else names.WORKLOAD_KEY
+    data, binary = config_map.data or {}, config_map.binary_data or {}
+    reader = _Reader(f"ConfigMap {name}, key {key}")
+    if key in binary:
+        return ConfigFile(name, uid, error=f"{reader.where}: is under binaryData; save the file as UTF-8")
+    if key not in data:
+        found = some([quoted(other) for other in sorted(data | binary)], 3) or "none"
+        message = f"ConfigMap {name} has no key {key}, so it sets nothing (its keys: {found})"
+        return ConfigFile(name, uid, warnings=(Notice("WrongDataKey", message, f"name the key {key}"),))
+    try:
+        flags = reader.metadata(data[key]) if is_metadata else reader.workload_config(data[key])
+    except DocumentError as error:
+        return ConfigFile(name, uid, error=f"{reader.where}: {error}")
+    # A slip that may hide an opt-out matters more than a flag of someone else's.
+    warnings = sorted(reader.warnings, key=lambda notice: notice.code == "UnknownFlag")
+    return ConfigFile(name, uid, flags, tuple(warnings[:MOST_WARNINGS]))
+
+
+@dataclass
+class _Reader:
+    where: str
+    warnings: list[Notice] = field(default_factory=list)
+    _flags: dict[str, tuple[bool, Node]] = field(default_factory=dict)
+    _visited: set[int] = field(default_factory=set)
+
+    def metadata(self, text: str) -> dict[str, bool] | None:
+        root = compose_json(text, JSON_LIMITS)
+        config = self._section(root, "the document", "workloadConfig")
+        flags = self._read(config, "workloadConfig") if config else None
+        self._find_misplaced(root, "workloadConfig.featureFlags")
+        return flags
+
+    def workload_config(self, text: str) -> dict[str, bool]:
+        roots = compose_yaml(text, YAML_LIMITS)
+        if len(roots) > 1:
+            raise DocumentError("a second YAML document starts here; there may be only one", roots[1].start_mark)
+        if not roots:
+            return {}
+        flags = self._read(roots[0], "the document")
+        self._find_misplaced(roots[0], "featureFlags, at the top level")
+        return flags
+
+    def _section(self, parent: Node, what: str, name: str) -> Node | None:
+        """The value of the key `name`, in any letter case. None if it is absent or null."""
+        found = [(key, value) for key, value in _members(parent, what) if key.value.lower() == name.lower()]
+        for key, value in found[1:]:
+            if _meaning(value) != _meaning(found[0][1]):
+                raise _set_twice(name, found[0][0], key)
+            self._visited.update(map(id, _keys(value)))
+        return found[0][1] if found and found[0][1].tag != NULL_TAG else None
+
+    def _read(self, config: Node, what: str) -> dict[str, bool]:
+        if section := self._section(config, what, "featureFlags"):
+            for key, value in _members(section, "featureFlags"):
+                self._visited.add(id(key))
+                self._read_flag(key, value)
+        return {flag: value for flag, (value, _) in self._flags.items()}
+
+    def _read_flag(self, key: ScalarNode, node: Node) -> None:
+        flag = _KNOWN.get(key.value.lower()) or str(key.value)
+        if flag not in names.KNOWN_FLAGS:
+            if _resembles_opt_out(flag):
+                self._warn("MisspeltFlag", key, f"{quoted(flag)} is ignored", f"did you mean {names.OPT_OUT_FLAG}?")
+            else:
+                self._warn("UnknownFlag", key, f"unknown flag {quoted(flag)} is ignored", "remove it if unused")
+        value = _boolean(node)
+        if flag != names.OPT_OUT_FLAG:  # a fault in another program's flag must not stop Pods
+            if value is not None:
+                self._flags[flag] = (value, key)
+            return
+        if value is None:
+            raise DocumentError(f"{flag} must be true or false, not {_describe(node)}", node.start_mark)
+        earlier, first = self._flags.setdefault(flag, (value, key))
+        if earlier != value:
+            raise _set_twice(flag, first, key)
+
+    def _find_misplaced(self, root: Node, home: str) -> None:
+        for key in _keys(root):
+            if id(key) not in self._visited and _resembles_opt_out(key.value):
+                self._warn("MisplacedFlag", key, f"{quoted(key.value)} is ignored here", f"move it under {home}")
+
+    def _warn(self, code: str, key: Node, message: str, remedy: str) -> None:
+        self.warnings.append(Notice(code, f"{self.where}: {position(key.start_mark)}: {message}", remedy))
+
+
+def _set_twice(name: str, first: Node, second: Node) -> DocumentError:
+    cause = f"{name} is set twice with different values (first at {position(first.start_mark)})"
+    return DocumentError(cause, second.start_mark)
+
+
+def _boolean(node: Node) -> bool | None:
+    return _BOOLEANS.get(node.value.strip().lower()) if isinstance(node, ScalarNode) else None
+
+
+def _meaning(node: Node) -> object:
+    """Equal for nodes that differ only in spelling."""
+    if isinstance(node, MappingNode):
+        return frozenset((key.value.lower(), _meaning(value)) for key, value in entries(node))
+    if isinstance(node, ScalarNode):
+        return _BOOLEANS.get(node.value.strip().lower(), node.value)
+    return tuple(map(_meaning, node.value))
+
+
+def _members(node: Node, what: str) -> Iterator[tuple[ScalarNode, Node]]:
+    if not isinstance(node, MappingNode):
+        raise DocumentError(f"{what} must be a mapping, not {_describe(node)}", node.start_mark)
+    return entries(node)
+
+
+def _keys(node: Node) -> Iterator[ScalarNode]:
+    if isinstance(node, MappingNode):
+        for key, value in entries(node):
+            yield key
+            yield from _keys(value)
+    elif not isinstance(node, ScalarNode):
+        for item in node.value:
+            yield from _keys(item)
+
+
+def _describe(node: Node) -> str:
+    if isinstance(node, ScalarNode):
+        return "empty" if node.tag == NULL_TAG else quoted(node.value)
+    return "a mapping" if isinstance(node, MappingNode) else "a list"
+
+
+def _resembles_opt_out(key: str) -> bool:
+    letters = "".join(filter(str.isalnum, key[:80].lower()))
+    if "nvl" not in letters and "domain" not in letters:
+        return False
+    return _OPT_OUT in letters or SequenceMatcher(None, letters, _OPT_OUT).ratio() >= 0.66

@@ -1,0 +1,31 @@
+"""Names that other software defines, and ours that live in clusters. None of them may change."""
+
+# NVIDIA's GPU operator and DRA driver
+CLIQUE_LABEL = "nvidia.com/gpu.clique"
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
+DOMAIN_API_VERSION = "resource.nvidia.com/v1beta1"
+DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
+CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
+CHANNEL_DRIVER = "compute-domain.nvidia.com"
+
+# NVCA
+METADATA_CONFIG_MAP = "nvcf-miniservice-metadata"
+METADATA_KEY = "metadata"
+WORKLOAD_CONFIG_MAP = "nvcf-workload-config"
+WORKLOAD_KEY = "config.yaml"
+CONFIG_MAPS = (METADATA_CONFIG_MAP, WORKLOAD_CONFIG_MAP)
+OPT_OUT_FLAG = "DisableNVLinkComputeDomain"
+KNOWN_FLAGS = (OPT_OUT_FLAG, "StatusByWorkerReadiness")
+DEFAULT_DOMAIN = "nvcf-cd-index-0"
+DEFAULT_TEMPLATE = "nvcf-cd-channel-0"
+PARTITION_LABEL = "dra.nvcf.nvidia.io/nvlink-domain-partition"
+INDEX_ANNOTATION = "dra.nvcf.nvidia.io/required-nvlink-domain-index"
+NVCA_OBJECT_ANNOTATION = "nvca.nvcf.nvidia.io/nvca-infra-object"
+NVCA_POD_NAMES = ("utils", "nvcf-smb-server")
+NVCA_JOB_SUFFIX = "-cred-init"
+
+# Ours
+PRODUCT = "nvlink-webhook"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+ENABLED_LABEL = "nvlink-webhook.io/enabled"
+ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
