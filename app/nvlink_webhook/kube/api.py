@@ -1,0 +1,145 @@
+"""The API's verbs. Reads decode straight into the caller's type; writes take plain dicts."""
+
+import contextlib
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from nvlink_webhook.kube.resources import Resource, Selection
+from nvlink_webhook.kube.transport import JSON, ApiError, Status, Transport
+
+PAGE_SIZE = 250
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Gate = Callable[[str], Awaitable[None]]
+
+
+class _ListMeta(Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(name="continue", default="")
+
+
+class Page(Struct):
+    metadata: _ListMeta
+    items: list[Raw] | None = None
+
+
+class WatchEvent(Struct):
+    type: str
+    object: Raw
+
+
+class _Named(Struct):
+    name: str
+
+
+class _Discovery(Struct):
+    resources: list[_Named] | None = None
+
+
+@dataclass(frozen=True)
+class Api:
+    transport: Transport
+    gates: tuple[Gate, ...] = ()
+
+    def behind(self, gate: Gate) -> Self:
+        """The same connection, but each request first awaits `gate(method)`, which may delay or refuse it."""
+        return replace(self, gates=(*self.gates, gate))
+
+    async def serves(self, resource: Resource) -> bool:
+        with ignoring(404):
+            found = decode(await self._request("GET", resource.root), _Discovery)
+            return any(each.name == resource.plural for each in found.resources or ())
+        return False
+
+    async def get(self, resource: Resource, shape: type[T], namespace: str | None, name: str) -> T | None:
+        with ignoring(404):
+            return decode(await self._request("GET", resource.path(namespace, name)), shape)
+        return None
+
+    async def pages(self, selection: Selection) -> AsyncIterator[Page]:
+        """A consistent list: with no resourceVersion, the API server may not answer from a stale cache."""
+        query = selection.query | {"limit": str(PAGE_SIZE)}
+        while True:
+            page = decode(await self._request("GET", selection.path, query, None, _accept(selection, "List")), Page)
+            yield page
+            if not page.metadata.next_page:
+                return
+            query["continue"] = page.metadata.next_page
+
+    async def items(self, selection: Selection, shape: type[T]) -> list[T]:
+        return [decode(item, shape) async for page in self.pages(selection) for item in page.items or ()]
+
+    async def watch(self, selection: Selection, since: str, silence: float) -> AsyncIterator[list[WatchEvent]]:
+        query = selection.query | {
+            "watch": "true",
+            "resourceVersion": since,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(random.randint(300, 600)),
+        }
+        stream: Any = self.transport.lines(selection.path, query, _accept(selection, ""), silence)
+        async with contextlib.aclosing(stream):
+            async for lines in stream:
+                events: list[WatchEvent] = []
+                for line in filter(None, lines):
+                    event = decode(line, WatchEvent)
+                    if event.type == "ERROR":
+                        yield events
+                        status = decode(event.object, Status)
+                        raise ApiError(status.code, f"WATCH {selection.path}: {status.code} {status.message}")
+                    events.append(event)
+                yield events
+
+    async def create(self, resource: Resource, namespace: str | None, body: Json, *, dry_run: bool = False) -> Json:
+        query = {"dryRun": "All"} if dry_run else None
+        return decode(await self._request("POST", resource.path(namespace), query, body), Json)
+
+    async def update(self, resource: Resource, namespace: str | None, body: Json) -> Json:
+        """Fails with 409 unless the body's resourceVersion is current."""
+        return decode(await self._request("PUT", resource.path(namespace, body["metadata"]["name"]), None, body), Json)
+
+    async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> None:
+        await self._request("DELETE", resource.path(namespace, name), None, {"preconditions": {"uid": uid}})
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> bytes:
+        for gate in self.gates:
+            await gate(method)
+        return await self.transport.request(method, path, query, body, headers)
+
+
+class ignoring:  # lower case, like contextlib.suppress
+    """Suppress the ApiErrors with these statuses."""
+
+    def __init__(self, *statuses: int) -> None:
+        self._statuses = statuses
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> bool:
+        return isinstance(error, ApiError) and error.status in self._statuses
+
+
+def decode(body: bytes | Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except ValueError as error:
+        raise ApiError(0, f"cannot decode the API server's answer: {error}") from None
+
+
+def _accept(selection: Selection, suffix: str) -> dict[str, str]:
+    if not selection.metadata_only:
+        return {}
+    return {"Accept": f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"}

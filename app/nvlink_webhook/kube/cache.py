@@ -1,0 +1,194 @@
+"""A local copy of some objects, kept current by list and watch."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Raw, Struct
+from prometheus_client import Counter, Gauge
+
+from nvlink_webhook.kube.api import Api, WatchEvent, decode
+from nvlink_webhook.kube.resources import Selection
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import backoff
+from nvlink_webhook.runtime.process import Process
+
+_LONGEST_TURN = 0.002
+"""Seconds of decoding before other tasks, admissions above all, get the event loop."""
+
+_AGE = Gauge("nvlink_webhook_cache_age_seconds", "Time since the cache last heard from the API server.", ["cache"])
+_FAILURES = Counter("nvlink_webhook_cache_failures", "Lists and watches that failed.", ["cache"])
+
+S = TypeVar("S")
+V = TypeVar("V")
+
+
+class _Identity(Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Identified(Struct, gc=False):
+    metadata: _Identity
+
+
+class _Entry(NamedTuple):
+    version: str
+    bucket: str
+
+
+@dataclass
+class _Feed:
+    """The state of one list and watch."""
+
+    selection: Selection
+    entries: dict[tuple[str, str], _Entry] = field(default_factory=dict)
+    version: str | None = None
+    synced: bool = False
+    heard: float = field(default_factory=time.monotonic)
+
+
+class Cache(Generic[V]):
+    """Holds `trim(object)` for each object, or nothing where that is None.
+
+    Values are grouped in buckets, by namespace unless `bucket` says otherwise. `trim` runs once for
+    each version that is kept, and `on_change(bucket)` only when a trimmed value has changed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        selections: Sequence[Selection],
+        shape: type[S],
+        trim: Callable[[S], V | None],
+        *,
+        bucket: Callable[[V], str] | None = None,
+        on_change: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.name = name
+        self._feeds = [_Feed(selection) for selection in selections]
+        self._read: Callable[[Raw], V | None] = lambda raw: trim(decode(raw, shape))
+        self._bucket_of = bucket
+        self._on_change = on_change
+        self._buckets: dict[str, dict[str, V]] = {}
+        self._unsynced = len(self._feeds)
+        self._turn_ends = 0.0
+        self.synced = asyncio.Event()
+        if not self._feeds:
+            self.synced.set()
+
+    def __getitem__(self, bucket: str) -> Mapping[str, V]:
+        """The values in a bucket, by object name."""
+        return self._buckets.get(bucket) or {}
+
+    def buckets(self) -> list[str]:
+        return list(self._buckets)
+
+    def age(self) -> float:
+        now = time.monotonic()
+        return max((now - feed.heard for feed in self._feeds), default=0)
+
+    async def run(self, api: Api, silence: float) -> None:
+        """A healthy watch carries a bookmark about once a minute; after `silence` seconds we open another."""
+        _AGE.labels(self.name).set_function(self.age)
+        async with asyncio.TaskGroup() as feeds:
+            for feed in self._feeds:
+                feeds.create_task(self._follow(api, feed, silence))
+            await asyncio.Future()
+
+    async def _follow(self, api: Api, feed: _Feed, silence: float) -> None:
+        failures = 0
+        while True:
+            started, retry_after = time.monotonic(), 0.0
+            try:
+                if feed.version is None:
+                    await self._list(api, feed)
+                await self._watch(api, feed, silence)
+            except ApiError as error:
+                retry_after = error.retry_after
+                if error.status in (410, 504):  # our version is too old, or newer than a restored etcd's
+                    feed.version = None
+                    log.debug("listing again", cache=self.name, cause=str(error))
+                else:
+                    _FAILURES.labels(self.name).inc()
+                    log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
+            failures = 1 if time.monotonic() - started > 10 else failures + 1
+            await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
+
+    async def _list(self, api: Api, feed: _Feed) -> None:
+        gone = set(feed.entries)
+        async for page in api.pages(feed.selection):
+            for raw in page.items or ():
+                identity = decode(raw, _Identified).metadata
+                gone.discard((identity.namespace, identity.name))
+                self._store(feed, identity, raw)
+                await self._take_turns()
+        for key in gone:
+            self._replace(feed, key, None)
+        feed.version, feed.heard = page.metadata.resource_version, time.monotonic()
+        if not feed.synced:
+            feed.synced = True
+            self._unsynced -= 1
+            if not self._unsynced:
+                self.synced.set()
+
+    async def _watch(self, api: Api, feed: _Feed, silence: float) -> None:
+        stream: Any = api.watch(feed.selection, feed.version or "", silence)
+        async with contextlib.aclosing(stream):
+            async for events in stream:
+                feed.heard = time.monotonic()
+                for event in events:
+                    self._apply(feed, event)
+                    await self._take_turns()
+
+    def _apply(self, feed: _Feed, event: WatchEvent) -> None:
+        identity = decode(event.object, _Identified).metadata
+        if event.type == "DELETED":
+            self._replace(feed, (identity.namespace, identity.name), None)
+        elif event.type != "BOOKMARK":
+            self._store(feed, identity, event.object)
+        feed.version = identity.resource_version
+
+    def _store(self, feed: _Feed, identity: _Identity, raw: Raw) -> None:
+        key = (identity.namespace, identity.name)
+        if (entry := feed.entries.get(key)) and entry.version == identity.resource_version:
+            return
+        try:
+            value = self._read(raw)
+        except ApiError as error:  # one odd object must not hide all the others
+            log.error("ignoring an object", cache=self.name, namespace=key[0], name=key[1], error=str(error))
+            value = None
+        self._replace(feed, key, value, identity.resource_version)
+
+    def _replace(self, feed: _Feed, key: tuple[str, str], value: V | None, version: str = "") -> None:
+        namespace, name = key
+        before = after = None
+        if entry := feed.entries.pop(key, None):
+            before = (entry.bucket, self._buckets[entry.bucket].pop(name))
+            if not self._buckets[entry.bucket]:
+                del self._buckets[entry.bucket]
+        if value is not None:
+            bucket = self._bucket_of(value) if self._bucket_of else namespace
+            after = (bucket, value)
+            feed.entries[key] = _Entry(version, bucket)
+            self._buckets.setdefault(bucket, {})[name] = value
+        if before != after:
+            for changed in {state[0] for state in (before, after) if state}:
+                self._on_change(changed)
+
+    async def _take_turns(self) -> None:
+        if time.monotonic() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + _LONGEST_TURN
+
+
+def keep_running(process: Process, caches: Sequence[Cache[Any]], api: Api, silence: float) -> None:
+    """The process is not ready until each cache has synced."""
+    for cache in caches:
+        process.spawn(f"cache of {cache.name}", cache.run(api, silence))
+        process.needs(f"the cache of {cache.name}", cache.synced.is_set)

@@ -1,0 +1,52 @@
+"""The kinds of object that we read or write, and their URLs."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    api_version: str
+    plural: str
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"{self.root}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The objects that one list or watch covers."""
+
+    resource: Resource
+    namespace: str | None = None
+    name: str | None = None
+    labels: str | None = None
+    metadata_only: bool = False
+
+    @property
+    def path(self) -> str:
+        return self.resource.path(self.namespace)
+
+    @property
+    def query(self) -> dict[str, str]:
+        selectors = {
+            "fieldSelector": self.name and f"metadata.name={self.name}",
+            "labelSelector": self.labels,
+        }
+        return {key: value for key, value in selectors.items() if value}
+
+
+CONFIG_MAPS = Resource("v1", "configmaps")
+EVENTS = Resource("v1", "events")
+NAMESPACES = Resource("v1", "namespaces")
+NODES = Resource("v1", "nodes")
+PODS = Resource("v1", "pods")
+SECRETS = Resource("v1", "secrets")
+LEASES = Resource("coordination.k8s.io/v1", "leases")
+MUTATING_WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
+COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains")

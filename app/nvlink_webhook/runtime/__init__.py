@@ -1,0 +1,1 @@
+"""What both long-running processes need: logs, tasks, signals, and the health port."""

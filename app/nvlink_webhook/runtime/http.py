@@ -1,0 +1,51 @@
+"""uvicorn, as one task among others."""
+
+import contextlib
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from nvlink_webhook.errors import Error
+
+
+class Server(uvicorn.Server):
+    """Binds at once, so that a port in use is an ordinary error, and leaves signals to its owner."""
+
+    def __init__(self, app: FastAPI, host: str, port: int, **options: Any) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                http="httptools",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                date_header=False,
+                timeout_graceful_shutdown=10,
+                **options,
+            )
+        )
+        self._socket = _listen(host, port)
+        self.port: int = self._socket.getsockname()[1]
+
+    async def run_until_stopped(self) -> None:
+        await self.serve([self._socket])
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        if host == "::" and not socket.has_dualstack_ipv6():
+            host = "0.0.0.0"  # "::" means every address, also on a kernel without IPv6
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise Error(f"cannot listen on {host} port {port}: {error.strerror or error}") from None

@@ -1,0 +1,1 @@
+"""Certificates: issue them, rotate them, and serve whichever is current."""

@@ -1,0 +1,62 @@
+"""A serving certificate in a directory."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from nvlink_webhook.tls.issue import CA_CERTIFICATE, CERTIFICATE, KEY, new_authority, new_serving_pair
+from nvlink_webhook.tls.serving import ServingCertificate, TlsError
+
+LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+
+def create_local(directory: Path, hosts: Sequence[str] = (), *, replace: bool = False) -> bool:
+    """Write a new CA's certificate and a pair signed by it. False if the directory has a pair already.
+
+    The CA's key is not kept, so trusting ca.crt trusts this one certificate.
+    """
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock = os.open(directory, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # servers that start together share one pair
+            if not replace and any((directory / name).exists() for name in (CERTIFICATE, KEY, CA_CERTIFICATE)):
+                return False
+            now = datetime.now(UTC)
+            authority = new_authority(now)
+            pair = new_serving_pair(authority, list(dict.fromkeys((*LOCAL_HOSTS, *hosts))), now)
+            _write(directory / CA_CERTIFICATE, authority.certificate_pem, 0o644)
+            _write(directory / KEY, pair.key_pem, 0o600)
+            _write(directory / CERTIFICATE, pair.certificate_pem, 0o644)
+            return True
+        finally:
+            os.close(lock)
+    except (OSError, ValueError) as error:
+        raise TlsError(f"cannot create a certificate in {directory}: {error}") from None
+
+
+def load(directory: Path, serving: ServingCertificate) -> None:
+    try:
+        certificate, key = (directory / CERTIFICATE).read_bytes(), (directory / KEY).read_bytes()
+    except OSError as error:
+        raise TlsError(f"cannot read {error.filename}: {error.strerror}") from None
+    serving.load(certificate, key, str(directory))
+
+
+async def follow(directory: Path, serving: ServingCertificate) -> None:
+    # Reading two small files each second also catches the kubelet's swap of a volume's symbolic links.
+    while True:
+        await asyncio.sleep(1)
+        with serving.keeping_the_old_pair():
+            load(directory, serving)
+
+
+def _write(path: Path, content: bytes, mode: int) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode)
+    draft.write_bytes(content)
+    draft.replace(path)

@@ -1,0 +1,102 @@
+"""The certificate that the webhook presents, replaceable while it runs."""
+
+import contextlib
+import os
+import ssl
+import tempfile
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prometheus_client import Gauge
+
+from nvlink_webhook.errors import Error
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.tls.issue import certificates
+
+_EXPIRY = Gauge("nvlink_webhook_certificate_expiry_timestamp_seconds", "When the served certificate expires.")
+_REJECTED = Gauge("nvlink_webhook_certificate_rejected", "1 while the newest certificate pair is unusable.")
+
+
+class TlsError(Error):
+    pass
+
+
+class ServingCertificate:
+    """Each handshake is handed to the newest context that loaded.
+
+    Loading into a live context would be simpler, but a mismatched pair breaks that context for good.
+    """
+
+    def __init__(self, client_ca: Path | None = None) -> None:
+        self._client_ca = client_ca
+        self._current: ssl.SSLContext | None = None
+        self._pair: tuple[bytes, bytes] | None = None
+        self._complaint: str | None = None
+        self.context = self._new_context()  # OpenSSL takes the need for a client certificate from this one
+        self.context.sni_callback = self._choose
+
+    @property
+    def loaded(self) -> bool:
+        return self._current is not None
+
+    def load(self, certificate: bytes, key: bytes, source: str) -> None:
+        if (certificate, key) == self._pair:
+            return
+        chain = certificates(certificate)
+        if not chain:
+            raise TlsError(f"{source}: tls.crt is empty, cut short, or not PEM")
+        expires = chain[0].not_valid_after_utc
+        if not chain[0].not_valid_before_utc <= datetime.now(UTC) < expires:
+            raise TlsError(f"{source}: tls.crt is valid only from {chain[0].not_valid_before_utc} to {expires}")
+        context = self._new_context()
+        try:
+            with _as_file(certificate + b"\n" + key) as path:
+                context.load_cert_chain(path, password=b"")
+        except ssl.SSLError as error:
+            raise TlsError(
+                f"{source}: tls.key is broken, encrypted, or not the key of tls.crt ({error.reason})"
+            ) from None
+        self._current, self._pair = context, (certificate, key)
+        _EXPIRY.set(expires.timestamp())
+        log.info("serving a certificate", source=source, serial=f"{chain[0].serial_number:x}", expires=str(expires))
+
+    @contextlib.contextmanager
+    def keeping_the_old_pair(self) -> Iterator[None]:
+        """Report a TlsError, once, instead of raising it."""
+        complaint = None
+        try:
+            yield
+        except TlsError as error:
+            complaint = str(error)
+            if complaint != self._complaint:
+                log.error("certificate rejected", error=complaint, serving_the_old_one=self.loaded)
+        self._complaint = complaint
+        _REJECTED.set(complaint is not None)
+
+    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> int | None:
+        if self._current is None:
+            return ssl.ALERT_DESCRIPTION_INTERNAL_ERROR
+        connection.context = self._current
+        return None
+
+    def _new_context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        if self._client_ca:
+            try:
+                context.load_verify_locations(self._client_ca)
+            except OSError as error:
+                raise TlsError(f"cannot load the client CA from {self._client_ca}: {error}") from None
+            context.verify_mode = ssl.CERT_REQUIRED
+        return context
+
+
+@contextlib.contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """`ssl` loads keys only from paths. On Linux this one is in memory, so the root may be read-only."""
+    in_memory = hasattr(os, "memfd_create")
+    with os.fdopen(os.memfd_create("tls"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name
