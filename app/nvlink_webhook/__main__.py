@@ -1,0 +1,3 @@
+from nvlink_webhook.cli.main import main
+
+main()

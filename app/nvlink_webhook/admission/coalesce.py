@@ -1,0 +1,42 @@
+"""One read for many callers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Coalescer(Generic[K, V]):
+    """For each key, runs one read at a time, and gives each caller one that began after it asked.
+
+    Joining a read that is under way would be cheaper, but could miss an object created since it began.
+    """
+
+    def __init__(self, read: Callable[[K], Awaitable[V]]) -> None:
+        self._read = read
+        self._running: dict[K, asyncio.Task[V]] = {}
+        self._queued: dict[K, asyncio.Task[V]] = {}
+
+    async def __call__(self, key: K) -> V:
+        task = self._queued.get(key)
+        if task is None:
+            task = self._queued[key] = asyncio.create_task(self._run(key))
+            task.add_done_callback(_retrieve_exception)
+        return await asyncio.shield(task)
+
+    async def _run(self, key: K) -> V:
+        if earlier := self._running.get(key):
+            await asyncio.wait([earlier])
+        self._running[key] = self._queued.pop(key)
+        try:
+            return await self._read(key)
+        finally:
+            del self._running[key]
+
+
+def _retrieve_exception(task: asyncio.Task[V]) -> None:
+    """Every caller may have timed out by now, and asyncio would complain."""
+    if not task.cancelled():
+        task.exception()

@@ -1,0 +1,106 @@
+"""The source that reads manifests from files."""
+
+import asyncio
+import codecs
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from nvlink_webhook.errors import Error
+from nvlink_webhook.policy import manifests, names
+from nvlink_webhook.policy.config import WorkloadConfig, resolve
+from nvlink_webhook.policy.documents import DocumentError
+from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
+from nvlink_webhook.policy.manifests import Manifest
+from nvlink_webhook.policy.objects import ConfigMap
+from nvlink_webhook.runtime.logs import log
+
+_EVERY_NAMESPACE = ""
+
+
+class ManifestSource:
+    """An object that names no namespace counts in each one, as if applied there."""
+
+    def __init__(self) -> None:
+        self._configs: defaultdict[str, dict[str, ConfigFile]] = defaultdict(dict)
+
+    def add(self, manifest: Manifest) -> None:
+        metadata = manifest.get("metadata")
+        name = metadata.get("name") if isinstance(metadata, dict) else None
+        if manifest.get("kind") == "ConfigMap" and name in names.CONFIG_MAPS:
+            config_map = manifests.view(manifest, ConfigMap)
+            file = decode_config_map(config_map)
+            if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
+                raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
+
+    def config_files(self, namespace: str) -> dict[str, ConfigFile]:
+        return self._configs.get(_EVERY_NAMESPACE, {}) | self._configs.get(namespace, {})
+
+    async def config(self, namespace: str) -> WorkloadConfig:
+        return resolve(self.config_files(namespace))
+
+
+class DirectorySource:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._state = self._scan()
+        self._source = self._load()
+
+    async def config(self, namespace: str) -> WorkloadConfig:
+        return await self._source.config(namespace)
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            state = self._scan()
+            if state == self._state:
+                continue
+            self._state = state
+            try:
+                self._source = await asyncio.to_thread(self._load)
+                log.info("manifests reloaded", directory=str(self._directory))
+            except Error as error:
+                log.error("keeping the previous manifests", error=str(error))
+
+    def _scan(self) -> object:
+        try:
+            stats = ((path, path.stat()) for path in manifest_files(self._directory))
+            return [(path, stat.st_ino, stat.st_ctime_ns, stat.st_size) for path, stat in stats]
+        except OSError as error:
+            return str(error)
+
+    def _load(self) -> ManifestSource:
+        source = ManifestSource()
+        try:
+            for path in manifest_files(self._directory):
+                load(source, str(path), path.read_bytes())
+        except OSError as error:
+            raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+        return source
+
+
+def manifest_files(directory: Path) -> Iterable[Path]:
+    """Hidden entries are passed over: a mounted ConfigMap holds each file a second time under one."""
+    for path in sorted(directory.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            if not path.is_symlink():
+                yield from manifest_files(path)
+        elif path.suffix.lower() in (".yaml", ".yml", ".json"):
+            yield path
+
+
+def load(source: ManifestSource, origin: str, content: bytes) -> list[Manifest]:
+    """Add one file's objects to `source`, and return them."""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        found = manifests.parse(content.decode(encoding))
+        for manifest in found:
+            source.add(manifest)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Error(f"{origin}: line {line}: not {encoding.upper()} text") from None
+    except DocumentError as error:
+        raise Error(f"{origin}: {error}") from None
+    return found

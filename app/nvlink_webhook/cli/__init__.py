@@ -1,0 +1,1 @@
+"""The `nvlink-webhook` command: one file a subcommand."""

@@ -1,0 +1,115 @@
+"""`nvlink-webhook reconcile`."""
+
+import asyncio
+import secrets
+import socket
+from typing import Self
+
+import click
+import uvloop
+from pydantic import Field, model_validator
+
+from nvlink_webhook.cli.options import options
+from nvlink_webhook.cli.settings import DaemonSettings, Name
+from nvlink_webhook.errors import Error
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.cache import keep_running
+from nvlink_webhook.kube.events import Recorder
+from nvlink_webhook.kube.lease import Election, Work
+from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
+from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.policy import names
+from nvlink_webhook.reconciler.certificates import CertificateKeeper
+from nvlink_webhook.reconciler.loop import Reconciler
+from nvlink_webhook.reconciler.plan import Rules
+from nvlink_webhook.runtime import logs
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import RateLimit
+from nvlink_webhook.runtime.process import Process
+
+
+class ReconcileSettings(DaemonSettings):
+    delete_grace: float = Field(30, ge=0)
+    """Seconds that an unwanted domain must stay unused before it is deleted."""
+    node_label_timeout: float = Field(300, ge=0)
+    """Further seconds to wait for Nodes to drop the domain's label."""
+    api_qps: float = Field(50, ge=1)
+    """Most requests a second to the API server. Events have a second budget of this size."""
+    lease_duration: int = Field(15, ge=1)
+    """Seconds before a standby replaces a silent leader."""
+    tls_secret: Name | None = None
+    """Keep a CA and serving certificate in this Secret in our own namespace. Needs --registration."""
+    registration: Name | None = None
+    """The MutatingWebhookConfiguration whose caBundle to keep current. Needs --tls-secret."""
+    service: Name = names.PRODUCT
+    """The webhook's Service, which the certificate names."""
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if bool(self.tls_secret) != bool(self.registration):
+            raise ValueError("--tls-secret and --registration go together")
+        return self
+
+    def rules(self) -> Rules:
+        return Rules(self.delete_grace, self.node_label_timeout)
+
+
+@click.command()
+@options(ReconcileSettings)
+def reconcile(settings: ReconcileSettings) -> None:
+    """Create and remove ComputeDomains, while holding a Lease.
+
+    \b
+    Example:
+      nvlink-webhook reconcile --kubeconfig dev.yaml --namespace nvlink-webhook --delete-grace 10
+    """
+    logs.configure(settings.log_level, settings.log_format)
+    uvloop.run(_run(settings))
+
+
+async def _run(settings: ReconcileSettings) -> None:
+    async with Transport(settings.kubeconfig, settings.context) as transport:
+        api = Api(transport)
+        if not await api.serves(COMPUTE_DOMAINS):
+            raise Error(
+                f"this cluster does not serve ComputeDomains ({names.DOMAIN_API_VERSION}). Install the NVIDIA DRA "
+                "driver for GPUs (Helm chart nvidia-dra-driver-gpu) with resources.computeDomains.enabled=true"
+            )
+        async with Process(settings.host, settings.health_port) as process:
+            _start(process, api, settings)
+            await process.stopping.wait()
+
+
+def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
+    namespace = settings.namespace
+    identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+    election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
+    # The Lease and the certificate never wait behind other requests, nor domains behind Events.
+    limited = api.behind(RateLimit(settings.api_qps).wait)
+    for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
+
+    recorder = Recorder(names.PRODUCT)
+    reconciler = Reconciler(
+        limited.behind(election.fence), recorder, settings.rules(), namespace, settings.watch_namespaces
+    )
+    caches = list(reconciler.observer.caches)
+    jobs: list[Work] = [reconciler.run, lambda: recorder.run(for_events)]
+    if settings.tls_secret and settings.registration:
+        keeper = CertificateKeeper(
+            api.behind(election.fence),
+            namespace,
+            settings.tls_secret,
+            settings.registration,
+            settings.service,
+        )
+        caches += keeper.caches
+        jobs.append(keeper.run)
+
+    async def lead() -> None:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job())
+
+    keep_running(process, caches, limited, settings.watch_silence)
+    process.spawn("leader", election.run(lead))
+    log.info("reconciling", own_namespace=namespace, identity=identity, health_port=process.health_port)

@@ -1,0 +1,108 @@
+"""`nvlink-webhook serve`."""
+
+import contextlib
+import signal
+from pathlib import Path
+from typing import Any, Self
+
+import click
+import uvloop
+from pydantic import DirectoryPath, Field, model_validator
+
+from nvlink_webhook.admission.app import create_app
+from nvlink_webhook.admission.certificate import watch_secret
+from nvlink_webhook.admission.cluster import ClusterSource
+from nvlink_webhook.admission.directory import DirectorySource
+from nvlink_webhook.admission.source import Source
+from nvlink_webhook.cli.options import options
+from nvlink_webhook.cli.settings import DaemonSettings, Name, PolicySettings, Port
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.cache import Cache, keep_running
+from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.runtime import logs
+from nvlink_webhook.runtime.http import Server
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.process import Process
+from nvlink_webhook.tls import files
+from nvlink_webhook.tls.serving import ServingCertificate
+
+KEEP_ALIVE = 120
+"""Longer than the API server's 90 s, so that we never close a connection that it is about to reuse."""
+
+
+class ServeSettings(PolicySettings, DaemonSettings):
+    port: Port = 8443
+    """HTTPS port for POST /mutate."""
+    tls_dir: Path = Path("certs")
+    """Directory with tls.crt and tls.key. An empty one gets a local CA (ca.crt) and certificate."""
+    tls_secret: Name | None = None
+    """Read the pair from this Secret in our own namespace, instead of --tls-dir."""
+    client_ca: Path | None = None
+    """Accept only clients with a certificate from the CA in this file."""
+    config_dir: DirectoryPath | None = None
+    """Use no cluster: read objects from the YAML and JSON manifests in this directory."""
+    shutdown_delay: int = Field(5, ge=0)
+    """Seconds to keep serving, unready, after SIGTERM."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.config_dir and self.tls_secret:
+            raise ValueError("--tls-secret needs a cluster, and --config-dir uses none; use --tls-dir")
+        return self
+
+
+@click.command()
+@options(ServeSettings)
+def serve(settings: ServeSettings) -> None:
+    """Run the admission webhook.
+
+    \b
+    Examples:
+      nvlink-webhook serve --config-dir manifests/examples --tls-dir certs
+      nvlink-webhook serve --kubeconfig dev.yaml --cpu-pod-affinity never
+    """
+    logs.configure(settings.log_level, settings.log_format)
+    uvloop.run(_run(settings))
+
+
+async def _run(settings: ServeSettings) -> None:
+    certificate = ServingCertificate(settings.client_ca)
+    async with contextlib.AsyncExitStack() as stack:
+        transport = Transport(settings.kubeconfig, settings.context)
+        if not settings.config_dir:
+            await stack.enter_async_context(transport)
+        process = await stack.enter_async_context(Process(settings.host, settings.health_port))
+        process.needs("a certificate", lambda: certificate.loaded)
+
+        source: Source
+        caches: list[Cache[Any]] = []
+        if settings.config_dir:
+            source = DirectorySource(settings.config_dir)
+            process.spawn("manifests", source.follow())
+        else:
+            source = ClusterSource(Api(transport), settings.watch_namespaces)
+            caches += source.caches
+        if settings.tls_secret:
+            caches.append(watch_secret(settings.namespace, settings.tls_secret, certificate))
+        else:
+            files.create_local(settings.tls_dir, [settings.host])
+            files.load(settings.tls_dir, certificate)
+            process.spawn("certificate", files.follow(settings.tls_dir, certificate))
+        keep_running(process, caches, Api(transport), settings.watch_silence)
+
+        server = Server(
+            create_app(source, settings.policy()),
+            settings.host,
+            settings.port,
+            ssl_context_factory=lambda *_: certificate.context,
+            timeout_keep_alive=KEEP_ALIVE,
+        )
+        serving = process.spawn("https", server.run_until_stopped())
+        process.needs("the HTTPS server", lambda: server.started)
+        log.info("serving", host=settings.host, port=server.port, health_port=process.health_port)
+
+        await process.stopping.wait()
+        # The API server goes on calling a terminating Pod until its endpoints and connections catch up.
+        server.config.timeout_lame_duck = settings.shutdown_delay if process.stopped_by is signal.SIGTERM else 0
+        server.should_exit = True
+        await serving

@@ -1,0 +1,60 @@
+"""What a plan can ask for, and what it has to say."""
+
+from dataclasses import dataclass
+
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.domains import Domain
+from nvlink_webhook.policy.objects import ComputeDomain
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The object that an action or report is about."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+    @classmethod
+    def domain(cls, name: str, uid: str) -> "Subject":
+        return cls(names.DOMAIN_API_VERSION, "ComputeDomain", name, uid)
+
+    @classmethod
+    def of(cls, domain: ComputeDomain) -> "Subject":
+        return cls.domain(domain.metadata.name, domain.metadata.uid)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Becomes a log line and an Event."""
+
+    about: Subject
+    reason: str
+    message: str
+    warning: bool = False
+    topic: str = ""
+    """A standing report is made once, and again only if its subject, reason or topic changes."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (self.about.uid, self.reason, self.topic)
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    domain: Domain
+
+    @property
+    def about(self) -> Subject:
+        return Subject.domain(self.domain.name, "")
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    about: Subject
+
+
+Action = Create | Delete
+IRREVERSIBLE = (Delete,)
+"""Taken only when a second plan, made from a live read, asks for them too."""

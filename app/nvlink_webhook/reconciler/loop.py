@@ -1,0 +1,177 @@
+"""The loop: take a namespace, plan, apply, report."""
+
+import asyncio
+import random
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.events import Event, Recorder
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Delete, Report
+from nvlink_webhook.reconciler.apply import apply
+from nvlink_webhook.reconciler.observer import Observer
+from nvlink_webhook.reconciler.plan import Plan, Rules, make_plan
+from nvlink_webhook.reconciler.queue import WorkQueue
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import backoff
+
+WORKERS = 8
+ACTIONS_PER_TURN = 25
+"""Then a busy namespace goes to the back of the queue."""
+
+_RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
+_QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")
+
+
+@dataclass
+class _Memory:
+    """What we carry from one reconcile of a namespace to the next. It is safe to lose."""
+
+    timers: dict[str, float] = field(default_factory=dict)
+    reported: set[tuple[str, str, str]] = field(default_factory=set)
+    refused: set[Action] = field(default_factory=set)
+    failures: int = 0
+
+
+class _CacheBehindError(Exception):
+    """A live read contradicted the caches."""
+
+
+class Reconciler:
+    def __init__(self, api: Api, recorder: Recorder, rules: Rules, own_namespace: str, only: Sequence[str]) -> None:
+        self._api = api
+        self._recorder = recorder
+        self._rules = rules
+        self._queue: WorkQueue | None = None
+        self._memory: dict[str, _Memory] = {}
+        self.observer = Observer(own_namespace, only, self._changed, self._nodes_changed)
+        _QUEUE_DEPTH.set_function(lambda: len(self._queue or ()))
+
+    async def run(self) -> None:
+        """Work until cancelled. The caches run on their own, so that a standby keeps them warm."""
+        for cache in self.observer.caches:
+            await cache.synced.wait()
+        self._queue = queue = WorkQueue()
+        for namespace in self.observer.namespaces():
+            queue.add(namespace)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(WORKERS):
+                    workers.create_task(self._work(queue))
+        finally:
+            self._queue = None
+            self._memory.clear()
+
+    def _changed(self, namespace: str) -> None:
+        if self._queue is not None:
+            self._queue.add(namespace)
+
+    def _nodes_changed(self, domain_uid: str) -> None:
+        for namespace, memory in self._memory.items():
+            if domain_uid in memory.timers:
+                self._changed(namespace)
+
+    async def _work(self, queue: WorkQueue) -> None:
+        while True:
+            namespace = await queue.take()
+            with structlog.contextvars.bound_contextvars(namespace=namespace, reconcile=secrets.token_hex(4)):
+                queue.done(namespace, await self._attempt(namespace))
+
+    async def _attempt(self, namespace: str) -> float | None:
+        """Reconcile, and return the seconds until the namespace needs another look, if it does."""
+        memory = self._memory.setdefault(namespace, _Memory())
+        retry_after = 0.0
+        try:
+            revisit_in = await self._reconcile(namespace, memory)
+        except _CacheBehindError:
+            log.debug("the cache is behind the API server")
+            _RECONCILES.labels("stale").inc()
+        except ApiError as error:
+            log.warning("reconcile failed; retrying", error=str(error))
+            _RECONCILES.labels("error").inc()
+            retry_after = error.retry_after
+        except Exception:
+            log.exception("reconcile crashed; retrying")
+            _RECONCILES.labels("error").inc()
+        else:
+            _RECONCILES.labels("ok").inc()
+            memory.failures = 0
+            memory.refused.clear()
+            if memory == _Memory():
+                del self._memory[namespace]
+            return revisit_in
+        memory.failures += 1
+        return max(retry_after, backoff(memory.failures, first=0.1, longest=30))
+
+    async def _reconcile(self, namespace: str, memory: _Memory) -> float | None:
+        observed, now = self.observer.cached(namespace), time.monotonic()
+        plan = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
+        memory.timers = plan.timers
+        for report in plan.reports:
+            if report.key not in memory.reported:
+                self._report(namespace, report)
+        memory.reported = {report.key for report in plan.reports}
+        if not plan.actions:
+            log.debug("nothing to do")
+
+        # Chosen at random, so that actions which keep failing cannot starve the others.
+        busy = len(plan.actions) > ACTIONS_PER_TURN
+        actions = random.sample(plan.actions, ACTIONS_PER_TURN) if busy else plan.actions
+        errors = await self._apply(namespace, [each for each in actions if not isinstance(each, IRREVERSIBLE)])
+        if risky := [each for each in actions if isinstance(each, IRREVERSIBLE)]:
+            errors += await self._apply_if_confirmed(namespace, risky, memory, now)
+        if errors:
+            raise errors[0]
+        if busy:
+            return 0
+        return None if plan.revisit_in is None else max(0, now + plan.revisit_in - time.monotonic())
+
+    async def _apply_if_confirmed(
+        self, namespace: str, actions: Sequence[Action], memory: _Memory, now: float
+    ) -> list[Exception]:
+        uids = [action.about.uid for action in actions if isinstance(action, Delete)]
+        observed = await self.observer.live(self._api, namespace, uids)
+        second = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
+        memory.timers = second.timers
+        confirmed = [action for action in actions if action in second.actions]
+        errors = await self._apply(namespace, confirmed)
+        return errors if len(confirmed) == len(actions) else [*errors, _CacheBehindError()]
+
+    async def _apply(self, namespace: str, actions: Sequence[Action]) -> list[Exception]:
+        errors: list[Exception] = []
+        for action in actions:
+            try:
+                if report := await apply(self._api, namespace, action):
+                    self._report(namespace, report)
+            except ApiError as error:
+                if error.status == 0:
+                    raise  # the rest would each wait for the same timeout
+                errors.append(error)
+                if error.status in (400, 403, 422):  # a quota or a policy, which the namespace's owner should see
+                    self._report_refusal(namespace, action, error)
+        return errors
+
+    def _report_refusal(self, namespace: str, action: Action, error: ApiError) -> None:
+        refused = self._memory[namespace].refused
+        if action not in refused:
+            refused.add(action)
+            self._report(namespace, Report(action.about, "ReconcileFailed", str(error), warning=True))
+
+    def _report(self, namespace: str, report: Report) -> None:
+        about = report.about
+        noun = "domain" if about.kind == "ComputeDomain" else about.kind.lower()
+        fields = {noun: about.name, f"{noun}_uid": about.uid}
+        (log.warning if report.warning else log.info)(report.message, reason=report.reason, **fields)
+        reference = {
+            "apiVersion": about.api_version,
+            "kind": about.kind,
+            "name": about.name,
+            "uid": about.uid,
+        }
+        self._recorder.record(Event(namespace, reference, report.reason, report.message, report.warning))

@@ -1,0 +1,123 @@
+"""Two ways to observe a namespace: from the caches, and live."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.resources import (
+    COMPUTE_DOMAINS,
+    CONFIG_MAPS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    Resource,
+    Selection,
+)
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.config import resolve
+from nvlink_webhook.policy.domains import is_enrolled
+from nvlink_webhook.policy.flags import decode_config_map
+from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap, Object
+from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.reconciler.observed import Observed, claimant
+
+
+class _Namespace(NamedTuple):
+    name: str
+    enrolled: bool
+
+
+class Observer:
+    """`changed(namespace)` is called when a cached observation may have changed."""
+
+    def __init__(
+        self,
+        own_namespace: str,
+        only: Sequence[str],
+        changed: Callable[[str], None],
+        nodes_changed: Callable[[str], None],
+    ) -> None:
+        self._own_namespace = own_namespace
+        scopes = only or (None,)
+
+        def everywhere(resource: Resource, name: str | None = None) -> list[Selection]:
+            return [Selection(resource, scope, name) for scope in scopes]
+
+        self._namespaces = Cache(
+            "namespaces",
+            [Selection(NAMESPACES, name=scope) for scope in scopes],
+            Object,
+            self._namespace,
+            bucket=lambda namespace: namespace.name,
+            on_change=changed,
+        )
+        configs = [selection for name in names.CONFIG_MAPS for selection in everywhere(CONFIG_MAPS, name)]
+        self._configs = Cache("configmaps", configs, ConfigMap, decode_config_map, on_change=changed)
+        self._domains = Cache(
+            "computedomains", everywhere(COMPUTE_DOMAINS), ComputeDomain, lambda each: each, on_change=changed
+        )
+        self._pods = Cache("pods", everywhere(PODS), Pod, claimant, on_change=changed)
+        self._nodes = Cache(
+            "nodes",
+            [Selection(NODES, labels=names.DOMAIN_UID_LABEL, metadata_only=True)],
+            Object,
+            _domain_uid,
+            bucket=str,
+            on_change=nodes_changed,
+        )
+        self.caches: list[Cache[Any]] = [
+            self._namespaces,
+            self._configs,
+            self._domains,
+            self._pods,
+            self._nodes,
+        ]
+
+    def namespaces(self) -> list[str]:
+        return self._namespaces.buckets()
+
+    def cached(self, namespace: str) -> Observed | None:
+        """None for a namespace that is gone or terminating."""
+        found = self._namespaces[namespace].get(namespace)
+        if found is None:
+            return None
+        domains = list(self._domains[namespace].values())
+        return Observed(
+            enrolled=found.enrolled,
+            config=resolve(self._configs[namespace]),
+            domains=domains,
+            pods=list(self._pods[namespace].values()),
+            nodes={each.metadata.uid: list(self._nodes[each.metadata.uid]) for each in domains},
+        )
+
+    async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:
+        """Read everything afresh, with the Nodes of the domains in `uids`. Pods come last: they change most."""
+        raw = await api.get(NAMESPACES, Object, None, namespace)
+        found = self._namespace(raw) if raw else None
+        if found is None:
+            return None
+        files = [await api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS]
+        domains = await api.items(Selection(COMPUTE_DOMAINS, namespace), ComputeDomain)
+        nodes: dict[str, list[str]] = {}
+        if uids:
+            labelled = Selection(NODES, labels=f"{names.DOMAIN_UID_LABEL} in ({','.join(uids)})", metadata_only=True)
+            for node in await api.items(labelled, Object):
+                nodes.setdefault(_domain_uid(node) or "", []).append(node.metadata.name)
+        pods = [
+            pod
+            async for page in api.pages(Selection(PODS, namespace))
+            for item in page.items or ()
+            if (pod := claimant(decode(item, Pod)))
+        ]
+        config = resolve({each.metadata.name: decode_config_map(each) for each in files if each})
+        return Observed(found.enrolled, config, domains, pods, nodes)
+
+    def _namespace(self, namespace: Object) -> _Namespace | None:
+        if namespace.metadata.deletion_timestamp:
+            return None
+        return _Namespace(namespace.metadata.name, is_enrolled(namespace.metadata, self._own_namespace))
+
+
+def _domain_uid(node: Object) -> str | None:
+    return node.metadata.label(names.DOMAIN_UID_LABEL)

@@ -1,0 +1,159 @@
+"""From what is observed in a namespace to what should be done about it.
+
+Wanted are the default domain, unless the namespace opted out, and each domain of ours that an
+unfinished Pod refers to.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nvlink_webhook.policy import domains, names
+from nvlink_webhook.policy.domains import Domain
+from nvlink_webhook.policy.notices import some
+from nvlink_webhook.policy.objects import ComputeDomain
+from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject
+from nvlink_webhook.reconciler.observed import Claimant, Observed
+
+
+class State(StrEnum):
+    READY = "Ready"
+    DRAINING = "Draining"
+    MISSING = "Missing"
+    FOREIGN = "Foreign"
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    delete_grace: float = 30
+    node_label_timeout: float = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How one domain stands."""
+
+    name: str
+    state: State
+    pods: list[Claimant]
+
+
+@dataclass
+class Plan:
+    actions: list[Action] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
+    domains: list[Standing] = field(default_factory=list)
+    timers: dict[str, float] = field(default_factory=dict)
+    """When each wait began. Pass them to the next plan; losing them only makes it wait again."""
+    revisit_in: float | None = None
+
+
+def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: Rules) -> Plan:
+    return _Planner(observed, timers, now, rules).run()
+
+
+class _Planner:
+    def __init__(self, observed: Observed, timers: Mapping[str, float], now: float, rules: Rules) -> None:
+        self.observed, self.timers, self.now, self.rules = observed, timers, now, rules
+        self.plan = Plan()
+        # Outside an enrolled namespace, what NVCA made is NVCA's business.
+        is_ours = domains.is_ours if observed.enrolled else domains.created_by_us
+        self.ours = {each.metadata.name: each for each in observed.domains if is_ours(each)}
+        self.wants_default = observed.enrolled and not observed.config.opted_out
+        self.users: defaultdict[str, list[Claimant]] = defaultdict(list)
+        for pod in sorted(observed.pods, key=lambda pod: pod.name):
+            for template in pod.templates:
+                self.users[template].append(pod)
+
+    def run(self) -> Plan:
+        if self.observed.enrolled or self.ours:
+            self._report_config()
+            self._provide(self._wanted())
+            for domain in self.ours.values():
+                self._keep_or_remove(domain)
+        return self.plan
+
+    def _report_config(self) -> None:
+        config = self.observed.config
+        found = [(file, "ConfigWarning", str(notice)) for file, notice in config.warnings]
+        if config.source and config.error:
+            message = f"{config.error}; until it is fixed, GPU Pods are denied and no domain is deleted"
+            found.append((config.source, "InvalidConfig", message))
+        for file, reason, message in found:
+            about = Subject("v1", "ConfigMap", file.name, file.uid)
+            self.plan.reports.append(Report(about, reason, message, warning=True, topic=message))
+
+    def _wanted(self) -> list[Domain]:
+        referenced = filter(None, map(domains.for_template, self.users))
+        return list(dict.fromkeys([domains.DEFAULT] * self.wants_default + list(referenced)))
+
+    def _provide(self, wanted: list[Domain]) -> None:
+        by_name = {each.metadata.name: each for each in self.observed.domains}
+        by_template = {each.template: each for each in self.observed.domains}
+        for domain in wanted:
+            pods = self.users.get(domain.template, [])
+            holder = by_name.get(domain.name) or by_template.get(domain.template)
+            if holder is None:
+                self.plan.actions.append(Create(domain))
+                self.plan.domains.append(Standing(domain.name, State.MISSING, pods))
+            elif holder.metadata.name not in self.ours or holder.template != domain.template:
+                self.plan.domains.append(Standing(holder.metadata.name, State.FOREIGN, pods))
+                if self.observed.enrolled:
+                    self._report_foreign(holder, domain)
+
+    def _report_foreign(self, holder: ComputeDomain, wanted: Domain) -> None:
+        name = holder.metadata.name
+        if holder.template == wanted.template:
+            effect = f"holds the template {wanted.template}, so Pods join it"
+        else:
+            effect = f"holds our name but not the template {wanted.template}, so Pods that claim it stay Pending"
+        message = f"ComputeDomain {name} is not ours and is left alone. It {effect}; delete it to let us make our own"
+        self.plan.reports.append(Report(Subject.of(holder), "ForeignDomain", message, warning=True))
+
+    def _keep_or_remove(self, domain: ComputeDomain) -> None:
+        pods = self.users.get(domain.template, [])
+        wanted = bool(pods) or (self.wants_default and domain.template == domains.DEFAULT.template)
+        if domain.metadata.deletion_timestamp:  # a wanted one is made anew once this one is gone
+            state = State.MISSING if wanted else State.DRAINING
+        elif wanted and self.wants_default:
+            state = State.READY
+        else:
+            state = State.DRAINING
+            if pods:
+                self._report_holders(domain, pods)
+            elif not self.observed.config.error:
+                self._remove(domain)
+        self.plan.domains.append(Standing(domain.metadata.name, state, pods))
+
+    def _report_holders(self, domain: ComputeDomain, pods: list[Claimant]) -> None:
+        cause = f"{names.OPT_OUT_FLAG} is true" if self.observed.enrolled else "The namespace is no longer enrolled"
+        message = (
+            f"{cause}, but ComputeDomain {domain.metadata.name} stays while {len(pods)} Pod(s) hold it: "
+            f"{some([pod.name for pod in pods], 20)}. Restart them to free their channels"
+        )
+        self.plan.reports.append(Report(Subject.of(domain), "DomainDraining", message, topic="held"))
+
+    def _remove(self, domain: ComputeDomain) -> None:
+        about, grace = Subject.of(domain), self.rules.delete_grace
+        message = f"No Pod uses ComputeDomain {about.name}; it will be deleted if none does for {grace:g} s"
+        self.plan.reports.append(Report(about, "DomainDraining", message, topic="unused"))
+        if not self._has_waited(about.uid, grace):
+            return
+        if nodes := self.observed.nodes.get(about.uid):
+            if not self._has_waited(about.uid, grace + self.rules.node_label_timeout):
+                return
+            message = (
+                f"Node(s) {some(sorted(nodes))} still carry the label of ComputeDomain {about.name} after "
+                f"{self.rules.node_label_timeout:g} s with no Pod, so it is deleted anyway; check their health"
+            )
+            self.plan.reports.append(Report(about, "NodeLabelStuck", message, warning=True))
+        self.plan.actions.append(Delete(about))
+
+    def _has_waited(self, timer: str, seconds: float) -> bool:
+        """Start the timer if it is not running, and ask for a revisit if it has not run out."""
+        self.plan.timers[timer] = started = self.timers.get(timer, self.now)
+        left = started + seconds - self.now
+        if left > 0:
+            self.plan.revisit_in = min(left, self.plan.revisit_in or left)
+        return left <= 0

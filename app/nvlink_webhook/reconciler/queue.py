@@ -1,0 +1,37 @@
+"""The work queue."""
+
+import asyncio
+
+
+class WorkQueue:
+    """A key waits at most once, and is with at most one worker. Added meanwhile, it comes round again."""
+
+    def __init__(self) -> None:
+        self._line: asyncio.Queue[str] = asyncio.Queue()
+        self._dirty: set[str] = set()
+        self._active: set[str] = set()
+        self._alarms: dict[str, asyncio.TimerHandle] = {}
+
+    def __len__(self) -> int:
+        return len(self._dirty)
+
+    def add(self, key: str) -> None:
+        if key not in self._dirty:
+            self._dirty.add(key)
+            if key not in self._active:
+                self._line.put_nowait(key)
+
+    async def take(self) -> str:
+        key = await self._line.get()
+        self._dirty.remove(key)
+        self._active.add(key)
+        if alarm := self._alarms.pop(key, None):
+            alarm.cancel()
+        return key
+
+    def done(self, key: str, again_in: float | None = None) -> None:
+        self._active.remove(key)
+        if key in self._dirty:
+            self._line.put_nowait(key)
+        elif again_in is not None:
+            self._alarms[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)
