@@ -1,0 +1,94 @@
+{{- /* Each component's rules in three scopes: workload namespaces, our own namespace, and the cluster. */}}
+
+{{- define "nvlink.rules.webhook.workloads" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nvcf-miniservice-metadata, nvcf-workload-config]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "nvlink.rules.webhook.own" }}
+{{- if not .Values.tls.dir }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "nvlink.secret" . }}]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- define "nvlink.rules.webhook.cluster" }}
+{{- end }}
+
+{{- define "nvlink.rules.reconciler.workloads" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nvcf-miniservice-metadata, nvcf-workload-config]
+  verbs: [get, list, watch]
+- apiGroups: [resource.nvidia.com]
+  resources: [computedomains]
+  verbs: [list, watch, create, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "nvlink.rules.reconciler.own" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nvlink-webhook]
+  verbs: [get, update]
+# RBAC cannot limit `create` by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+{{- if eq .Values.tls.mode "managed" }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "nvlink.secret" . }}]
+  verbs: [list, watch, update]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- define "nvlink.rules.reconciler.cluster" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  {{- with .Values.watchNamespaces }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+{{- if eq .Values.tls.mode "managed" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "nvlink.name" . }}]
+  verbs: [list, watch, update]
+{{- end }}
+{{- end }}
+
+{{- range $component := list "webhook" "reconciler" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "nvlink.name" $ }}-{{ $component }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "nvlink.labels" $ | nindent 4 }}
+{{- $scopes := list (list "own" "" $.Release.Namespace) (list "cluster" "" "") }}
+{{- range $.Values.watchNamespaces | default (list "") }}
+{{- $scopes = append $scopes (list "workloads" "-workloads" .) }}
+{{- end }}
+{{- range $scope := $scopes }}
+{{- with include (printf "nvlink.rules.%s.%s" $component (first $scope)) $ }}
+{{- include "nvlink.grant" (dict "root" $ "component" $component "suffix" (index $scope 1) "namespace" (last $scope) "rules" .) }}
+{{- end }}
+{{- end }}
+{{- end }}

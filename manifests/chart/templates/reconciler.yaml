@@ -1,0 +1,6 @@
+{{- $name := include "nvlink.name" . }}
+{{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "apiQps" "leaseDuration" }}
+{{- if eq .Values.tls.mode "managed" }}
+{{- $_ := merge $options (dict "tlsSecret" (include "nvlink.secret" .) "registration" $name "service" $name) }}
+{{- end }}
+{{- include "nvlink.deployment" (dict "root" . "component" "reconciler" "command" "reconcile" "options" $options) }}

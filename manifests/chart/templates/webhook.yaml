@@ -1,0 +1,39 @@
+{{- $name := include "nvlink.name" . }}
+{{- $tls := .Values.tls }}
+{{- $options := merge (pick .Values "gpuResources") (pick .Values.webhook "requireConfig" "cpuPodAffinity" "configDir" "port" "shutdownDelay") }}
+{{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
+{{- if $tls.dir }}
+{{- $_ := set $options "tlsDir" $tls.dir }}
+{{- else }}
+{{- $_ := set $options "tlsSecret" (include "nvlink.secret" .) }}
+{{- end }}
+{{- if $tls.clientCa }}
+{{- $_ := set $options "clientCa" "/etc/nvlink-webhook/client-ca/ca.crt" }}
+{{- $_ := set $deployment "volumes" (list (dict "name" "client-ca" "configMap" (dict "name" (printf "%s-client-ca" $name)))) }}
+{{- $_ := set $deployment "mounts" (list (dict "name" "client-ca" "mountPath" "/etc/nvlink-webhook/client-ca" "readOnly" true)) }}
+{{- $_ := set $deployment "annotations" (dict "checksum/client-ca" (sha256sum $tls.clientCa)) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-client-ca
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "nvlink.labels" . | nindent 4 }}
+data:
+  ca.crt: {{ $tls.clientCa | quote }}
+---
+{{- end }}
+{{- include "nvlink.deployment" $deployment }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "nvlink.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "nvlink.selector" (list . "webhook") | nindent 4 }}
+  ports:
+    - {name: https, port: {{ .Values.service.port }}, targetPort: https}
