@@ -1,0 +1,90 @@
+"""`serve` or `reconcile` as a child process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.harness.waiting import until
+
+COMMAND = [sys.executable, "-m", "nvlink_webhook"]
+
+
+def environment(**extra):
+    """Ours, less anything that could lead the product to a cluster that the tests did not make."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(("NVLINK_WEBHOOK_", "KUBE"))}
+    return kept | {"KUBECONFIG": os.devnull} | extra
+
+
+def run(*arguments, stdin=None, cwd=None, **variables):
+    command = [*COMMAND, *map(str, arguments)]
+    options = {"capture_output": True, "text": True, "timeout": 120}
+    return subprocess.run(command, input=stdin, cwd=cwd, env=environment(**variables), **options)
+
+
+class Daemon:
+    """Listens on free loopback ports, unless `last` says otherwise: the last of two options wins."""
+
+    def __init__(self, folder, *arguments, last=(), command=COMMAND, **variables):
+        ports = ["--health-port=0", "--port=0"] if arguments[0] == "serve" else ["--health-port=0"]
+        self._log = folder / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
+        self._http = httpx.Client(trust_env=False, verify=False)
+        with self._log.open("wb") as log:
+            command = [*command, *map(str, arguments), "--host=127.0.0.1", *ports, *last]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**variables))
+
+    def __enter__(self):
+        try:
+            return self.ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def started(self):
+        def announced():
+            assert self.process.poll() is None, self.output()
+            return next((line for line in self.lines() if "health_port" in line), None)
+
+        line = until(announced, "the process to start")
+        self.port = line.get("port")
+        self._http.base_url = f"http://{line.get('host', '127.0.0.1')}:{line['health_port']}"
+        return self
+
+    def ready(self):
+        self.started()
+        until(lambda: self.health("/readyz").is_success, "readiness", 180)
+        return self
+
+    def health(self, path):
+        return self._http.get(path)
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.health("/metrics").text)
+        samples = [each for family in families for each in family.samples if each.name == name]
+        return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+    def output(self):
+        return self._log.read_text()
+
+    def lines(self, event=None):
+        complete = [line for line in self.output().splitlines(keepends=True) if line.endswith("}\n")]
+        return [line for line in map(json.loads, complete) if event in (None, line["event"])]
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        try:
+            return self.process.wait(60)
+        finally:
+            self._http.close()
+
+    def kill(self):
+        self.stop(signal.SIGKILL)

@@ -1,0 +1,97 @@
+"""The chart, installed with Helm, and its Deployments' commands run under their own service accounts."""
+
+import contextlib
+import json
+
+from tests.harness import objects
+from tests.harness.client import Refused, checked
+from tests.harness.daemon import Daemon
+from tests.harness.proxy import Proxy
+from tests.harness.tools import ROOT
+from tests.harness.waiting import free_port, until
+
+NAME = "nvlink-webhook"
+CHART = ROOT / "manifests/chart"
+QUICK = {"logLevel": "debug", "reconciler": {"deleteGrace": 1}}
+
+
+@contextlib.contextmanager
+def installed(cluster, values=None, *, start=True, defaults=QUICK):
+    with contextlib.ExitStack() as stack:
+        product = Product(cluster, stack, defaults)
+        product.install(values or {})
+        if start:
+            product.start()
+        yield product
+
+
+class Product:
+    def __init__(self, cluster, stack, defaults):
+        self.cluster, self.kube, self._stack = cluster, cluster.kube, stack
+        self._defaults = defaults
+        self.service_port = free_port()  # 443 would need root
+        self.daemons = []
+
+    def install(self, values):
+        if not self.kube.get("namespaces", None, NAME):
+            self.cluster.namespace(NAME, {"pod-security.kubernetes.io/enforce": "restricted"})
+        self._stack.callback(self.cluster.run, "helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found")
+        self.upgrade(values)
+        self.service_address = self.kube.get("services", NAME, NAME)["spec"]["clusterIP"]
+        self.service = self._stack.enter_context(Proxy(host=self.service_address, port=self.service_port))
+        self._stack.callback(self.stop)
+
+    def upgrade(self, values):
+        defaults = self.cluster.plane.dir / "defaults.json"
+        defaults.write_text(json.dumps(self._defaults | {"service": {"port": self.service_port}}))
+        arguments = ["upgrade", "--install", NAME, CHART, "-n", NAME, "-f", defaults, "-f", "-"]
+        self.cluster.run("helm", *arguments, stdin=json.dumps(values))
+
+    def start(self):
+        self.reconciler, self.webhook = self.spawn("reconciler"), self.spawn("webhook")
+        self.reconciler.ready()
+        self.route_to(self.webhook.ready())
+        self.wait_for_admissions()
+
+    def stop(self):
+        for daemon in self.daemons:
+            daemon.kill()
+        self.kube.delete("leases", NAME, NAME)
+
+    def route_to(self, *replicas):
+        self.service.backends = [replica.port for replica in replicas]
+
+    def token(self, component, **spec):
+        path = self.kube.path("serviceaccounts", NAME, f"{NAME}-{component}/token")
+        return checked(self.kube.http.post(path, json={"spec": spec}))["status"]["token"]
+
+    def spawn(self, component, *last, server=None, user=None):
+        deployment = self.kube.get("deployments", NAME, f"{NAME}-{component}")
+        arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+        plane = self.cluster.plane
+        user = user or {"token": self.token(component)}
+        kubeconfig = plane.write_kubeconfig(f"{component}-{len(self.daemons)}", user, server)
+        self.daemons.append(Daemon(plane.dir, *arguments, f"--kubeconfig={kubeconfig}", last=last))
+        return self.daemons[-1]
+
+    def wait_for_admissions(self, namespace="probe"):
+        """Until the API server has loaded the registration and its caBundle."""
+        if not self.kube.get("namespaces", None, namespace):
+            self.cluster.namespace(namespace)
+
+        def patched():
+            with contextlib.suppress(Refused):
+                return objects.templates_of(self.kube.create("pods", namespace, objects.pod("probe"), dryRun="All"))
+
+        until(patched, "the webhook to answer the API server")
+
+    def requests(self, component):
+        """The audit log's record of what a component has asked for, less the Lease."""
+        user = f"system:serviceaccount:{NAME}:{NAME}-{component}"
+        return [
+            entry
+            for entry in self.cluster.plane.audit()
+            if entry["user"]["username"] == user
+            and entry["stage"] == "RequestReceived"
+            and entry.get("objectRef", {}).get("resource") != "leases"
+        ]

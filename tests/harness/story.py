@@ -1,0 +1,71 @@
+"""The main job from end to end. `make demo-cluster` tells it, and a test asserts it."""
+
+import signal
+import sys
+
+from tests.harness import objects, tools
+from tests.harness.cluster import running_cluster
+from tests.harness.product import installed
+from tests.harness.waiting import stays, until
+
+
+def play(cluster, namespace, say):
+    kube = cluster.kube
+
+    def claiming():
+        return [pod for pod in namespace.pods() if objects.templates_of(pod)]
+
+    say(f"1. Namespace {namespace.name} is enrolled.")
+    namespace.label(objects.ENROLLED)
+    first_uid = until(namespace.domain_uid, "the domain")
+    until(namespace.template, "the driver's template")
+    until(namespace.would_claim, "the API server to see the label")
+    say(f"   ComputeDomain {objects.DOMAIN} appears.")
+
+    say("2. A Deployment of 16 one-GPU Pods passes through the webhook.")
+    deployment = objects.workload("Deployment", "embedder", 16, gpus=1)
+    deployment["spec"]["strategy"] = {"type": "Recreate"}
+    namespace.create(deployment)
+    until(lambda: len(claiming()) == 16 and len(namespace.bound()) == 4, "16 claiming Pods, 4 of them bound")
+    stays(lambda: len(namespace.bound()) == 4, "only 4 are bound")
+    say(f"   {len(claiming())} claim a channel. A node has one, so the scheduler binds {len(namespace.bound())}.")
+
+    say("3. DisableNVLinkComputeDomain is set to true.")
+    namespace.set_flag(True)
+    newcomer = namespace.create(objects.pod("newcomer", 1), dryRun="All")
+    assert not {"resourceClaims", "affinity"} & set(newcomer["spec"])
+    assert "labels" not in newcomer["metadata"]
+    event = namespace.event("DomainDraining", "16 Pod(s)")
+    assert all(pod["metadata"]["name"] in event["message"] for pod in namespace.pods())
+    stays(lambda: namespace.domain_uid() == first_uid, "the domain outlasts the grace period", 3)
+    say(f"   New Pods get no patch. The domain stays, and an Event says why:\n   {event['message']}")
+
+    say("4. The Deployment is restarted.")
+    cluster.run("kubectl", "rollout", "restart", "deployment/embedder", "-n", namespace.name)
+    until(lambda: not namespace.domain(), "the domain to go")
+    until(lambda: len(namespace.bound()) == 16, "16 bound Pods")
+    assert not claiming()
+    say(f"   {namespace.event('DomainDeleted')['message']}. The scheduler binds {len(namespace.bound())}.")
+
+    say("5. The flag is set back.")
+    namespace.set_flag(False)
+    assert until(namespace.domain_uid, "the domain to return") != first_uid
+    kube.delete("deployments", namespace.name, "embedder")
+    namespace.create(objects.pod("trainer", 4))
+    assert objects.templates_of(namespace.running("trainer")) == [objects.TEMPLATE]
+    say("   The domain returns, and a new Pod claims its channel and runs.")
+
+
+def main():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    print("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with 4 fake nodes of 4 GPUs.")
+    try:
+        with running_cluster() as cluster, installed(cluster):
+            print("The chart is installed; the webhook and the reconciler run under their own service accounts.\n")
+            play(cluster, cluster.namespace("inference", labels={}), print)
+    except tools.Unavailable as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()
