@@ -14,6 +14,10 @@ watchNamespaces: []
 
 # Resource names that mean a GPU; * matches anything.
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
+# DRA device classes that mean a GPU.
+gpuDeviceClasses: [gpu.nvidia.com, mig.nvidia.com, vfio.gpu.nvidia.com]
+# A Pod with fewer GPUs than this is smaller than a node.
+gpusPerNode: 4
 
 # debug, info, warning or error.
 logLevel: info
@@ -54,6 +58,12 @@ webhook:
   # Whether Pods without GPUs get the label and affinity: auto, always or never.
   # auto means where nvcf-miniservice-metadata exists.
   cpuPodAffinity: auto
+  # namespace: one domain for each namespace. gang: one for each replica of a multi-node workload.
+  domainScope: namespace
+  # Label keys of your own that make a gang, each KEY or KEY+KEY.
+  gangLabels: []
+  # claim: a Pod smaller than a node claims, with a warning. skip: it gets no patch unless it asks for a domain.
+  subNodePods: claim
   # A directory of manifests from extraVolumes, read in place of the cluster. Needs tls.dir.
   configDir: ""
   port: 8443
@@ -79,6 +89,8 @@ reconciler:
   deleteGrace: 30
   # Further seconds to wait for Nodes to drop the domain's label.
   nodeLabelTimeout: 300
+  # Most domains for groups and gangs in one namespace.
+  maxGroupDomains: 1000
   # Most requests a second to the API server.
   apiQps: 50
   # Seconds before a standby replaces a silent leader.

@@ -8,11 +8,10 @@ from prometheus_client import Counter, Histogram
 from starlette.requests import ClientDisconnect
 
 from nvlink_webhook.admission import review
-from nvlink_webhook.admission.source import Source
+from nvlink_webhook.admission.source import Source, consult
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.logs import log, review_context
 
 LARGEST_REVIEW = 7 * 1024 * 1024
 
@@ -36,11 +35,12 @@ def create_app(source: Source, policy: Policy) -> FastAPI:
             _BAD_REQUESTS.inc()
             log.warning("bad request", error=str(error) or "the client hung up")
             return PlainTextResponse(f"{error}\n", 400)
+        review_context.set((request.uid, request.namespace))
         try:
             decision = await _admit(request, source, policy)
             answer = review.respond(request.uid, decision)
         except Exception as error:
-            log.exception("crashed on a review", uid=request.uid, namespace=request.namespace)
+            log.exception("crashed on a review")
             decision = deny(
                 Reason.INTERNAL_ERROR,
                 f"nvlink-webhook failed on this Pod ({type(error).__name__})",
@@ -62,15 +62,13 @@ async def _admit(request: review.Request, source: Source, policy: Policy) -> Dec
         if request.is_pod_create:
             pod = review.parse_pod(request)
             name = pod.metadata.name or pod.metadata.generate_name
-            decision = decide(pod, request.namespace, await source.config(request.namespace), policy)
+            decision = await consult(source, pod, request.namespace, policy)
         else:
             decision = Decision(Reason.NOT_POD_CREATE)
     except review.ReviewError as error:
         decision = deny(Reason.INVALID_POD, str(error), "correct the request")
     (log.debug if decision.allowed else log.warning)(
         "allowed" if decision.allowed else "denied",
-        uid=request.uid,
-        namespace=request.namespace,
         pod=name,
         reason=decision.reason.value,
         domain=decision.domain and decision.domain.name,

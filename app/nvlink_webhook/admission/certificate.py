@@ -8,25 +8,23 @@ from msgspec import Struct
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import SECRETS, Selection
 from nvlink_webhook.tls.issue import CERTIFICATE, KEY
-from nvlink_webhook.tls.serving import ServingCertificate
 
 
 class _Secret(Struct):
     data: dict[str, bytes] | None = None
 
 
-def watch_secret(namespace: str, name: str, serving: ServingCertificate) -> Cache[tuple[bytes, bytes]]:
-    """A cache that, while it runs, keeps `serving` loaded. A Secret with no pair yet changes nothing."""
+class SecretPair:
+    def __init__(self, namespace: str, name: str) -> None:
+        self._namespace, self._name = namespace, name
+        self.cache = Cache([Selection(SECRETS, namespace, name)], _Secret, _pair_in)
 
-    def pair_in(secret: _Secret) -> tuple[bytes, bytes] | None:
-        data = secret.data or {}
-        pair = (data.get(CERTIFICATE, b""), data.get(KEY, b""))
-        return pair if any(pair) else None
+    def read(self) -> tuple[bytes, bytes] | None:
+        """None while the Secret is absent or has no pair yet, as during a change of CA."""
+        return self.cache[self._namespace].get(self._name)
 
-    def load(_bucket: str) -> None:
-        with serving.keeping_the_old_pair():
-            if pair := cache[namespace].get(name):
-                serving.load(*pair, f"Secret {namespace}/{name}")
 
-    cache = Cache("certificate", [Selection(SECRETS, namespace, name)], _Secret, pair_in, on_change=load)
-    return cache
+def _pair_in(secret: _Secret) -> tuple[bytes, bytes] | None:
+    data = secret.data or {}
+    pair = (data.get(CERTIFICATE, b""), data.get(KEY, b""))
+    return pair if any(pair) else None

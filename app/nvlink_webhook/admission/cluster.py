@@ -1,56 +1,89 @@
 """The source that reads a cluster: from caches, and live where they have nothing."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.cache import Cache
-from nvlink_webhook.kube.resources import CONFIG_MAPS, Selection
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection, across
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.policy import names
+from nvlink_webhook.policy import claims, names
+from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of
 from nvlink_webhook.policy.config import WorkloadConfig, resolve
 from nvlink_webhook.policy.flags import decode_config_map
-from nvlink_webhook.policy.objects import ConfigMap
+from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap
+from nvlink_webhook.policy.pod import Pod, PodClaim
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
-"""Well within the admission timeout, so that there is time to answer from the cache instead."""
+"""An admission makes at most two rounds of live reads, and must still answer within its own timeout."""
+MOST_LIVE_CLAIMS = 16
+"""So that one Pod cannot turn into thousands of requests."""
 
-_LIVE_READS = Counter("nvlink_webhook_live_reads", "Admissions that had to ask the API server.", ["result"])
+_LIVE_READS = Counter("nvlink_webhook_live_reads", "Reads from the API server during admissions.", ["result"])
+
+T = TypeVar("T")
 
 
 class ClusterSource:
+    """Helm creates a ConfigMap or template a millisecond before the Pods that need it, so a miss proves nothing."""
+
     def __init__(self, api: Api, namespaces: Sequence[str] = ()) -> None:
         self._api = api
-        scopes = namespaces or (None,)
-        selections = [Selection(CONFIG_MAPS, scope, name) for scope in scopes for name in names.CONFIG_MAPS]
-        self._configs = Cache("configmaps", selections, ConfigMap, decode_config_map)
-        self._live_config = Coalescer(self._read_config)
-        self.caches: list[Cache[Any]] = [self._configs]
+        self._configs = Cache(across(namespaces, CONFIG_MAPS, *names.CONFIG_MAPS), ConfigMap, decode_config_map)
+        self._templates = Cache(across(namespaces, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of)
+        self._claims = Cache(across(namespaces, CLAIMS), ResourceClaim, claims.unless_generated)
+        self._domains = Cache(across(namespaces, COMPUTE_DOMAINS), ComputeDomain, lambda domain: domain.template)
+        self.caches: list[Cache[Any]] = [self._configs, self._templates, self._claims, self._domains]
+        self._live_config = Coalescer(self._read_config, LIVE_READ_TIMEOUT)
+        self._live_claim = Coalescer(self._read_claim, LIVE_READ_TIMEOUT)
 
     async def config(self, namespace: str) -> WorkloadConfig:
         files = self._configs[namespace]
-        if files and self._configs.synced.is_set():
+        if files and self._configs.in_touch:
             return resolve(files)
-        # Helm creates a ConfigMap a millisecond before the Pods that it governs.
-        try:
-            async with asyncio.timeout(LIVE_READ_TIMEOUT):
-                config = await self._live_config(namespace)
-        except (ApiError, TimeoutError) as error:
-            _LIVE_READS.labels("failed").inc()
-            log.warning("answering from the cache", namespace=namespace, error=str(error) or "timed out")
-            return replace(resolve(files), unconfirmed=True)
-        _LIVE_READS.labels("ok").inc()
-        return config
+        live = await _or_none(self._live_config(namespace))
+        return live or replace(resolve(self._configs[namespace]), unconfirmed=True)
+
+    async def claims(self, namespace: str, pod: Pod) -> Resolved:
+        cached = self._templates[namespace], self._claims[namespace], self._domains[namespace].values()
+        resolved = claims.look_up(pod, *cached)
+        if missing := [claim for claim in claims.others(pod) if claim.name not in resolved][:MOST_LIVE_CLAIMS]:
+            found = await asyncio.gather(*(_or_none(self._live_claim((namespace, claim))) for claim in missing))
+            resolved |= {claim.name: devices for claim, devices in zip(missing, found, strict=True) if devices}
+        return resolved
 
     async def _read_config(self, namespace: str) -> WorkloadConfig:
-        async with asyncio.timeout(LIVE_READ_TIMEOUT):
-            found = await asyncio.gather(
-                *(self._api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS)
-            )
+        found = await asyncio.gather(
+            *(self._api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS)
+        )
         return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
+
+    async def _read_claim(self, key: tuple[str, PodClaim]) -> Devices | None:
+        namespace, reference = key
+        if name := reference.resource_claim_template_name:
+            if template := await self._api.get(CLAIM_TEMPLATES, ResourceClaimTemplate, namespace, name):
+                return devices_of(template)
+            with ignoring(404):
+                domains = await self._api.items(Selection(COMPUTE_DOMAINS, namespace), ComputeDomain)
+                return claims.CHANNEL if any(domain.template == name for domain in domains) else None
+        elif name := reference.resource_claim_name:
+            claim = await self._api.get(CLAIMS, ResourceClaim, namespace, name)
+            return devices_of(claim) if claim else None
+        return None
+
+
+async def _or_none(read: Awaitable[T]) -> T | None:
+    try:
+        result = await read
+    except (ApiError, TimeoutError) as error:
+        _LIVE_READS.labels("failed").inc()
+        log.warning("a live read failed; answering from the cache", error=str(error) or "timed out")
+        return None
+    _LIVE_READS.labels("ok").inc()
+    return result

@@ -14,8 +14,9 @@ class Coalescer(Generic[K, V]):
     Joining a read that is under way would be cheaper, but could miss an object created since it began.
     """
 
-    def __init__(self, read: Callable[[K], Awaitable[V]]) -> None:
+    def __init__(self, read: Callable[[K], Awaitable[V]], timeout: float) -> None:
         self._read = read
+        self._timeout = timeout
         self._running: dict[K, asyncio.Task[V]] = {}
         self._queued: dict[K, asyncio.Task[V]] = {}
 
@@ -24,14 +25,14 @@ class Coalescer(Generic[K, V]):
         if task is None:
             task = self._queued[key] = asyncio.create_task(self._run(key))
             task.add_done_callback(_retrieve_exception)
-        return await asyncio.shield(task)
+        return await asyncio.wait_for(asyncio.shield(task), self._timeout)
 
     async def _run(self, key: K) -> V:
         if earlier := self._running.get(key):
             await asyncio.wait([earlier])
         self._running[key] = self._queued.pop(key)
         try:
-            return await self._read(key)
+            return await asyncio.wait_for(self._read(key), self._timeout)
         finally:
             del self._running[key]
 

@@ -5,17 +5,22 @@ import codecs
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.policy import manifests, names
+from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of, look_up
 from nvlink_webhook.policy.config import WorkloadConfig, resolve
 from nvlink_webhook.policy.documents import DocumentError
 from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
 from nvlink_webhook.policy.manifests import Manifest
-from nvlink_webhook.policy.objects import ConfigMap
+from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap
+from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.runtime.logs import log
 
 _EVERY_NAMESPACE = ""
+
+V = TypeVar("V")
 
 
 class ManifestSource:
@@ -23,21 +28,42 @@ class ManifestSource:
 
     def __init__(self) -> None:
         self._configs: defaultdict[str, dict[str, ConfigFile]] = defaultdict(dict)
+        self._templates: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
+        self._claims: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
+        self._domains: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def add(self, manifest: Manifest) -> None:
         metadata = manifest.get("metadata")
         name = metadata.get("name") if isinstance(metadata, dict) else None
-        if manifest.get("kind") == "ConfigMap" and name in names.CONFIG_MAPS:
-            config_map = manifests.view(manifest, ConfigMap)
-            file = decode_config_map(config_map)
-            if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
-                raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
+        match manifest.get("kind"):
+            case "ConfigMap" if name in names.CONFIG_MAPS:
+                config_map = manifests.view(manifest, ConfigMap)
+                file = decode_config_map(config_map)
+                if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
+                    raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
+            case "ResourceClaimTemplate":
+                template = manifests.view(manifest, ResourceClaimTemplate)
+                self._templates[template.metadata.namespace][template.metadata.name] = devices_of(template)
+            case "ResourceClaim":
+                claim = manifests.view(manifest, ResourceClaim)
+                self._claims[claim.metadata.namespace][claim.metadata.name] = devices_of(claim)
+            case "ComputeDomain":
+                domain = manifests.view(manifest, ComputeDomain)
+                self._domains[domain.metadata.namespace][domain.metadata.name] = domain.template
 
     def config_files(self, namespace: str) -> dict[str, ConfigFile]:
-        return self._configs.get(_EVERY_NAMESPACE, {}) | self._configs.get(namespace, {})
+        return _within(self._configs, namespace)
 
     async def config(self, namespace: str) -> WorkloadConfig:
         return resolve(self.config_files(namespace))
+
+    async def claims(self, namespace: str, pod: Pod) -> Resolved:
+        templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)
+        return look_up(pod, templates, claims, _within(self._domains, namespace).values())
+
+
+def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:
+    return objects.get(_EVERY_NAMESPACE, {}) | objects.get(namespace, {})
 
 
 class DirectorySource:
@@ -48,6 +74,9 @@ class DirectorySource:
 
     async def config(self, namespace: str) -> WorkloadConfig:
         return await self._source.config(namespace)
+
+    async def claims(self, namespace: str, pod: Pod) -> Resolved:
+        return await self._source.claims(namespace, pod)
 
     async def follow(self) -> None:
         while True:

@@ -10,7 +10,7 @@ import uvloop
 from pydantic import Field, model_validator
 
 from nvlink_webhook.cli.options import options
-from nvlink_webhook.cli.settings import DaemonSettings, Name
+from nvlink_webhook.cli.settings import DaemonSettings, GpuSettings, Name
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
@@ -28,11 +28,13 @@ from nvlink_webhook.runtime.pacing import RateLimit
 from nvlink_webhook.runtime.process import Process
 
 
-class ReconcileSettings(DaemonSettings):
+class ReconcileSettings(GpuSettings, DaemonSettings):
     delete_grace: float = Field(30, ge=0)
     """Seconds that an unwanted domain must stay unused before it is deleted."""
     node_label_timeout: float = Field(300, ge=0)
     """Further seconds to wait for Nodes to drop the domain's label."""
+    max_group_domains: int = Field(1000, ge=0)
+    """Most domains for groups and gangs in one namespace."""
     api_qps: float = Field(50, ge=1)
     """Most requests a second to the API server. Events have a second budget of this size."""
     lease_duration: int = Field(15, ge=1)
@@ -51,7 +53,7 @@ class ReconcileSettings(DaemonSettings):
         return self
 
     def rules(self) -> Rules:
-        return Rules(self.delete_grace, self.node_label_timeout)
+        return Rules(self.delete_grace, self.node_label_timeout, self.max_group_domains, self.policy())
 
 
 @click.command()
@@ -70,7 +72,7 @@ def reconcile(settings: ReconcileSettings) -> None:
 async def _run(settings: ReconcileSettings) -> None:
     async with Transport(settings.kubeconfig, settings.context) as transport:
         api = Api(transport)
-        if not await api.serves(COMPUTE_DOMAINS):
+        if not await api.served_version(COMPUTE_DOMAINS):
             raise Error(
                 f"this cluster does not serve ComputeDomains ({names.DOMAIN_API_VERSION}). Install the NVIDIA DRA "
                 "driver for GPUs (Helm chart nvidia-dra-driver-gpu) with resources.computeDomains.enabled=true"

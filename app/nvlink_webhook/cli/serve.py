@@ -1,6 +1,7 @@
 """`nvlink-webhook serve`."""
 
 import contextlib
+import functools
 import signal
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ import uvloop
 from pydantic import DirectoryPath, Field, model_validator
 
 from nvlink_webhook.admission.app import create_app
-from nvlink_webhook.admission.certificate import watch_secret
+from nvlink_webhook.admission.certificate import SecretPair
 from nvlink_webhook.admission.cluster import ClusterSource
 from nvlink_webhook.admission.directory import DirectorySource
 from nvlink_webhook.admission.source import Source
@@ -83,11 +84,14 @@ async def _run(settings: ServeSettings) -> None:
             source = ClusterSource(Api(transport), settings.watch_namespaces)
             caches += source.caches
         if settings.tls_secret:
-            caches.append(watch_secret(settings.namespace, settings.tls_secret, certificate))
+            secret = SecretPair(settings.namespace, settings.tls_secret)
+            caches.append(secret.cache)
+            process.spawn("certificate", certificate.follow(secret.read, f"Secret {settings.tls_secret}"))
         else:
             files.create_local(settings.tls_dir, [settings.host])
-            files.load(settings.tls_dir, certificate)
-            process.spawn("certificate", files.follow(settings.tls_dir, certificate))
+            read = functools.partial(files.read, settings.tls_dir)
+            certificate.load(*read(), str(settings.tls_dir))
+            process.spawn("certificate", certificate.follow(read, str(settings.tls_dir)))
         keep_running(process, caches, Api(transport), settings.watch_silence)
 
         server = Server(

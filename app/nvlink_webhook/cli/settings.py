@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,13 @@ from pydantic import Field, StringConstraints
 from nvlink_webhook.cli.options import CommaSeparated, Settings
 from nvlink_webhook.kube.transport import own_namespace
 from nvlink_webhook.policy import names
-from nvlink_webhook.policy.settings import CpuPodAffinity, Policy
+from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
+_LABEL_KEY = r"([-.a-z0-9]+/)?[A-Za-z0-9][-._A-Za-z0-9]*"
+LabelKeys = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(\+{_LABEL_KEY})*$")]
 
 
 class ClusterSettings(Settings):
@@ -39,13 +42,26 @@ class DaemonSettings(ClusterSettings):
     """auto is console on a terminal, else json."""
 
 
-class PolicySettings(Settings):
+class GpuSettings(Settings):
+    gpu_resources: CommaSeparated[str] = names.GPU_RESOURCES
+    """Resource names that mean a GPU; * matches anything."""
+    gpu_device_classes: CommaSeparated[Name] = names.GPU_DEVICE_CLASSES
+    """DRA device classes that mean a GPU."""
+    gpus_per_node: int = Field(4, ge=1)
+    """A Pod with fewer GPUs than this is smaller than a node."""
+
+    def policy(self) -> Policy:
+        return Policy(**self.model_dump(include={field.name for field in dataclasses.fields(Policy)}))
+
+
+class PolicySettings(GpuSettings):
     require_config: bool = False
     """Deny Pods in a namespace that has neither ConfigMap, as NVCA does."""
     cpu_pod_affinity: CpuPodAffinity = "auto"
     """Whether Pods without GPUs get the label and affinity. auto: where nvcf-miniservice-metadata exists."""
-    gpu_resources: CommaSeparated[str] = names.GPU_RESOURCES
-    """Resource names that mean a GPU; * matches anything."""
-
-    def policy(self) -> Policy:
-        return Policy(**{name: getattr(self, name) for name in PolicySettings.model_fields})
+    domain_scope: DomainScope = "namespace"
+    """One domain for each namespace, or one for each replica of a gang."""
+    gang_labels: CommaSeparated[LabelKeys] = ()
+    """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
+    sub_node_pods: SubNodePods = "claim"
+    """Whether a Pod smaller than a node claims, with a warning, or gets no patch unless it asks for a domain."""

@@ -3,16 +3,17 @@
 import contextlib
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from nvlink_webhook.kube.resources import Resource, Selection
+from nvlink_webhook.kube.resources import PODS, Resource, Selection
 from nvlink_webhook.kube.transport import JSON, ApiError, Status, Transport
 
 PAGE_SIZE = 250
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -46,27 +47,40 @@ class _Discovery(Struct):
 class Api:
     transport: Transport
     gates: tuple[Gate, ...] = ()
+    _served: dict[Resource, Resource] = field(default_factory=dict)
 
     def behind(self, gate: Gate) -> Self:
         """The same connection, but each request first awaits `gate(method)`, which may delay or refuse it."""
         return replace(self, gates=(*self.gates, gate))
 
-    async def serves(self, resource: Resource) -> bool:
-        with ignoring(404):
-            found = decode(await self._request("GET", resource.root), _Discovery)
-            return any(each.name == resource.plural for each in found.resources or ())
-        return False
+    async def served_version(self, resource: Resource) -> str | None:
+        """The newest version in which the cluster serves a resource. Later requests use it."""
+        for version in (resource.api_version, *resource.older_versions):
+            candidate = replace(resource, api_version=version)
+            with ignoring(404):
+                found = decode(await self._request("GET", candidate.root), _Discovery)
+                if any(each.name == resource.plural for each in found.resources or ()):
+                    self._served[resource] = candidate
+                    return version
+        return None
 
     async def get(self, resource: Resource, shape: type[T], namespace: str | None, name: str) -> T | None:
+        if name in (".", "..") or "/" in name or "%" in name:  # no object has such a name, and a URL would act on it
+            return None
         with ignoring(404):
-            return decode(await self._request("GET", resource.path(namespace, name)), shape)
+            return decode(await self._request("GET", self._path(resource, namespace, name)), shape)
         return None
 
     async def pages(self, selection: Selection) -> AsyncIterator[Page]:
         """A consistent list: with no resourceVersion, the API server may not answer from a stale cache."""
         query = selection.query | {"limit": str(PAGE_SIZE)}
         while True:
-            page = decode(await self._request("GET", selection.path, query, None, _accept(selection, "List")), Page)
+            page = decode(
+                await self._request(
+                    "GET", self._path(selection.resource, selection.namespace), query, None, _accept(selection, "List")
+                ),
+                Page,
+            )
             yield page
             if not page.metadata.next_page:
                 return
@@ -82,7 +96,9 @@ class Api:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(random.randint(300, 600)),
         }
-        stream: Any = self.transport.lines(selection.path, query, _accept(selection, ""), silence)
+        stream: Any = self.transport.lines(
+            self._path(selection.resource, selection.namespace), query, _accept(selection, ""), silence
+        )
         async with contextlib.aclosing(stream):
             async for lines in stream:
                 events: list[WatchEvent] = []
@@ -91,20 +107,32 @@ class Api:
                     if event.type == "ERROR":
                         yield events
                         status = decode(event.object, Status)
-                        raise ApiError(status.code, f"WATCH {selection.path}: {status.code} {status.message}")
+                        raise ApiError(
+                            status.code, f"WATCH {selection.resource.plural}: {status.code} {status.message}"
+                        )
                     events.append(event)
                 yield events
 
     async def create(self, resource: Resource, namespace: str | None, body: Json, *, dry_run: bool = False) -> Json:
         query = {"dryRun": "All"} if dry_run else None
-        return decode(await self._request("POST", resource.path(namespace), query, body), Json)
+        return decode(await self._request("POST", self._path(resource, namespace), query, body), Json)
 
     async def update(self, resource: Resource, namespace: str | None, body: Json) -> Json:
         """Fails with 409 unless the body's resourceVersion is current."""
-        return decode(await self._request("PUT", resource.path(namespace, body["metadata"]["name"]), None, body), Json)
+        return decode(
+            await self._request("PUT", self._path(resource, namespace, body["metadata"]["name"]), None, body), Json
+        )
+
+    async def annotate_pod(self, namespace: str, name: str, uid: str, annotations: Mapping[str, str]) -> None:
+        """Through the status subresource: the right to patch that is not the right to change a Pod's image."""
+        body = {"metadata": {"uid": uid, "annotations": annotations}}
+        await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _MERGE_PATCH)
 
     async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> None:
-        await self._request("DELETE", resource.path(namespace, name), None, {"preconditions": {"uid": uid}})
+        await self._request("DELETE", self._path(resource, namespace, name), None, {"preconditions": {"uid": uid}})
+
+    def _path(self, resource: Resource, namespace: str | None, name: str | None = None) -> str:
+        return self._served.get(resource, resource).path(namespace, name)
 
     async def _request(
         self,

@@ -50,6 +50,7 @@ class _Feed:
     entries: dict[tuple[str, str], _Entry] = field(default_factory=dict)
     version: str | None = None
     synced: bool = False
+    failing: bool = False
     heard: float = field(default_factory=time.monotonic)
 
 
@@ -62,7 +63,6 @@ class Cache(Generic[V]):
 
     def __init__(
         self,
-        name: str,
         selections: Sequence[Selection],
         shape: type[S],
         trim: Callable[[S], V | None],
@@ -70,28 +70,40 @@ class Cache(Generic[V]):
         bucket: Callable[[V], str] | None = None,
         on_change: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.name = name
+        self.name = selections[0].resource.plural
         self._feeds = [_Feed(selection) for selection in selections]
         self._read: Callable[[Raw], V | None] = lambda raw: trim(decode(raw, shape))
         self._bucket_of = bucket
         self._on_change = on_change
         self._buckets: dict[str, dict[str, V]] = {}
         self._unsynced = len(self._feeds)
+        self._failing = 0
         self._turn_ends = 0.0
+        self._changed = asyncio.Event()
         self.synced = asyncio.Event()
-        if not self._feeds:
-            self.synced.set()
 
     def __getitem__(self, bucket: str) -> Mapping[str, V]:
         """The values in a bucket, by object name."""
         return self._buckets.get(bucket) or {}
 
+    @property
+    def in_touch(self) -> bool:
+        """Synced, and not known to have lost contact since."""
+        return not self._unsynced and not self._failing
+
     def buckets(self) -> list[str]:
         return list(self._buckets)
 
+    async def catch_up(self, condition: Callable[[], bool], seconds: float) -> None:
+        """Wait, but no longer than this, for a write of our own to show."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._changed.wait()
+
     def age(self) -> float:
         now = time.monotonic()
-        return max((now - feed.heard for feed in self._feeds), default=0)
+        return max(now - feed.heard for feed in self._feeds)
 
     async def run(self, api: Api, silence: float) -> None:
         """A healthy watch carries a bookmark about once a minute; after `silence` seconds we open another."""
@@ -107,11 +119,13 @@ class Cache(Generic[V]):
             started, retry_after = time.monotonic(), 0.0
             try:
                 if feed.version is None:
+                    await self._wait_until_served(api, feed)
                     await self._list(api, feed)
                 await self._watch(api, feed, silence)
             except ApiError as error:
                 retry_after = error.retry_after
-                if error.status in (410, 504):  # our version is too old, or newer than a restored etcd's
+                self._set_failing(feed, True)
+                if error.status in (404, 410, 504):  # the API is gone, or our version too old, or ahead of etcd's
                     feed.version = None
                     log.debug("listing again", cache=self.name, cause=str(error))
                 else:
@@ -119,6 +133,18 @@ class Cache(Generic[V]):
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
             failures = 1 if time.monotonic() - started > 10 else failures + 1
             await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
+
+    def _set_failing(self, feed: _Feed, failing: bool) -> None:
+        self._failing += failing - feed.failing
+        feed.failing = failing
+
+    async def _wait_until_served(self, api: Api, feed: _Feed) -> None:
+        """Meanwhile the cache is truthfully empty, and counts as synced."""
+        resource = feed.selection.resource
+        while resource.optional and not await api.served_version(resource):
+            log.warning("the cluster does not serve this resource", resource=resource.plural, api=resource.api_version)
+            self._finish_list(feed, set(feed.entries))
+            await asyncio.sleep(30)
 
     async def _list(self, api: Api, feed: _Feed) -> None:
         gone = set(feed.entries)
@@ -128,9 +154,13 @@ class Cache(Generic[V]):
                 gone.discard((identity.namespace, identity.name))
                 self._store(feed, identity, raw)
                 await self._take_turns()
+        feed.version = page.metadata.resource_version
+        self._finish_list(feed, gone)
+
+    def _finish_list(self, feed: _Feed, gone: set[tuple[str, str]]) -> None:
         for key in gone:
             self._replace(feed, key, None)
-        feed.version, feed.heard = page.metadata.resource_version, time.monotonic()
+        feed.heard = time.monotonic()
         if not feed.synced:
             feed.synced = True
             self._unsynced -= 1
@@ -142,6 +172,7 @@ class Cache(Generic[V]):
         async with contextlib.aclosing(stream):
             async for events in stream:
                 feed.heard = time.monotonic()
+                self._set_failing(feed, False)
                 for event in events:
                     self._apply(feed, event)
                     await self._take_turns()
@@ -178,6 +209,8 @@ class Cache(Generic[V]):
             feed.entries[key] = _Entry(version, bucket)
             self._buckets.setdefault(bucket, {})[name] = value
         if before != after:
+            self._changed.set()
+            self._changed.clear()
             for changed in {state[0] for state in (before, after) if state}:
                 self._on_change(changed)
 

@@ -1,5 +1,6 @@
 """The kinds of object that we read or write, and their URLs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -8,6 +9,9 @@ from urllib.parse import quote
 class Resource:
     api_version: str
     plural: str
+    optional: bool = False
+    """Whether a cluster may lack it."""
+    older_versions: tuple[str, ...] = ()
 
     @property
     def root(self) -> str:
@@ -29,10 +33,6 @@ class Selection:
     metadata_only: bool = False
 
     @property
-    def path(self) -> str:
-        return self.resource.path(self.namespace)
-
-    @property
     def query(self) -> dict[str, str]:
         selectors = {
             "fieldSelector": self.name and f"metadata.name={self.name}",
@@ -49,4 +49,13 @@ PODS = Resource("v1", "pods")
 SECRETS = Resource("v1", "secrets")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 MUTATING_WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
-COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains")
+COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains", optional=True)
+
+_OLDER_DRA = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
+CLAIMS = Resource("resource.k8s.io/v1", "resourceclaims", True, _OLDER_DRA)
+CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "resourceclaimtemplates", True, _OLDER_DRA)
+
+
+def across(namespaces: Sequence[str], resource: Resource, *names: str) -> list[Selection]:
+    """The resource's objects, or only those named, in these namespaces; with none, in all."""
+    return [Selection(resource, namespace, name) for namespace in namespaces or (None,) for name in names or (None,)]

@@ -17,7 +17,7 @@ class WorkloadConfig:
     has_metadata: bool = False
     warnings: tuple[tuple[ConfigFile, Notice], ...] = ()
     unconfirmed: bool = False
-    """The cache had nothing, and the API server could not be asked."""
+    """The cache was empty or out of touch, and the API server could not be asked."""
 
     def flag(self, name: str) -> bool | None:
         return self.source.flags.get(name) if self.source and self.source.flags else None

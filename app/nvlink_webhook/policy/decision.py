@@ -18,10 +18,14 @@ class Reason(StrEnum):
     NO_GPU = "NoGPU"
     INFRASTRUCTURE = "Infrastructure"
     NODE_NAME_SET = "NodeNameSet"
+    GROUP_NONE = "GroupNone"
+    OWN_CHANNEL = "OwnChannel"
+    SUB_NODE = "SubNode"
     NOT_POD_CREATE = "NotPodCreate"
     # Denied
     INVALID_CONFIG = "InvalidConfig"
     MISSING_CONFIG = "MissingConfig"
+    INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
     INTERNAL_ERROR = "InternalError"
 

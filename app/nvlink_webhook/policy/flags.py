@@ -26,6 +26,8 @@ from nvlink_webhook.policy.objects import ConfigMap
 YAML_LIMITS = Limits(characters=65_536, depth=32, nodes=10_000)
 JSON_LIMITS = Limits(characters=1_048_576, depth=3, nodes=20_000)
 MOST_WARNINGS = 5
+MOST_COMPARISONS = 100
+"""Looking for near misses is slow, and a ConfigMap is decoded between admissions."""
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 _KNOWN = {flag.lower(): flag for flag in names.KNOWN_FLAGS}
@@ -72,6 +74,7 @@ class _Reader:
     warnings: list[Notice] = field(default_factory=list)
     _flags: dict[str, tuple[bool, Node]] = field(default_factory=dict)
     _visited: set[int] = field(default_factory=set)
+    _comparisons: int = 0
 
     def metadata(self, text: str) -> dict[str, bool] | None:
         root = compose_json(text, JSON_LIMITS)
@@ -93,8 +96,9 @@ class _Reader:
     def _section(self, parent: Node, what: str, name: str) -> Node | None:
         """The value of the key `name`, in any letter case. None if it is absent or null."""
         found = [(key, value) for key, value in _members(parent, what) if key.value.lower() == name.lower()]
+        meaning = _meaning(found[0][1]) if len(found) > 1 else None
         for key, value in found[1:]:
-            if _meaning(value) != _meaning(found[0][1]):
+            if _meaning(value) != meaning:
                 raise _set_twice(name, found[0][0], key)
             self._visited.update(map(id, _keys(value)))
         return found[0][1] if found and found[0][1].tag != NULL_TAG else None
@@ -109,7 +113,7 @@ class _Reader:
     def _read_flag(self, key: ScalarNode, node: Node) -> None:
         flag = _KNOWN.get(key.value.lower()) or str(key.value)
         if flag not in names.KNOWN_FLAGS:
-            if _resembles_opt_out(flag):
+            if self._resembles_opt_out(flag):
                 self._warn("MisspeltFlag", key, f"{quoted(flag)} is ignored", f"did you mean {names.OPT_OUT_FLAG}?")
             else:
                 self._warn("UnknownFlag", key, f"unknown flag {quoted(flag)} is ignored", "remove it if unused")
@@ -126,8 +130,17 @@ class _Reader:
 
     def _find_misplaced(self, root: Node, home: str) -> None:
         for key in _keys(root):
-            if id(key) not in self._visited and _resembles_opt_out(key.value):
+            if id(key) not in self._visited and self._resembles_opt_out(key.value):
                 self._warn("MisplacedFlag", key, f"{quoted(key.value)} is ignored here", f"move it under {home}")
+
+    def _resembles_opt_out(self, key: str) -> bool:
+        letters = "".join(filter(str.isalnum, key[:80].lower()))
+        if _OPT_OUT in letters:
+            return True
+        if ("nvl" not in letters and "domain" not in letters) or self._comparisons >= MOST_COMPARISONS:
+            return False
+        self._comparisons += 1
+        return SequenceMatcher(None, letters, _OPT_OUT).ratio() >= 0.66
 
     def _warn(self, code: str, key: Node, message: str, remedy: str) -> None:
         self.warnings.append(Notice(code, f"{self.where}: {position(key.start_mark)}: {message}", remedy))
@@ -171,10 +184,3 @@ def _describe(node: Node) -> str:
     if isinstance(node, ScalarNode):
         return "empty" if node.tag == NULL_TAG else quoted(node.value)
     return "a mapping" if isinstance(node, MappingNode) else "a list"
-
-
-def _resembles_opt_out(key: str) -> bool:
-    letters = "".join(filter(str.isalnum, key[:80].lower()))
-    if "nvl" not in letters and "domain" not in letters:
-        return False
-    return _OPT_OUT in letters or SequenceMatcher(None, letters, _OPT_OUT).ratio() >= 0.66

@@ -41,6 +41,8 @@ def view(manifest: Manifest, shape: type[T]) -> T:
         return msgspec.convert(_without_nulls(manifest), shape)
     except msgspec.ValidationError as error:
         raise DocumentError(f"{describe(manifest)}: {printable(str(error))}") from None
+    except RecursionError:
+        raise DocumentError(f"{describe(manifest)}: nested too deeply") from None
 
 
 def describe(manifest: Manifest) -> str:

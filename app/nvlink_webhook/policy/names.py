@@ -1,8 +1,16 @@
 """Names that other software defines, and ours that live in clusters. None of them may change."""
 
+# Kubernetes
+GENERATED_CLAIM_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
+DEVICE_CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+
+# Grove
+GROVE_GROUP_ANNOTATION = "grove.io/mnnvl-group"
+
 # NVIDIA's GPU operator and DRA driver
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
+GPU_DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
 DOMAIN_API_VERSION = "resource.nvidia.com/v1beta1"
 DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
 CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
@@ -29,3 +37,5 @@ PRODUCT = "nvlink-webhook"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 ENABLED_LABEL = "nvlink-webhook.io/enabled"
 ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
+GROUP_ANNOTATION = "nvlink-webhook.io/group"
+WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"

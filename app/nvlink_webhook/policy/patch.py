@@ -1,4 +1,4 @@
-"""The JSONPatch that gives a Pod its placement. It adds what is missing and nothing else."""
+"""The JSONPatch that gives a Pod its placement. On its own result it is empty."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,9 +79,20 @@ def _affinity(pod: Pod, placement: Placement) -> Iterator[Operation]:
     if affinity.pod_affinity is None:
         yield _add("/spec/affinity/podAffinity", {kind: [term]})
         return
+    former = pod.metadata.label(names.PARTITION_LABEL)
+    if former and former != placement.partition:
+        yield from _without_terms_for(affinity.pod_affinity, former)
     terms = _terms(affinity.pod_affinity, placement.required)
     if not any(_selects(existing, placement.partition) for existing in terms):
         yield _append(f"/spec/affinity/podAffinity/{kind}", terms, term)
+
+
+def _without_terms_for(affinity: PodAffinity, partition: str) -> Iterator[Operation]:
+    """A Pod copied from another namespace still seeks the partition that it is leaving, and would never find it."""
+    for kind in (_REQUIRED, _PREFERRED):
+        for number, term in reversed(list(enumerate(_terms(affinity, kind == _REQUIRED)))):
+            if _selects(term, partition):
+                yield {"op": "remove", "path": f"/spec/affinity/podAffinity/{kind}/{number}"}
 
 
 def _node_affinity(affinity: NodeAffinity | None) -> Iterator[Operation]:

@@ -1,12 +1,12 @@
-"""The rules that turn a Pod and its namespace's config into a Decision."""
+"""The rules that turn a Pod, its claims and its namespace's config into a Decision."""
 
 from dataclasses import replace
 
-from nvlink_webhook.policy import domains, names
+from nvlink_webhook.policy import domains, gpus, groups, names
+from nvlink_webhook.policy.claims import Resolved, others
 from nvlink_webhook.policy.config import WorkloadConfig
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.gpus import QuantityError, requested_gpus
-from nvlink_webhook.policy.notices import Notice
+from nvlink_webhook.policy.notices import Notice, quoted, some
 from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations
 from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.settings import Policy
@@ -16,32 +16,63 @@ _NODE_NAME_SET = Notice(
     "this Pod sets nodeName, so no scheduler would allocate an IMEX channel and it gets none",
     "pin it with node affinity instead",
 )
+_TWO_CHANNELS = Notice(
+    "TwoChannels",
+    "this Pod claims two IMEX channels, ours and another, so it can never be scheduled",
+    f"annotate it {names.GROUP_ANNOTATION}: none",
+)
 _UNCONFIRMED = Notice(
     "ConfigUnconfirmed",
-    "the API server did not answer in time, so a brand-new workload config may have been missed",
-    "if this namespace has just opted out, replace the Pod",
+    "the API server could not be asked, so a recent change of the workload config may have been missed",
+    "if there was one, replace this Pod",
 )
 
 
-def decide(pod: Pod, namespace: str, config: WorkloadConfig, policy: Policy) -> Decision:
+def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     if config.opted_out:
-        return _with_warnings_of(config, Decision(Reason.OPTED_OUT))
+        return _warned(Decision(Reason.OPTED_OUT), _config_notices(config))
+    if groups.declines(pod):
+        return Decision(Reason.GROUP_NONE)
+    if any(devices.has_channel for devices in claims.values()):
+        return Decision(Reason.OWN_CHANNEL, warnings=(_TWO_CHANNELS,) if groups.held_domain(pod) else ())
     try:
-        decision = _without_opt_out(pod, namespace, config, policy)
-    except QuantityError as error:
+        decision = _warned(_for_pod(pod, namespace, config, claims, policy), _unresolved(pod, claims))
+    except gpus.QuantityError as error:
         return deny(Reason.INVALID_POD, f"cannot count this Pod's GPUs: {error}", "use a whole number")
+    except groups.GroupNameError as error:
+        return deny(Reason.INVALID_GROUP, str(error), groups.NAME_RULE)
+
     if policy.require_config and not config.exists and (decision.patch or decision.reason is Reason.NO_GPU):
-        message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAPS)}"
-        return deny(Reason.MISSING_CONFIG, message, "create one first: this cluster requires it")
+        return _missing_config(namespace, config)
     if not decision.patch:
         return decision
     if config.error:
         return deny(Reason.INVALID_CONFIG, config.error, f"fix it in namespace {namespace}")
-    return _with_warnings_of(config, decision)
+    return _warned(decision, _config_notices(config))
 
 
-def _without_opt_out(pod: Pod, namespace: str, config: WorkloadConfig, policy: Policy) -> Decision:
-    containers = frozenset(each.name for each in pod.all_containers if requested_gpus(each, policy))
+def sub_node_notice(who: str, count: int, per_node: int) -> Notice:
+    return Notice(
+        "SubNodeClaim",
+        f"{who} uses {count} of a node's {per_node} GPUs and its only IMEX channel, "
+        f"which shuts other claiming Pods out of {per_node - count}",
+        f"to opt out, set {names.OPT_OUT_FLAG} or annotate the Pod {names.GROUP_ANNOTATION}: none",
+    )
+
+
+def _missing_config(namespace: str, config: WorkloadConfig) -> Decision:
+    if config.unconfirmed:
+        message = (
+            f"this cluster requires a workload config, and that of namespace {namespace} could not be read in time"
+        )
+        return deny(Reason.MISSING_CONFIG, message, "try again")
+    message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAPS)}"
+    return deny(Reason.MISSING_CONFIG, message, "create one first: this cluster requires it")
+
+
+def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
+    """What the Pod gets where its namespace has not opted out."""
+    containers = frozenset(each.name for each in pod.all_containers if gpus.is_gpu_container(each, claims, policy))
     if not containers:
         if _is_infrastructure(pod, namespace):
             return Decision(Reason.INFRASTRUCTURE)
@@ -50,12 +81,18 @@ def _without_opt_out(pod: Pod, namespace: str, config: WorkloadConfig, policy: P
     if pod.spec.node_name:
         return Decision(Reason.NODE_NAME_SET, warnings=(_NODE_NAME_SET,))
 
-    domain = domains.DEFAULT
+    count = gpus.resource_gpus(pod, policy) + gpus.claimed_gpus(claims.values(), policy) if containers else 0
+    is_small = 0 < count < policy.gpus_per_node
+    if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
+        return Decision(Reason.SUB_NODE)
+
+    domain = groups.domain_of(pod, policy)
     index = pod.metadata.annotation(names.INDEX_ANNOTATION) or ""
     claim = ChannelClaim(_claim_name(pod, domain), domain.template, containers) if containers else None
-    patch = operations(pod, Placement(domains.partition(namespace, index), bool(index), claim))
+    patch = operations(pod, Placement(domains.partition(namespace, index, domain), bool(index), claim))
     reason = Reason.ALREADY_APPLIED if not patch else Reason.CLAIMED if claim else Reason.AFFINITY_ONLY
-    return Decision(reason, patch, domain if claim else None)
+    warnings = (sub_node_notice("this Pod", count, policy.gpus_per_node),) if is_small else ()
+    return Decision(reason, patch, domain if claim else None, warnings)
 
 
 def _is_infrastructure(pod: Pod, namespace: str) -> bool:
@@ -84,6 +121,18 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
     return name
 
 
-def _with_warnings_of(config: WorkloadConfig, decision: Decision) -> Decision:
-    notices = [notice for _, notice in config.warnings] + [_UNCONFIRMED] * config.unconfirmed
+def _unresolved(pod: Pod, claims: Resolved) -> list[Notice]:
+    missing = [each for each in others(pod) if each.name not in claims]
+    if not missing:
+        return []
+    sources = [quoted(each.resource_claim_template_name or each.resource_claim_name or "") for each in missing]
+    message = f"cannot find the claim or template {some(sources, 2)}, so any GPU or channel in it was not counted"
+    return [Notice("UnresolvedClaim", message, "create it before the Pod")]
+
+
+def _config_notices(config: WorkloadConfig) -> list[Notice]:
+    return [notice for _, notice in config.warnings] + [_UNCONFIRMED] * config.unconfirmed
+
+
+def _warned(decision: Decision, notices: list[Notice]) -> Decision:
     return replace(decision, warnings=(*notices, *decision.warnings)) if notices else decision

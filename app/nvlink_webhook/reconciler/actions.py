@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.domains import Domain
 from nvlink_webhook.policy.objects import ComputeDomain
+from nvlink_webhook.reconciler.observed import Claimant
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,10 @@ class Subject:
     @classmethod
     def domain(cls, name: str, uid: str) -> "Subject":
         return cls(names.DOMAIN_API_VERSION, "ComputeDomain", name, uid)
+
+    @classmethod
+    def pod(cls, pod: Claimant) -> "Subject":
+        return cls("v1", "Pod", pod.name, pod.uid)
 
     @classmethod
     def of(cls, domain: ComputeDomain) -> "Subject":
@@ -55,6 +60,14 @@ class Delete:
     about: Subject
 
 
-Action = Create | Delete
+@dataclass(frozen=True, slots=True)
+class Wake:
+    """Touch a Pod. One that is older than its template waits out a growing backoff, which any update ends."""
+
+    about: Subject
+    template_uid: str
+
+
+Action = Create | Delete | Wake
 IRREVERSIBLE = (Delete,)
 """Taken only when a second plan, made from a live read, asks for them too."""

@@ -2,7 +2,12 @@
 
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
-from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject
+from nvlink_webhook.policy import names
+from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject, Wake
+from nvlink_webhook.runtime.logs import log
+
+_REPLACED = (404, 409, 422)
+"""How a patch that carries a uid fails when the object is gone, or is another by now."""
 
 
 async def apply(api: Api, namespace: str, action: Action) -> Report | None:
@@ -17,4 +22,8 @@ async def apply(api: Api, namespace: str, action: Action) -> Report | None:
             with ignoring(404, 409):
                 await api.delete(COMPUTE_DOMAINS, namespace, about.name, about.uid)
                 return Report(about, "DomainDeleted", f"Deleted ComputeDomain {about.name}, which no Pod uses")
+        case Wake(about, template_uid):
+            with ignoring(*_REPLACED):
+                await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
+                log.debug("woke a Pod that waited for its template", pod=about.name)
     return None

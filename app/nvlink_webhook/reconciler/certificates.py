@@ -30,12 +30,12 @@ class CertificateKeeper:
         self._hosts = [f"{service}.{namespace}.svc"]
         self._changed = asyncio.Event()
         self._published: tuple[bytes | None, float] = (None, 0)
-        self._secrets = self._watch("certificate", Selection(SECRETS, namespace, secret))
-        self._registrations = self._watch("registration", Selection(MUTATING_WEBHOOKS, name=registration))
+        self._secrets = self._watch(Selection(SECRETS, namespace, secret))
+        self._registrations = self._watch(Selection(MUTATING_WEBHOOKS, name=registration))
         self.caches: list[Cache[Any]] = [self._secrets, self._registrations]
 
-    def _watch(self, name: str, selection: Selection) -> Cache[Json]:
-        return Cache(name, [selection], Json, dict, on_change=lambda _: self._changed.set())
+    def _watch(self, selection: Selection) -> Cache[Json]:
+        return Cache([selection], Json, dict, on_change=lambda _: self._changed.set())
 
     async def run(self) -> None:
         for cache in self.caches:

@@ -13,7 +13,7 @@ from prometheus_client import Counter, Gauge
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.events import Event, Recorder
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Delete, Report
+from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Report
 from nvlink_webhook.reconciler.apply import apply
 from nvlink_webhook.reconciler.observer import Observer
 from nvlink_webhook.reconciler.plan import Plan, Rules, make_plan
@@ -50,7 +50,7 @@ class Reconciler:
         self._rules = rules
         self._queue: WorkQueue | None = None
         self._memory: dict[str, _Memory] = {}
-        self.observer = Observer(own_namespace, only, self._changed, self._nodes_changed)
+        self.observer = Observer(own_namespace, only, rules.gpus, self._changed, self._nodes_changed)
         _QUEUE_DEPTH.set_function(lambda: len(self._queue or ()))
 
     async def run(self) -> None:
@@ -145,16 +145,20 @@ class Reconciler:
 
     async def _apply(self, namespace: str, actions: Sequence[Action]) -> list[Exception]:
         errors: list[Exception] = []
+        created = set()
         for action in actions:
             try:
                 if report := await apply(self._api, namespace, action):
                     self._report(namespace, report)
+                    if isinstance(action, Create):
+                        created.add(action.domain.name)
             except ApiError as error:
                 if error.status == 0:
                     raise  # the rest would each wait for the same timeout
                 errors.append(error)
                 if error.status in (400, 403, 422):  # a quota or a policy, which the namespace's owner should see
                     self._report_refusal(namespace, action, error)
+        await self.observer.catch_up(namespace, created)
         return errors
 
     def _report_refusal(self, namespace: str, action: Action, error: ApiError) -> None:

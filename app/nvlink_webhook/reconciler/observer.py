@@ -1,25 +1,30 @@
 """Two ways to observe a namespace: from the caches, and live."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
+from functools import partial
 from typing import Any, NamedTuple
 
 from nvlink_webhook.kube.api import Api, decode
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
     COMPUTE_DOMAINS,
     CONFIG_MAPS,
     NAMESPACES,
     NODES,
     PODS,
-    Resource,
     Selection,
+    across,
 )
 from nvlink_webhook.policy import names
+from nvlink_webhook.policy.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
 from nvlink_webhook.policy.config import resolve
 from nvlink_webhook.policy.domains import is_enrolled
 from nvlink_webhook.policy.flags import decode_config_map
 from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap, Object
 from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.observed import Observed, claimant
 
 
@@ -35,31 +40,26 @@ class Observer:
         self,
         own_namespace: str,
         only: Sequence[str],
+        policy: Policy,
         changed: Callable[[str], None],
         nodes_changed: Callable[[str], None],
     ) -> None:
         self._own_namespace = own_namespace
-        scopes = only or (None,)
-
-        def everywhere(resource: Resource, name: str | None = None) -> list[Selection]:
-            return [Selection(resource, scope, name) for scope in scopes]
-
+        self._claimant = partial(claimant, policy=policy)
         self._namespaces = Cache(
-            "namespaces",
-            [Selection(NAMESPACES, name=scope) for scope in scopes],
+            [Selection(NAMESPACES, name=scope) for scope in only or (None,)],
             Object,
             self._namespace,
             bucket=lambda namespace: namespace.name,
             on_change=changed,
         )
-        configs = [selection for name in names.CONFIG_MAPS for selection in everywhere(CONFIG_MAPS, name)]
-        self._configs = Cache("configmaps", configs, ConfigMap, decode_config_map, on_change=changed)
-        self._domains = Cache(
-            "computedomains", everywhere(COMPUTE_DOMAINS), ComputeDomain, lambda each: each, on_change=changed
-        )
-        self._pods = Cache("pods", everywhere(PODS), Pod, claimant, on_change=changed)
+        configs = across(only, CONFIG_MAPS, *names.CONFIG_MAPS)
+        self._configs = Cache(configs, ConfigMap, decode_config_map, on_change=changed)
+        self._domains = Cache(across(only, COMPUTE_DOMAINS), ComputeDomain, lambda each: each, on_change=changed)
+        self._pods = Cache(across(only, PODS), Pod, self._claimant, on_change=changed)
+        self._templates = Cache(across(only, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of, on_change=changed)
+        self._claims = Cache(across(only, CLAIMS), ResourceClaim, unless_generated, on_change=changed)
         self._nodes = Cache(
-            "nodes",
             [Selection(NODES, labels=names.DOMAIN_UID_LABEL, metadata_only=True)],
             Object,
             _domain_uid,
@@ -71,6 +71,8 @@ class Observer:
             self._configs,
             self._domains,
             self._pods,
+            self._templates,
+            self._claims,
             self._nodes,
         ]
 
@@ -89,7 +91,13 @@ class Observer:
             domains=domains,
             pods=list(self._pods[namespace].values()),
             nodes={each.metadata.uid: list(self._nodes[each.metadata.uid]) for each in domains},
+            templates=self._templates[namespace],
+            claims=self._claims[namespace],
         )
+
+    async def catch_up(self, namespace: str, created: Set[str]) -> None:
+        """Without this the next plan would create the same domains again, and miscount them."""
+        await self._domains.catch_up(lambda: self._domains[namespace].keys() >= created, seconds=1)
 
     async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:
         """Read everything afresh, with the Nodes of the domains in `uids`. Pods come last: they change most."""
@@ -108,10 +116,18 @@ class Observer:
             pod
             async for page in api.pages(Selection(PODS, namespace))
             for item in page.items or ()
-            if (pod := claimant(decode(item, Pod)))
+            if (pod := self._claimant(decode(item, Pod)))
         ]
+        claims = await api.items(Selection(CLAIMS, namespace), ResourceClaim) if any(pod.claims for pod in pods) else []
         config = resolve({each.metadata.name: decode_config_map(each) for each in files if each})
-        return Observed(found.enrolled, config, domains, pods, nodes)
+        return Observed(
+            found.enrolled,
+            config,
+            domains,
+            pods,
+            nodes,
+            claims={each.metadata.name: devices_of(each) for each in claims},
+        )
 
     def _namespace(self, namespace: Object) -> _Namespace | None:
         if namespace.metadata.deletion_timestamp:

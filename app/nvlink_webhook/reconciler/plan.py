@@ -4,7 +4,6 @@ Wanted are the default domain, unless the namespace opted out, and each domain o
 unfinished Pod refers to.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -13,8 +12,12 @@ from nvlink_webhook.policy import domains, names
 from nvlink_webhook.policy.domains import Domain
 from nvlink_webhook.policy.notices import some
 from nvlink_webhook.policy.objects import ComputeDomain
-from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject
+from nvlink_webhook.policy.rules import sub_node_notice
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject, Wake
 from nvlink_webhook.reconciler.observed import Claimant, Observed
+
+_UNENROLLED = "unenrolled"
 
 
 class State(StrEnum):
@@ -28,6 +31,9 @@ class State(StrEnum):
 class Rules:
     delete_grace: float = 30
     node_label_timeout: float = 300
+    max_group_domains: int = 1000
+    gpus: Policy = field(default_factory=Policy)
+    """Only for counting stranded GPUs. What to create follows from the Pods alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +53,7 @@ class Plan:
     timers: dict[str, float] = field(default_factory=dict)
     """When each wait began. Pass them to the next plan; losing them only makes it wait again."""
     revisit_in: float | None = None
+    stranded_gpus: int = 0
 
 
 def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: Rules) -> Plan:
@@ -61,13 +68,13 @@ class _Planner:
         is_ours = domains.is_ours if observed.enrolled else domains.created_by_us
         self.ours = {each.metadata.name: each for each in observed.domains if is_ours(each)}
         self.wants_default = observed.enrolled and not observed.config.opted_out
-        self.users: defaultdict[str, list[Claimant]] = defaultdict(list)
-        for pod in sorted(observed.pods, key=lambda pod: pod.name):
-            for template in pod.templates:
-                self.users[template].append(pod)
+        self.users = observed.users()
 
     def run(self) -> Plan:
-        if self.observed.enrolled or self.ours:
+        # Pods cannot get domains out of a namespace that was never enrolled, but one that was is seen through.
+        if not self.observed.enrolled and (self.ours or _UNENROLLED in self.timers) and self._wanted():
+            self._has_waited(_UNENROLLED, 0)
+        if self.observed.enrolled or self.ours or _UNENROLLED in self.plan.timers:
             self._report_config()
             self._provide(self._wanted())
             for domain in self.ours.values():
@@ -78,7 +85,7 @@ class _Planner:
         config = self.observed.config
         found = [(file, "ConfigWarning", str(notice)) for file, notice in config.warnings]
         if config.source and config.error:
-            message = f"{config.error}; until it is fixed, GPU Pods are denied and no domain is deleted"
+            message = f"{config.error}; until it is fixed, Pods that need a patch are denied and no domain is deleted"
             found.append((config.source, "InvalidConfig", message))
         for file, reason, message in found:
             about = Subject("v1", "ConfigMap", file.name, file.uid)
@@ -91,16 +98,37 @@ class _Planner:
     def _provide(self, wanted: list[Domain]) -> None:
         by_name = {each.metadata.name: each for each in self.observed.domains}
         by_template = {each.template: each for each in self.observed.domains}
+        room = self.rules.max_group_domains - len(self.ours.keys() - {domains.DEFAULT.name})
+        refused = []
         for domain in wanted:
             pods = self.users.get(domain.template, [])
             holder = by_name.get(domain.name) or by_template.get(domain.template)
             if holder is None:
-                self.plan.actions.append(Create(domain))
                 self.plan.domains.append(Standing(domain.name, State.MISSING, pods))
-            elif holder.metadata.name not in self.ours or holder.template != domain.template:
+                if domain is domains.DEFAULT or (room := room - 1) >= 0:
+                    self.plan.actions.append(Create(domain))
+                else:
+                    refused.append(pods[0])
+            elif holder.metadata.name not in self.ours:
                 self.plan.domains.append(Standing(holder.metadata.name, State.FOREIGN, pods))
                 if self.observed.enrolled:
                     self._report_foreign(holder, domain)
+            elif not holder.metadata.deletion_timestamp:
+                self._wake(domain, pods)
+        if refused:
+            message = (
+                f"This namespace has reached its limit of {self.rules.max_group_domains} group domains, so "
+                f"{len(refused)} group(s) wait for one, this Pod's first; end other groups or raise --max-group-domains"
+            )
+            self.plan.reports.append(Report(Subject.pod(refused[0]), "DomainLimitReached", message, warning=True))
+
+    def _wake(self, domain: Domain, pods: list[Claimant]) -> None:
+        if template := self.observed.templates.get(domain.template):
+            self.plan.actions += [
+                Wake(Subject.pod(pod), template.uid)
+                for pod in pods
+                if domain.template in pod.awaited and pod.created <= template.created and pod.woken_for != template.uid
+            ]
 
     def _report_foreign(self, holder: ComputeDomain, wanted: Domain) -> None:
         name = holder.metadata.name
@@ -125,6 +153,18 @@ class _Planner:
             elif not self.observed.config.error:
                 self._remove(domain)
         self.plan.domains.append(Standing(domain.metadata.name, state, pods))
+        self._count_stranded(domain, pods)
+
+    def _count_stranded(self, domain: ComputeDomain, pods: list[Claimant]) -> None:
+        """The admission warning about this went to the Pods' controller, where nobody reads it."""
+        size = self.rules.gpus.gpus_per_node
+        counts = {pod.name: self.observed.gpus(pod, self.rules.gpus) for pod in pods if pod.bound}
+        if small := {name: count for name, count in counts.items() if 0 < count < size}:
+            self.plan.stranded_gpus += sum(size - count for count in small.values())
+            if not self.observed.config.opted_out:
+                name, count = next(iter(small.items()))
+                notice = sub_node_notice(f"Pod {name}", count, size)
+                self.plan.reports.append(Report(Subject.of(domain), "GPUsStranded", str(notice), warning=True))
 
     def _report_holders(self, domain: ComputeDomain, pods: list[Claimant]) -> None:
         cause = f"{names.OPT_OUT_FLAG} is true" if self.observed.enrolled else "The namespace is no longer enrolled"

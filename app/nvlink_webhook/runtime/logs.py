@@ -2,20 +2,31 @@
 
 import logging
 import sys
+from contextvars import ContextVar
 from typing import Literal
 
 import structlog
-from structlog.typing import FilteringBoundLogger, Processor
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
 LogLevel = Literal["debug", "info", "warning", "error"]
 LogFormat = Literal["auto", "json", "console"]
 
 log: FilteringBoundLogger = structlog.get_logger()
 
+review_context: ContextVar[tuple[str, str]] = ContextVar("review")
+"""The uid and namespace of the review at hand. Setting this costs an admission far less than binding them."""
+
+
+def _add_review(_logger: object, _method: str, line: EventDict) -> EventDict:
+    if review := review_context.get(None):
+        line["uid"], line["namespace"] = review
+    return line
+
 
 def configure(level: LogLevel, style: LogFormat) -> None:
     common: list[Processor] = [
         structlog.contextvars.merge_contextvars,
+        _add_review,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         # A plain traceback: one that showed local variables would show a Pod's environment.

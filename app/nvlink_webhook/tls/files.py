@@ -1,6 +1,5 @@
 """A serving certificate in a directory."""
 
-import asyncio
 import fcntl
 import os
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from nvlink_webhook.tls.issue import CA_CERTIFICATE, CERTIFICATE, KEY, new_authority, new_serving_pair
-from nvlink_webhook.tls.serving import ServingCertificate, TlsError
+from nvlink_webhook.tls.serving import TlsError
 
 LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
@@ -38,20 +37,11 @@ def create_local(directory: Path, hosts: Sequence[str] = (), *, replace: bool = 
         raise TlsError(f"cannot create a certificate in {directory}: {error}") from None
 
 
-def load(directory: Path, serving: ServingCertificate) -> None:
+def read(directory: Path) -> tuple[bytes, bytes]:
     try:
-        certificate, key = (directory / CERTIFICATE).read_bytes(), (directory / KEY).read_bytes()
+        return (directory / CERTIFICATE).read_bytes(), (directory / KEY).read_bytes()
     except OSError as error:
         raise TlsError(f"cannot read {error.filename}: {error.strerror}") from None
-    serving.load(certificate, key, str(directory))
-
-
-async def follow(directory: Path, serving: ServingCertificate) -> None:
-    # Reading two small files each second also catches the kubelet's swap of a volume's symbolic links.
-    while True:
-        await asyncio.sleep(1)
-        with serving.keeping_the_old_pair():
-            load(directory, serving)
 
 
 def _write(path: Path, content: bytes, mode: int) -> None:

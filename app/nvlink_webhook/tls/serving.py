@@ -1,10 +1,11 @@
 """The certificate that the webhook presents, replaceable while it runs."""
 
+import asyncio
 import contextlib
 import os
 import ssl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -32,7 +33,6 @@ class ServingCertificate:
         self._client_ca = client_ca
         self._current: ssl.SSLContext | None = None
         self._pair: tuple[bytes, bytes] | None = None
-        self._complaint: str | None = None
         self.context = self._new_context()  # OpenSSL takes the need for a client certificate from this one
         self.context.sni_callback = self._choose
 
@@ -61,18 +61,24 @@ class ServingCertificate:
         _EXPIRY.set(expires.timestamp())
         log.info("serving a certificate", source=source, serial=f"{chain[0].serial_number:x}", expires=str(expires))
 
-    @contextlib.contextmanager
-    def keeping_the_old_pair(self) -> Iterator[None]:
-        """Report a TlsError, once, instead of raising it."""
-        complaint = None
-        try:
-            yield
-        except TlsError as error:
-            complaint = str(error)
-            if complaint != self._complaint:
-                log.error("certificate rejected", error=complaint, serving_the_old_one=self.loaded)
-        self._complaint = complaint
-        _REJECTED.set(complaint is not None)
+    async def follow(self, read: Callable[[], tuple[bytes, bytes] | None], source: str) -> None:
+        """Keep loading what `read` returns. A bad pair is reported once, and the old one stays.
+
+        It is tried again all the same: a certificate from a clock ahead of ours becomes valid by itself.
+        """
+        reported = None
+        while True:
+            complaint = None
+            try:
+                if pair := read():
+                    self.load(*pair, source)
+            except TlsError as error:
+                complaint = str(error)
+                if complaint != reported:
+                    log.error("certificate rejected", error=complaint, serving_the_old_one=self.loaded)
+            reported = complaint
+            _REJECTED.set(complaint is not None)
+            await asyncio.sleep(1 if self.loaded else 0.1)
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, _name: str | None, _context: object) -> int | None:
         if self._current is None:

@@ -5,6 +5,12 @@
   resources: [configmaps]
   resourceNames: [nvcf-miniservice-metadata, nvcf-workload-config]
   verbs: [get, list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims, resourceclaimtemplates]
+  verbs: [get, list, watch]
+- apiGroups: [resource.nvidia.com]
+  resources: [computedomains]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "nvlink.rules.webhook.own" }}
@@ -29,6 +35,13 @@
   verbs: [list, watch, create, delete]
 - apiGroups: [""]
   resources: [pods]
+  verbs: [list, watch]
+# To wake a Pod that waits for its template. This cannot change a Pod's spec.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]

@@ -1,6 +1,6 @@
 {{- $name := include "nvlink.name" . }}
 {{- $tls := .Values.tls }}
-{{- $options := merge (pick .Values "gpuResources") (pick .Values.webhook "requireConfig" "cpuPodAffinity" "configDir" "port" "shutdownDelay") }}
+{{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "subNodePods" "configDir" "port" "shutdownDelay" }}
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
 {{- if $tls.dir }}
 {{- $_ := set $options "tlsDir" $tls.dir }}

@@ -1,0 +1,71 @@
+"""Which Pods form one replica of a multi-node workload.
+
+To recognise another system, add a row to SYSTEMS. A row's name and parts go into the names of its
+domains, so an existing row must never change.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nvlink_webhook.policy.domains import Group
+from nvlink_webhook.policy.objects import Metadata
+
+Part = Callable[[Metadata], str | None]
+
+
+def _label(key: str) -> Part:
+    return lambda pod: pod.label(key)
+
+
+def _owner(kind: str) -> Part:
+    return lambda pod: next((owner.name for owner in pod.owner_references or () if owner.kind == kind), None)
+
+
+def _lws_group_index(pod: Metadata) -> str | None:
+    """A leader gets this label from LWS's own webhook, which may run after us. It is the ordinal in its name."""
+    if index := pod.label("leaderworkerset.sigs.k8s.io/group-index"):
+        return index
+    ordinal = pod.name.rpartition("-")[2]
+    return ordinal if pod.label("leaderworkerset.sigs.k8s.io/worker-index") == "0" and ordinal.isdecimal() else None
+
+
+@dataclass(frozen=True, slots=True)
+class System:
+    name: str
+    required: tuple[Part, ...]
+    optional: tuple[Part, ...] = ()
+
+
+# The first match wins, so a system stands above those that it is built on.
+SYSTEMS = (
+    System("grove", (_label("app.kubernetes.io/part-of"), _label("grove.io/podcliqueset-replica-index"))),
+    # Dynamo may run prefill and decode as two LeaderWorkerSets, and they must share a domain.
+    System("dynamo", (_label("nvidia.com/dynamo-graph-deployment-name"),)),
+    System("lws", (_label("leaderworkerset.sigs.k8s.io/name"), _lws_group_index)),
+    System("jobset", (_label("jobset.sigs.k8s.io/jobset-name"),)),
+    System("mpi", (_label("training.kubeflow.org/job-name"),)),
+    System("ray", (_label("ray.io/cluster"),), optional=(_label("ray.io/worker-group-replica-name"),)),
+    System("job", (_label("batch.kubernetes.io/job-name"),)),
+    System("sts", (_owner("StatefulSet"),)),
+)
+
+
+def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
+    """`own_labels` are the operator's, each `KEY` or `KEY+KEY`. They come before SYSTEMS."""
+    for keys in own_labels:
+        if values := _values(pod, [_label(key) for key in keys.split("+")]):
+            return Group("gang", values, qualifier=keys)
+    for system in SYSTEMS:
+        if values := _values(pod, system.required):
+            return Group(system.name, values + _values(pod, system.optional))
+    return None
+
+
+def _values(pod: Metadata, parts: Sequence[Part]) -> tuple[str, ...]:
+    """Each part's value, or nothing if any is missing."""
+    values = []
+    for part in parts:
+        if not (value := part(pod)):
+            return ()
+        values.append(value)
+    return tuple(values)

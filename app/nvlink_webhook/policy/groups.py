@@ -1,0 +1,55 @@
+"""Which domain a Pod belongs in."""
+
+import re
+
+from nvlink_webhook.errors import Error
+from nvlink_webhook.policy import domains, names
+from nvlink_webhook.policy.domains import Domain, Group
+from nvlink_webhook.policy.gangs import gang_of
+from nvlink_webhook.policy.notices import quoted
+from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.policy.settings import Policy
+
+NONE, AUTO = "none", "auto"
+NAME_RULE = "use none, auto, or a name of 1 to 63 lower-case letters, digits and '-' that starts and ends with no '-'"
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+class GroupNameError(Error):
+    pass
+
+
+def declines(pod: Pod) -> bool:
+    annotation = pod.metadata.annotation
+    return annotation(names.GROUP_ANNOTATION) == NONE or annotation(names.GROVE_GROUP_ANNOTATION) == NONE
+
+
+def asks_for_a_domain(pod: Pod) -> bool:
+    annotation = pod.metadata.annotation
+    return bool(annotation(names.INDEX_ANNOTATION)) or annotation(names.GROUP_ANNOTATION) is not None
+
+
+def held_domain(pod: Pod) -> Domain | None:
+    """The domain of ours whose channel the Pod already claims."""
+    for claim in pod.spec.resource_claims or ():
+        if domain := domains.for_template(claim.resource_claim_template_name):
+            return domain
+    return None
+
+
+def domain_of(pod: Pod, policy: Policy) -> Domain:
+    """A Pod that holds a channel stays where it is, whatever labels other webhooks have added since."""
+    return held_domain(pod) or (group.domain() if (group := _group_of(pod, policy)) else domains.DEFAULT)
+
+
+def _group_of(pod: Pod, policy: Policy) -> Group | None:
+    name = pod.metadata.annotation(names.GROUP_ANNOTATION)
+    if name is not None and name != AUTO:
+        if not _NAME.fullmatch(name):
+            raise GroupNameError(f"annotation {names.GROUP_ANNOTATION} is {quoted(name)}, which is no usable name")
+        return Group("group", (name,))
+    if name is None and policy.domain_scope == "namespace":
+        return None
+    if index := pod.metadata.annotation(names.INDEX_ANNOTATION):
+        return Group("index", (index,))
+    return gang_of(pod.metadata, policy.gang_labels)
