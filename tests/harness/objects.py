@@ -8,6 +8,7 @@ CHANNEL_CLASS = "compute-domain-default-channel.nvidia.com"
 CHANNEL_DRIVER = "compute-domain.nvidia.com"
 PARTITION = "dra.nvcf.nvidia.io/nvlink-domain-partition"
 INDEX = "dra.nvcf.nvidia.io/required-nvlink-domain-index"
+GROUP = "nvlink-webhook.io/group"
 ENROLLED = {"nvlink-webhook.io/enabled": "true"}
 NVCF = {"nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
 OURS = {"app.kubernetes.io/managed-by": "nvlink-webhook"}

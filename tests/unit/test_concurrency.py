@@ -18,7 +18,7 @@ def test_callers_share_a_read_but_never_one_that_began_before_they_asked():
             await release.wait()
             return number
 
-        coalesced = Coalescer(read)
+        coalesced = Coalescer(read, 60)
         early = [asyncio.create_task(coalesced("a")) for _ in range(20)]
         await started.wait()
         late = [asyncio.create_task(coalesced("a")) for _ in range(20)]
@@ -37,7 +37,7 @@ def test_a_failed_read_is_not_remembered():
         async def read(key):
             return 1 / next(outcomes)
 
-        coalesced = Coalescer(read)
+        coalesced = Coalescer(read, 60)
         with pytest.raises(ZeroDivisionError):
             await coalesced("a")
         return await coalesced("a")

@@ -1,8 +1,9 @@
 import json
+from collections import Counter
 
 import pytest
 
-from nvlink_webhook.policy import manifests
+from nvlink_webhook.policy import flags, manifests
 from nvlink_webhook.policy.config import resolve
 from nvlink_webhook.policy.flags import decode_config_map
 from nvlink_webhook.policy.objects import ConfigMap
@@ -166,3 +167,16 @@ def test_what_is_ambiguous_or_oversized_is_invalid(subject, cause):
 def test_yaml_tags_run_nothing(tmp_path):
     assert read(as_yaml(f"a: !!python/object/apply:os.mkdir [{tmp_path}/made]")).error is None
     assert not (tmp_path / "made").exists()
+
+
+def test_the_work_on_a_config_is_linear_in_its_size(monkeypatch):
+    calls = Counter()
+    for name in ("_meaning", "SequenceMatcher"):
+        original = getattr(flags, name)
+        monkeypatch.setattr(
+            flags, name, lambda *args, name=name, original=original: calls.update([name]) or original(*args)
+        )
+    first = ", ".join(['"nvl": 1'] * 1000)
+    config = read(as_json(f'{{"workloadConfig": {{{first}}}' + ', "workloadConfig": {"nvl": 1}' * 1000 + "}"))
+    assert config.error is None
+    assert calls == {"_meaning": 3001, "SequenceMatcher": 100}

@@ -45,7 +45,9 @@ metadata = record(
     labels=st.dictionaries(
         st.sampled_from(["app", objects.PARTITION, "batch.kubernetes.io/job-name"]), st.text(max_size=3)
     ),
-    annotations=st.dictionaries(st.just(objects.INDEX), st.text(max_size=3)),
+    annotations=st.fixed_dictionaries(
+        {}, optional={objects.INDEX: st.text(max_size=3), objects.GROUP: st.sampled_from(["auto", "a"])}
+    ),
 )
 spec = record(
     {"containers": containers},
@@ -56,7 +58,13 @@ spec = record(
     ),
 )
 pods = st.fixed_dictionaries({"spec": spec}, optional={"metadata": metadata})
-policies = st.fixed_dictionaries({"cpu_pod_affinity": st.sampled_from(["always", "never"])})
+policies = st.fixed_dictionaries(
+    {
+        "cpu_pod_affinity": st.sampled_from(["always", "never"]),
+        "domain_scope": st.sampled_from(["namespace", "gang"]),
+        "sub_node_pods": st.sampled_from(["claim", "skip"]),
+    }
+)
 
 NODES = [
     {key: value for key, value in zip([CLIQUE, "zone", "metadata.name"], values, strict=True) if value}

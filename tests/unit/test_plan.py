@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
 from nvlink_webhook.policy import manifests
+from nvlink_webhook.policy.claims import Devices
 from nvlink_webhook.policy.config import WorkloadConfig
+from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.flags import ConfigFile
 from nvlink_webhook.policy.objects import ComputeDomain
-from nvlink_webhook.reconciler.actions import Create, Delete
+from nvlink_webhook.reconciler.actions import Create, Delete, Wake
 from nvlink_webhook.reconciler.observed import Claimant, Observed
 from nvlink_webhook.reconciler.plan import Rules, make_plan
 from tests.harness import objects
@@ -110,3 +114,60 @@ def test_a_pod_that_comes_and_goes_restarts_the_grace():
         plan = make_plan(observed, timers, now, Rules())
         timers = plan.timers
     assert (plan.actions, plan.revisit_in) == ([], 1)
+
+
+GROUPS = [Group("group", (name,)).domain() for name in "abc"]
+
+
+def member(group, **fields):
+    return Claimant(f"pod-{group.name}", "pod-3", (group.template,), **fields)
+
+
+def test_groups_are_served_oldest_first_up_to_the_limit():
+    a, b, c = GROUPS
+    pods = [member(a, created="3"), member(b, created="2"), member(c, created="1")]
+    plan = plan_after(0, seen(domain(c.name, c.template, labels=objects.OURS), pods=pods), Rules(max_group_domains=2))
+    assert [action.domain.name for action in plan.actions] == [objects.DOMAIN, b.name]
+    assert [(report.reason, report.about.name) for report in plan.reports] == [("DomainLimitReached", pods[0].name)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "woken"),
+    [
+        ({}, True),
+        ({"created": "5"}, True),
+        ({"created": "6"}, False),
+        ({"awaited": ()}, False),
+        ({"woken_for": "t"}, False),
+        ({"woken_for": "old"}, True),
+    ],
+)
+def test_a_pod_is_woken_once_and_only_if_it_waits_for_a_late_template(fields, woken):
+    pod = replace(USER, **{"awaited": USER.templates, "created": "4", **fields})
+    plan = plan_after(0, seen(OURS, pods=[pod], templates={objects.TEMPLATE: Devices((), uid="t", created="5")}))
+    assert [type(action) for action in plan.actions] == [Wake] * woken
+
+
+def test_stranded_gpus_are_those_beside_bound_sub_node_claimants():
+    pods = [
+        replace(USER, name=str(n), gpus=gpus, bound=bound)
+        for n, (gpus, bound) in enumerate([(1, True), (2, True), (4, True), (1, False)])
+    ]
+    plan = plan_after(0, seen(OURS, pods=pods))
+    assert (plan.stranded_gpus, [report.reason for report in plan.reports]) == (5, ["GPUsStranded"])
+
+
+def test_a_held_domain_returns_in_a_namespace_that_lost_its_label():
+    timers = plan_after(0, seen(OURS, enrolled=False, pods=[USER])).timers
+    assert [type(each) for each in make_plan(seen(enrolled=False, pods=[USER]), timers, 2000, Rules()).actions] == [
+        Create
+    ]
+    assert make_plan(seen(enrolled=False), timers, 2000, Rules()).timers == {}
+
+
+def test_a_domain_of_ours_with_the_wrong_template_is_replaced():
+    plan = plan_after(30, seen(domain(template="x", labels=objects.OURS)))
+    assert ([type(each) for each in plan.actions], [each.reason for each in plan.reports]) == (
+        [Delete],
+        ["DomainDraining"],
+    )

@@ -2,7 +2,7 @@ import pytest
 
 from tests.harness import objects
 from tests.harness.objects import metadata_config, pod, workload_config
-from tests.harness.offline import admit
+from tests.harness.offline import Admitted, admit
 
 BROKEN = workload_config("maybe")
 
@@ -120,3 +120,10 @@ def test_a_claim_on_our_template_is_reused_whatever_its_name():
 def test_a_claim_that_has_taken_our_name_is_not_duplicated():
     claims = admit(pod(templates={objects.DOMAIN: "rdma"})).pod["spec"]["resourceClaims"]
     assert [each["name"] for each in claims] == [objects.DOMAIN, f"{objects.DOMAIN}-2"]
+
+
+@pytest.mark.parametrize("annotations", [{}, {objects.INDEX: "1"}])
+def test_a_patched_pod_copied_to_another_namespace_leaves_its_old_partition(annotations):
+    original = pod(annotations=annotations)
+    copied = Admitted(objects.review(admit(original).pod, "elsewhere"))
+    assert copied.pod == Admitted(objects.review(original, "elsewhere")).pod
