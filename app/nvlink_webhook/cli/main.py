@@ -8,7 +8,7 @@ import click
 from nvlink_webhook.errors import Error
 from nvlink_webhook.policy.notices import printable
 
-COMMANDS = ("serve", "reconcile", "demo")
+COMMANDS = ("serve", "reconcile", "certs", "demo")
 
 
 class _Failure(click.ClickException):

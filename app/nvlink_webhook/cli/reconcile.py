@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from typing import Self
+from typing import Literal, Self
 
 import click
 import uvloop
@@ -33,6 +33,8 @@ class ReconcileSettings(GpuSettings, DaemonSettings):
     """Seconds that an unwanted domain must stay unused before it is deleted."""
     node_label_timeout: float = Field(300, ge=0)
     """Further seconds to wait for Nodes to drop the domain's label."""
+    on_opt_out: Literal["wait", "evict"] = "wait"
+    """Whether to wait for the Pods that hold a channel to go, or evict them after --delete-grace."""
     max_group_domains: int = Field(1000, ge=0)
     """Most domains for groups and gangs in one namespace."""
     api_qps: float = Field(50, ge=1)
@@ -53,7 +55,13 @@ class ReconcileSettings(GpuSettings, DaemonSettings):
         return self
 
     def rules(self) -> Rules:
-        return Rules(self.delete_grace, self.node_label_timeout, self.max_group_domains, self.policy())
+        return Rules(
+            self.delete_grace,
+            self.node_label_timeout,
+            self.max_group_domains,
+            self.on_opt_out == "evict",
+            self.policy(),
+        )
 
 
 @click.command()

@@ -128,6 +128,19 @@ class Api:
         body = {"metadata": {"uid": uid, "annotations": annotations}}
         await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _MERGE_PATCH)
 
+    async def patch(self, resource: Resource, namespace: str, name: str, body: Json) -> None:
+        await self._request("PATCH", self._path(resource, namespace, name), None, body, _MERGE_PATCH)
+
+    async def evict(self, namespace: str, name: str, uid: str) -> None:
+        """Fails with 429 where a disruption budget forbids it."""
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        await self._request("POST", f"{PODS.path(namespace, name)}/eviction", None, body)
+
     async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> None:
         await self._request("DELETE", self._path(resource, namespace, name), None, {"preconditions": {"uid": uid}})
 

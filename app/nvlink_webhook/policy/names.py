@@ -39,3 +39,5 @@ ENABLED_LABEL = "nvlink-webhook.io/enabled"
 ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
 GROUP_ANNOTATION = "nvlink-webhook.io/group"
 WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"
+IN_USE_LABEL = "nvlink-webhook.io/in-use"
+EVICT_UNTIL_ANNOTATION = "nvlink-webhook.io/evict-until"

@@ -1,6 +1,7 @@
 """What a plan can ask for, and what it has to say."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.domains import Domain
@@ -49,6 +50,8 @@ class Report:
 @dataclass(frozen=True, slots=True)
 class Create:
     domain: Domain
+    in_use: bool = False
+    evict_until: str | None = None
 
     @property
     def about(self) -> Subject:
@@ -68,6 +71,22 @@ class Wake:
     template_uid: str
 
 
-Action = Create | Delete | Wake
-IRREVERSIBLE = (Delete,)
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """Set a domain's label or annotation; with None, remove it."""
+
+    about: Subject
+    field: Literal["labels", "annotations"]
+    key: str
+    value: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    about: Subject
+    domain: str
+
+
+Action = Create | Delete | Wake | Mark | Evict
+IRREVERSIBLE = (Delete, Evict)
 """Taken only when a second plan, made from a live read, asks for them too."""

@@ -3,7 +3,7 @@
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.policy import names
-from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject, Wake
+from nvlink_webhook.reconciler.actions import Action, Create, Delete, Evict, Mark, Report, Subject, Wake
 from nvlink_webhook.runtime.logs import log
 
 _REPLACED = (404, 409, 422)
@@ -13,9 +13,11 @@ _REPLACED = (404, 409, 422)
 async def apply(api: Api, namespace: str, action: Action) -> Report | None:
     """None where the action turns out to be done or moot: a cache lags behind our own writes."""
     match action:
-        case Create(domain):
+        case Create(domain, in_use, evict_until):
+            labels = {names.IN_USE_LABEL: "true"} if in_use else {}
+            annotations = {names.EVICT_UNTIL_ANNOTATION: evict_until} if evict_until else {}
             with ignoring(409):
-                created = await api.create(COMPUTE_DOMAINS, namespace, domain.manifest({}, {}))
+                created = await api.create(COMPUTE_DOMAINS, namespace, domain.manifest(labels, annotations))
                 about = Subject.domain(domain.name, created["metadata"]["uid"])
                 return Report(about, "DomainCreated", f"Created ComputeDomain {domain.name}")
         case Delete(about):
@@ -26,4 +28,15 @@ async def apply(api: Api, namespace: str, action: Action) -> Report | None:
             with ignoring(*_REPLACED):
                 await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
                 log.debug("woke a Pod that waited for its template", pod=about.name)
+        case Mark(about, field, key, value):
+            with ignoring(*_REPLACED):
+                await api.patch(
+                    COMPUTE_DOMAINS, namespace, about.name, {"metadata": {"uid": about.uid, field: {key: value}}}
+                )
+                log.debug("marked a domain", domain=about.name, domain_uid=about.uid, key=key, value=value)
+        case Evict(about, domain_name):
+            with ignoring(404, 409):
+                await api.evict(namespace, about.name, about.uid)
+                message = f"Evicted to free its channel of ComputeDomain {domain_name}: {names.OPT_OUT_FLAG} is true"
+                return Report(about, "PodEvicted", message)
     return None

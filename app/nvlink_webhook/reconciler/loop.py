@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import structlog
-from prometheus_client import Counter, Gauge
 
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.events import Event, Recorder
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Report
+from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Evict, Report
 from nvlink_webhook.reconciler.apply import apply
+from nvlink_webhook.reconciler.metrics import QUEUE_DEPTH, RECONCILES, Totals
 from nvlink_webhook.reconciler.observer import Observer
 from nvlink_webhook.reconciler.plan import Plan, Rules, make_plan
 from nvlink_webhook.reconciler.queue import WorkQueue
@@ -24,9 +24,6 @@ from nvlink_webhook.runtime.pacing import backoff
 WORKERS = 8
 ACTIONS_PER_TURN = 25
 """Then a busy namespace goes to the back of the queue."""
-
-_RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
-_QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")
 
 
 @dataclass
@@ -39,8 +36,8 @@ class _Memory:
     failures: int = 0
 
 
-class _CacheBehindError(Exception):
-    """A live read contradicted the caches."""
+class _NotYetError(Exception):
+    """Nothing is wrong, but the work must be tried again."""
 
 
 class Reconciler:
@@ -50,8 +47,9 @@ class Reconciler:
         self._rules = rules
         self._queue: WorkQueue | None = None
         self._memory: dict[str, _Memory] = {}
+        self._totals = Totals()
         self.observer = Observer(own_namespace, only, rules.gpus, self._changed, self._nodes_changed)
-        _QUEUE_DEPTH.set_function(lambda: len(self._queue or ()))
+        QUEUE_DEPTH.set_function(lambda: len(self._queue or ()))
 
     async def run(self) -> None:
         """Work until cancelled. The caches run on their own, so that a standby keeps them warm."""
@@ -67,6 +65,7 @@ class Reconciler:
         finally:
             self._queue = None
             self._memory.clear()
+            self._totals.clear()
 
     def _changed(self, namespace: str) -> None:
         if self._queue is not None:
@@ -89,18 +88,18 @@ class Reconciler:
         retry_after = 0.0
         try:
             revisit_in = await self._reconcile(namespace, memory)
-        except _CacheBehindError:
-            log.debug("the cache is behind the API server")
-            _RECONCILES.labels("stale").inc()
+        except _NotYetError as cause:
+            log.debug("deferred", cause=str(cause))
+            RECONCILES.labels("deferred").inc()
         except ApiError as error:
             log.warning("reconcile failed; retrying", error=str(error))
-            _RECONCILES.labels("error").inc()
+            RECONCILES.labels("error").inc()
             retry_after = error.retry_after
         except Exception:
             log.exception("reconcile crashed; retrying")
-            _RECONCILES.labels("error").inc()
+            RECONCILES.labels("error").inc()
         else:
-            _RECONCILES.labels("ok").inc()
+            RECONCILES.labels("ok").inc()
             memory.failures = 0
             memory.refused.clear()
             if memory == _Memory():
@@ -113,6 +112,7 @@ class Reconciler:
         observed, now = self.observer.cached(namespace), time.monotonic()
         plan = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
         memory.timers = plan.timers
+        self._totals.record(namespace, plan)
         for report in plan.reports:
             if report.key not in memory.reported:
                 self._report(namespace, report)
@@ -127,7 +127,7 @@ class Reconciler:
         if risky := [each for each in actions if isinstance(each, IRREVERSIBLE)]:
             errors += await self._apply_if_confirmed(namespace, risky, memory, now)
         if errors:
-            raise errors[0]
+            raise min(errors, key=lambda error: isinstance(error, _NotYetError))
         if busy:
             return 0
         return None if plan.revisit_in is None else max(0, now + plan.revisit_in - time.monotonic())
@@ -141,7 +141,9 @@ class Reconciler:
         memory.timers = second.timers
         confirmed = [action for action in actions if action in second.actions]
         errors = await self._apply(namespace, confirmed)
-        return errors if len(confirmed) == len(actions) else [*errors, _CacheBehindError()]
+        return (
+            errors if len(confirmed) == len(actions) else [*errors, _NotYetError("a live read contradicts the cache")]
+        )
 
     async def _apply(self, namespace: str, actions: Sequence[Action]) -> list[Exception]:
         errors: list[Exception] = []
@@ -150,22 +152,25 @@ class Reconciler:
             try:
                 if report := await apply(self._api, namespace, action):
                     self._report(namespace, report)
+                    self._memory[namespace].failures = 0  # progress: a rolling eviction should not slow down
                     if isinstance(action, Create):
                         created.add(action.domain.name)
             except ApiError as error:
                 if error.status == 0:
                     raise  # the rest would each wait for the same timeout
-                errors.append(error)
-                if error.status in (400, 403, 422):  # a quota or a policy, which the namespace's owner should see
-                    self._report_refusal(namespace, action, error)
+                errors.append(self._refused(namespace, action, error))
         await self.observer.catch_up(namespace, created)
         return errors
 
-    def _report_refusal(self, namespace: str, action: Action, error: ApiError) -> None:
+    def _refused(self, namespace: str, action: Action, error: ApiError) -> Exception:
+        """A budget, a quota or a policy is the namespace's own affair, so its owner hears of it, once."""
+        by_budget = isinstance(action, Evict) and error.status == 429
         refused = self._memory[namespace].refused
-        if action not in refused:
+        if (by_budget or error.status in (400, 403, 422)) and action not in refused:
             refused.add(action)
-            self._report(namespace, Report(action.about, "ReconcileFailed", str(error), warning=True))
+            reason = "EvictionBlocked" if by_budget else "ReconcileFailed"
+            self._report(namespace, Report(action.about, reason, str(error), warning=True))
+        return _NotYetError(error) if by_budget else error
 
     def _report(self, namespace: str, report: Report) -> None:
         about = report.about

@@ -27,6 +27,8 @@ class Claimant:
     woken_for: str | None = None
     created: str = ""
     bound: bool = False
+    terminating: bool = False
+    has_controller: bool = False
     gpus: int = 0
     """Not counting those that come through claims."""
 
@@ -47,6 +49,8 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         woken_for=pod.metadata.annotation(names.WOKEN_ANNOTATION),
         created=pod.metadata.creation_timestamp or "",
         bound=bool(pod.spec.node_name),
+        terminating=pod.metadata.deletion_timestamp is not None,
+        has_controller=pod.metadata.controller is not None,
         gpus=resource_gpus(pod, policy),
     )
 

@@ -14,7 +14,8 @@ from nvlink_webhook.policy.notices import some
 from nvlink_webhook.policy.objects import ComputeDomain
 from nvlink_webhook.policy.rules import sub_node_notice
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.actions import Action, Create, Delete, Report, Subject, Wake
+from nvlink_webhook.reconciler.actions import Action, Create, Delete, Mark, Report, Subject, Wake
+from nvlink_webhook.reconciler.eviction import NOBODY, plan_evictions
 from nvlink_webhook.reconciler.observed import Claimant, Observed
 
 _UNENROLLED = "unenrolled"
@@ -32,6 +33,7 @@ class Rules:
     delete_grace: float = 30
     node_label_timeout: float = 300
     max_group_domains: int = 1000
+    evict: bool = False
     gpus: Policy = field(default_factory=Policy)
     """Only for counting stranded GPUs. What to create follows from the Pods alone."""
 
@@ -68,6 +70,7 @@ class _Planner:
         is_ours = domains.is_ours if observed.enrolled else domains.created_by_us
         self.ours = {each.metadata.name: each for each in observed.domains if is_ours(each)}
         self.wants_default = observed.enrolled and not observed.config.opted_out
+        self.evicts = rules.evict and observed.enrolled and observed.config.opted_out
         self.users = observed.users()
 
     def run(self) -> Plan:
@@ -79,7 +82,20 @@ class _Planner:
             self._provide(self._wanted())
             for domain in self.ours.values():
                 self._keep_or_remove(domain)
+        for domain in self.observed.domains:
+            self._mark(domain)
         return self.plan
+
+    def _mark(self, domain: ComputeDomain) -> None:
+        """The chart's admission policy refuses to delete a domain that is labelled as in use."""
+        metadata, config = domain.metadata, self.observed.config
+        if metadata.deletion_timestamp:
+            return
+        in_use = "true" if metadata.name in self.ours and domain.template in self.users else None
+        if metadata.label(names.IN_USE_LABEL) != in_use:
+            self.plan.actions.append(Mark(Subject.of(domain), "labels", names.IN_USE_LABEL, in_use))
+        if metadata.annotation(names.EVICT_UNTIL_ANNOTATION) and not (config.opted_out or config.error):
+            self.plan.actions.append(Mark(Subject.of(domain), "annotations", names.EVICT_UNTIL_ANNOTATION, None))
 
     def _report_config(self) -> None:
         config = self.observed.config
@@ -106,7 +122,7 @@ class _Planner:
             if holder is None:
                 self.plan.domains.append(Standing(domain.name, State.MISSING, pods))
                 if domain is domains.DEFAULT or (room := room - 1) >= 0:
-                    self.plan.actions.append(Create(domain))
+                    self.plan.actions.append(Create(domain, bool(pods), NOBODY if self.evicts else None))
                 else:
                     refused.append(pods[0])
             elif holder.metadata.name not in self.ours:
@@ -150,6 +166,10 @@ class _Planner:
             state = State.DRAINING
             if pods:
                 self._report_holders(domain, pods)
+                if self.evicts:
+                    actions, reports = plan_evictions(domain, pods, self.rules.delete_grace, self._has_waited)
+                    self.plan.actions += actions
+                    self.plan.reports += reports
             elif not self.observed.config.error:
                 self._remove(domain)
         self.plan.domains.append(Standing(domain.metadata.name, state, pods))

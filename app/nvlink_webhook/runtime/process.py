@@ -12,6 +12,8 @@ from fastapi.responses import PlainTextResponse
 from nvlink_webhook.runtime.http import Server
 from nvlink_webhook.runtime.logs import log
 
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
 
 class Process:
     def __init__(self, host: str, health_port: int) -> None:

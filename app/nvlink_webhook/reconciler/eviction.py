@@ -1,0 +1,40 @@
+"""`--on-opt-out evict`: which Pods to evict from a domain whose namespace has opted out.
+
+Replacements may claim again, if their template names the channel or another webhook adds it. To evict
+only once, even across restarts, the domain records the creation time of the last Pod that may go.
+"""
+
+from collections.abc import Callable
+
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.notices import some
+from nvlink_webhook.policy.objects import ComputeDomain
+from nvlink_webhook.reconciler.actions import Action, Evict, Mark, Report, Subject
+from nvlink_webhook.reconciler.observed import Claimant
+
+NOBODY = "1970-01-01T00:00:00Z"
+"""The record on a domain made during an opt-out: its Pods claimed in spite of it."""
+
+
+def plan_evictions(
+    domain: ComputeDomain, pods: list[Claimant], grace: float, has_waited: Callable[[str, float], bool]
+) -> tuple[list[Action], list[Report]]:
+    about = Subject.of(domain)
+    if not has_waited(f"{about.uid}/opt-out", grace):
+        return [], []
+    until = domain.metadata.annotation(names.EVICT_UNTIL_ANNOTATION)
+    if until is None:
+        return [Mark(about, "annotations", names.EVICT_UNTIL_ANNOTATION, max(pod.created for pod in pods))], []
+    # Creation times have whole seconds, and a replacement must fall in a later one.
+    if not has_waited(f"{about.uid}/recorded", 1):
+        return [], []
+
+    reports = []
+    if later := [pod.name for pod in pods if pod.created > until]:
+        message = (
+            f"Pod(s) {some(later)} claimed ComputeDomain {about.name} after the opt-out and are not evicted, as their "
+            "replacements would claim too; look for the claim in their template or in another webhook"
+        )
+        reports.append(Report(about, "ClaimedAfterOptOut", message, warning=True))
+    doomed = [pod for pod in pods if pod.created <= until and pod.has_controller and not pod.terminating]
+    return [Evict(Subject.pod(pod), about.name) for pod in doomed], reports
