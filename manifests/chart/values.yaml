@@ -8,6 +8,12 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Render the release's Namespace too, for `kubectl apply` and GitOps. With Helm, use --create-namespace.
+createNamespace: false
+
+# Refuse the deletion of our domains while Pods use them, with a ValidatingAdmissionPolicy.
+protectDomains: true
+
 # Work in these namespaces only, with Roles in place of most ClusterRoles. They must exist, and still
 # need an enrolment label. Empty means every namespace.
 watchNamespaces: []
@@ -89,6 +95,8 @@ reconciler:
   deleteGrace: 30
   # Further seconds to wait for Nodes to drop the domain's label.
   nodeLabelTimeout: 300
+  # wait: an opt-out leaves running Pods alone. evict: it evicts those with a controller, after deleteGrace.
+  onOptOut: wait
   # Most domains for groups and gangs in one namespace.
   maxGroupDomains: 1000
   # Most requests a second to the API server.
@@ -107,3 +115,18 @@ reconciler:
   podAnnotations: {}
   extraVolumes: []
   extraVolumeMounts: []
+
+networkPolicy:
+  enabled: false
+  # Who may call the webhook, as NetworkPolicy peers. Empty allows all: an API server is seldom a Pod.
+  webhookFrom: []
+  # Who may read the health port. Empty allows all.
+  metricsFrom: []
+
+# These two need the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}

@@ -32,7 +32,7 @@
   verbs: [get, list, watch]
 - apiGroups: [resource.nvidia.com]
   resources: [computedomains]
-  verbs: [list, watch, create, delete]
+  verbs: [list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
@@ -46,6 +46,11 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- if eq .Values.reconciler.onOptOut "evict" }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
 {{- end }}
 
 {{- define "nvlink.rules.reconciler.own" }}

@@ -1,5 +1,5 @@
 {{- $name := include "nvlink.name" . }}
-{{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "maxGroupDomains" "apiQps" "leaseDuration" }}
+{{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "onOptOut" "maxGroupDomains" "apiQps" "leaseDuration" }}
 {{- if eq .Values.tls.mode "managed" }}
 {{- $_ := merge $options (dict "tlsSecret" (include "nvlink.secret" .) "registration" $name "service" $name) }}
 {{- end }}

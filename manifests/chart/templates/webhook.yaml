@@ -2,6 +2,11 @@
 {{- $tls := .Values.tls }}
 {{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "subNodePods" "configDir" "port" "shutdownDelay" }}
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
+{{- if and $tls.dir (ne $tls.mode "provided") }}
+{{- fail "tls.dir needs tls.mode=provided" }}
+{{- else if and .Values.webhook.configDir (not $tls.dir) }}
+{{- fail "webhook.configDir uses no cluster, so it needs tls.dir" }}
+{{- end }}
 {{- if $tls.dir }}
 {{- $_ := set $options "tlsDir" $tls.dir }}
 {{- else }}

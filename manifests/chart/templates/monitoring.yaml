@@ -1,0 +1,90 @@
+{{- $name := include "nvlink.name" . }}
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-metrics
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "nvlink.selector" (list . "metrics") | nindent 4 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "nvlink.labels" . | nindent 4 }}
+  ports:
+    - {name: health, port: {{ .Values.healthPort }}, targetPort: health}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- merge (include "nvlink.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "nvlink.selector" (list . "metrics") | nindent 6 }}
+  endpoints:
+    - port: health
+{{- end }}
+{{- if .Values.alerts.enabled }}
+{{- $ours := printf "namespace=%q" .Release.Namespace }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- merge (include "nvlink.labels" . | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    - name: nvlink-webhook
+      rules:
+        - alert: NVLinkWebhookDown
+          expr: absent(nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > time())
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No replica is serving a valid certificate, so enrolled namespaces can create no Pods."}
+        - alert: NVLinkWebhookCrashing
+          expr: increase(nvlink_webhook_decisions_total{ {{- $ours }},reason="InternalError"}[10m]) > 0
+          labels: {severity: critical}
+          annotations: {summary: "A fault in the webhook is denying Pods."}
+        - alert: NVLinkWebhookNoLeader
+          expr: absent(nvlink_webhook_leader{ {{- $ours -}} } == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No reconciler leads, so no domain is created or deleted."}
+        - alert: NVLinkWebhookCertificateExpiring
+          expr: (nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > 0) - time() < 14 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: "The serving certificate expires within 14 days."}
+        - alert: NVLinkWebhookCertificateRejected
+          expr: nvlink_webhook_certificate_rejected{ {{- $ours -}} } == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "The newest certificate pair is unusable."}
+        - alert: NVLinkWebhookCacheStale
+          expr: nvlink_webhook_cache_age_seconds{ {{- $ours -}} } > 180
+          for: 2m
+          labels: {severity: warning}
+          annotations: {summary: "A cache has not heard from the API server for minutes."}
+        - alert: NVLinkWebhookDomainMissing
+          expr: sum(nvlink_webhook_domains{ {{- $ours }},state=~"Missing|Foreign"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "A wanted ComputeDomain cannot be created."}
+        - alert: NVLinkWebhookDrainBlocked
+          expr: sum(nvlink_webhook_pods_blocking_drain{ {{- $ours -}} }) > 0
+          for: 1h
+          labels: {severity: info}
+          annotations: {summary: "Pods still hold channels an hour after an opt-out."}
+        - alert: NVLinkWebhookGPUsStranded
+          expr: sum(nvlink_webhook_stranded_gpus{ {{- $ours -}} }) > 0
+          for: 1h
+          labels: {severity: info}
+          annotations: {summary: "Pods smaller than a node hold its only channel."}
+{{- end }}
