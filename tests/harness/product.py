@@ -4,14 +4,12 @@ import contextlib
 import json
 
 from tests.harness import objects
+from tests.harness.chart import CHART, NAME
 from tests.harness.client import Refused, checked
 from tests.harness.daemon import Daemon
 from tests.harness.proxy import Proxy
-from tests.harness.tools import ROOT
 from tests.harness.waiting import free_port, until
 
-NAME = "nvlink-webhook"
-CHART = ROOT / "manifests/chart"
 QUICK = {"logLevel": "debug", "reconciler": {"deleteGrace": 1}}
 
 
@@ -47,16 +45,21 @@ class Product:
         arguments = ["upgrade", "--install", NAME, CHART, "-n", NAME, "-f", defaults, "-f", "-"]
         self.cluster.run("helm", *arguments, stdin=json.dumps(values))
 
-    def start(self):
-        self.reconciler, self.webhook = self.spawn("reconciler"), self.spawn("webhook")
+    def start(self, *, reconciler=None, webhook=None, probe="probe"):
+        """`reconciler` and `webhook` are URLs through which they reach the API server."""
+        self.reconciler, self.webhook = (
+            self.spawn("reconciler", server=reconciler),
+            self.spawn("webhook", server=webhook),
+        )
         self.reconciler.ready()
         self.route_to(self.webhook.ready())
-        self.wait_for_admissions()
+        self.wait_for_admissions(probe)
 
     def stop(self):
         for daemon in self.daemons:
             daemon.kill()
         self.kube.delete("leases", NAME, NAME)
+        self.kube.delete("secrets", NAME, f"{NAME}-tls")
 
     def route_to(self, *replicas):
         self.service.backends = [replica.port for replica in replicas]

@@ -3,8 +3,11 @@
 import contextlib
 import ipaddress
 import itertools
+import select
 import socket
+import ssl
 import threading
+import time
 
 
 class Proxy:
@@ -13,7 +16,7 @@ class Proxy:
         self.backends = list(backends)
         """Ports on 127.0.0.1 for new connections, taken in turn. Open connections stay where they are."""
         self._turn = itertools.count()
-        self._open, self._silenced = set(), set()
+        self._open = set()
         self._listener = socket.create_server((host, port))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -31,10 +34,6 @@ class Proxy:
         for connection in list(self._open):
             _shut(connection)
 
-    def blackhole(self):
-        """The open connections stay open, and carry nothing ever again."""
-        self._silenced |= self._open
-
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -43,22 +42,56 @@ class Proxy:
     def _serve(self, client):
         with contextlib.suppress(OSError), client:
             if backends := list(self.backends):
-                with socket.create_connection(("127.0.0.1", backends[next(self._turn) % len(backends)])) as server:
-                    self._open |= {client, server}
-                    back = threading.Thread(target=self._pump, args=[server, client], daemon=True)
-                    back.start()
-                    self._pump(client, server)
-                    back.join()
-                    self._open -= {client, server}
+                self._open.add(client)
+                with self._connect(backends[next(self._turn) % len(backends)]) as server:
+                    self._relay(client, server)
+        self._open.discard(client)
 
-    def _pump(self, source, sink):
-        with contextlib.suppress(OSError):
-            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(65536):
-                if source not in self._silenced:
-                    sink.sendall(data)
-        if source not in self._silenced:
-            _shut(sink)
+    def _connect(self, port):
+        return socket.create_connection(("127.0.0.1", port))
+
+    def _relay(self, client, server):
+        for each in (client, server):
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while True:
+            for source in select.select([client, server], [], [])[0]:
+                if not (data := source.recv(65536)):
+                    return
+                if self._passes(client, data if source is client else None):
+                    (server if source is client else client).sendall(data)
+
+    def _passes(self, client, request):
+        return True
+
+
+class Gateway(Proxy):
+    """Takes plain HTTP to the real API server, and so can tell a watch from other requests."""
+
+    def __init__(self, plane):
+        self._tls = ssl.create_default_context(cafile=plane.ca)
+        self._tls.maximum_version = ssl.TLSVersion.TLSv1_2  # a 1.3 session ticket would wake select() for no data
+        self._watches, self._silenced = set(), set()
+        self.refusals = []
+        """Status lines, with any headers, to answer the next watches with."""
+        self.watched_at = []
+        super().__init__([plane.port])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def blackhole_watches(self):
+        """The open watches stay open, and never carry anything again."""
+        self._silenced |= self._watches
+
+    def _connect(self, port):
+        return self._tls.wrap_socket(super()._connect(port), server_hostname="127.0.0.1")
+
+    def _passes(self, client, request):
+        if request and b"watch=true" in request:
+            self.watched_at.append(time.monotonic())
+            if self.refusals:
+                client.sendall(f"HTTP/1.1 {self.refusals.pop(0)}\r\nContent-Length: 0\r\n\r\n".encode())
+                return False
+            self._watches.add(client)
+        return client not in self._silenced
 
 
 def _shut(connection):

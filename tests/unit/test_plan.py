@@ -8,7 +8,7 @@ from nvlink_webhook.policy.config import WorkloadConfig
 from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.flags import ConfigFile
 from nvlink_webhook.policy.objects import ComputeDomain
-from nvlink_webhook.reconciler.actions import Create, Delete, Wake
+from nvlink_webhook.reconciler.actions import Create, Delete, Evict, Mark, Wake
 from nvlink_webhook.reconciler.observed import Claimant, Observed
 from nvlink_webhook.reconciler.plan import Rules, make_plan
 from tests.harness import objects
@@ -26,6 +26,7 @@ def domain(name=objects.DOMAIN, template=objects.TEMPLATE, **metadata):
 OURS = domain(labels=objects.OURS)
 NVCAS = domain(annotations=objects.FROM_NVCA)
 GOING = domain(labels=objects.OURS, deletionTimestamp="2026-01-01T00:00:00Z")
+IN_USE = domain(labels=objects.OURS | {"nvlink-webhook.io/in-use": "true"})
 LABELLED = {"uid-1": ["gb200-1"]}
 
 
@@ -101,7 +102,7 @@ TABLE = {
 def test_the_plan(case):
     observed, seconds, actions, states, reports, revisit_in = TABLE[case]
     plan = plan_after(seconds, observed)
-    assert [type(action) for action in plan.actions] == actions
+    assert [type(action) for action in plan.actions if not isinstance(action, Mark)] == actions
     assert [each.state for each in plan.domains] == states
     assert [report.reason for report in plan.reports] == reports
     assert plan.revisit_in == revisit_in
@@ -127,7 +128,7 @@ def test_groups_are_served_oldest_first_up_to_the_limit():
     a, b, c = GROUPS
     pods = [member(a, created="3"), member(b, created="2"), member(c, created="1")]
     plan = plan_after(0, seen(domain(c.name, c.template, labels=objects.OURS), pods=pods), Rules(max_group_domains=2))
-    assert [action.domain.name for action in plan.actions] == [objects.DOMAIN, b.name]
+    assert [action.domain.name for action in plan.actions if isinstance(action, Create)] == [objects.DOMAIN, b.name]
     assert [(report.reason, report.about.name) for report in plan.reports] == [("DomainLimitReached", pods[0].name)]
 
 
@@ -144,7 +145,7 @@ def test_groups_are_served_oldest_first_up_to_the_limit():
 )
 def test_a_pod_is_woken_once_and_only_if_it_waits_for_a_late_template(fields, woken):
     pod = replace(USER, **{"awaited": USER.templates, "created": "4", **fields})
-    plan = plan_after(0, seen(OURS, pods=[pod], templates={objects.TEMPLATE: Devices((), uid="t", created="5")}))
+    plan = plan_after(0, seen(IN_USE, pods=[pod], templates={objects.TEMPLATE: Devices((), uid="t", created="5")}))
     assert [type(action) for action in plan.actions] == [Wake] * woken
 
 
@@ -171,3 +172,59 @@ def test_a_domain_of_ours_with_the_wrong_template_is_replaced():
         [Delete],
         ["DomainDraining"],
     )
+
+
+@pytest.mark.parametrize(
+    ("observed", "values"),
+    [
+        (seen(OURS, pods=[USER]), ["true"]),
+        (seen(NVCAS, pods=[USER]), ["true"]),
+        (seen(IN_USE, pods=[USER]), []),
+        (seen(IN_USE), [None]),
+        (seen(domain(), pods=[USER]), []),
+        (
+            seen(
+                domain(labels={"nvlink-webhook.io/in-use": "true"}, annotations=objects.FROM_NVCA),
+                enrolled=False,
+                pods=[USER],
+            ),
+            [None],
+        ),
+    ],
+)
+def test_our_domains_are_labelled_while_in_use(observed, values):
+    assert [action.value for action in plan_after(0, observed).actions] == values
+
+
+UNTIL = "nvlink-webhook.io/evict-until"
+RECORDED = domain(labels=IN_USE.metadata.labels, annotations={UNTIL: "5"})
+OWNED = replace(USER, created="5", has_controller=True)
+
+
+@pytest.mark.parametrize(
+    ("observed", "seconds", "actions"),
+    [
+        (seen(IN_USE, config=OPTED_OUT, pods=[OWNED]), 29, []),
+        (seen(IN_USE, config=OPTED_OUT, pods=[OWNED]), 30, [Mark]),
+        (seen(RECORDED, config=OPTED_OUT, pods=[OWNED]), 29, []),
+        (seen(RECORDED, config=OPTED_OUT, pods=[OWNED]), 30, [Evict]),
+        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, created="6")]), 30, []),
+        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, has_controller=False)]), 30, []),
+        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, terminating=True)]), 30, []),
+        (seen(RECORDED, config=OPTED_OUT, pods=[OWNED], enrolled=False), 30, []),
+        (seen(RECORDED, config=INVALID, pods=[OWNED]), 30, []),
+        (seen(RECORDED, pods=[OWNED]), 30, [Mark]),
+    ],
+)
+def test_who_is_evicted(observed, seconds, actions):
+    rules = Rules(evict=True)
+    timers = plan_after(seconds, observed, rules).timers
+    assert [
+        type(action) for action in make_plan(observed, timers, 1000 + seconds + (seconds >= 30), rules).actions
+    ] == actions
+    assert Evict not in [type(action) for action in plan_after(999, observed).actions]
+
+
+def test_a_domain_made_during_an_opt_out_evicts_nobody():
+    (create,) = plan_after(0, seen(config=OPTED_OUT, pods=[OWNED]), Rules(evict=True)).actions
+    assert create.evict_until < "2000"

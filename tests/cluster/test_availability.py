@@ -1,0 +1,74 @@
+"""Replicas and certificates change under a stream of Pod creations, and not one admission fails."""
+
+import base64
+import signal
+import ssl
+from datetime import UTC, datetime, timedelta
+
+from nvlink_webhook.tls import issue
+from tests.harness.chart import NAME
+from tests.harness.stream import Stream
+from tests.harness.waiting import until
+
+SECRET = f"{NAME}-tls"
+
+
+def secret(product):
+    found = product.kube.get("secrets", NAME, SECRET) or {"data": {}}
+    return {key: base64.b64decode(value or "") for key, value in found["data"].items()}
+
+
+def bundles(product):
+    webhooks = product.kube.get("mutatingwebhookconfigurations", None, NAME)["webhooks"]
+    return {base64.b64decode(each["clientConfig"].get("caBundle", "")) for each in webhooks}
+
+
+def presented(replica):
+    return ssl.get_server_certificate(("127.0.0.1", replica.port)).encode()
+
+
+def test_replacing_a_replica(product, team):
+    old, new = product.webhook, product.spawn("webhook").ready()
+    with Stream(team) as stream:
+        old.process.send_signal(signal.SIGTERM)
+        until(lambda: old.health("/readyz").status_code == 503, "the old replica to turn unready")
+        stream.flows()  # the endpoints lag behind
+        product.route_to(new)
+        assert old.process.wait(60) == 0
+        stream.flows()
+    product.webhook = new
+    assert stream.failures == []
+    assert new.metric("nvlink_webhook_decisions_total", reason="Claimed") >= 10
+
+
+def test_renewing_the_certificate_and_then_the_ca(product, team):
+    first = secret(product)
+    authority = issue.Pair.load(first["ca.crt"], first["ca.key"])
+    ageing = issue.new_serving_pair(authority, [f"{NAME}.{NAME}.svc"], datetime.now(UTC) - timedelta(days=300))
+    aged = {"tls.crt": ageing.certificate_pem.decode(), "tls.key": ageing.key_pem.decode()}
+    # The API server would otherwise keep its one connection, and never see a new certificate.
+    with Stream(team, between=product.service.cut) as stream:
+        product.kube.patch("secrets", NAME, SECRET, {"stringData": aged})
+        until(lambda: presented(product.webhook) not in (first["tls.crt"], ageing.certificate_pem), "a renewal")
+        stream.flows()
+        assert secret(product)["ca.crt"] == first["ca.crt"]
+
+        product.kube.delete("secrets", NAME, SECRET)
+        until(lambda: not issue.is_issued_by(issue.certificates(presented(product.webhook))[0], authority.certificate))
+        stream.flows()
+    assert stream.failures == []
+    assert bundles(product) == {secret(product)["ca.crt"]}
+    assert len(issue.certificates(secret(product)["ca.crt"])) == 2
+    assert "PRIVATE KEY" not in product.reconciler.output() + product.webhook.output()
+
+
+def test_a_blanked_ca_bundle_is_repaired_and_an_upgrade_leaves_it(product, team):
+    before = bundles(product)
+    product.upgrade({"webhook": {"timeoutSeconds": 9}})
+    assert bundles(product) == before
+    registration = product.kube.get("mutatingwebhookconfigurations", None, NAME)
+    for webhook in registration["webhooks"]:
+        del webhook["clientConfig"]["caBundle"]
+    product.kube.replace("mutatingwebhookconfigurations", None, registration)
+    until(lambda: bundles(product) == before, "the repair")
+    product.wait_for_admissions()

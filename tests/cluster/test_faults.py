@@ -1,0 +1,210 @@
+"""The API server restarts, watches go silent, and leaders die. These tests have a cluster to themselves."""
+
+import signal
+
+import httpx
+import pytest
+
+from tests.harness import objects
+from tests.harness.chart import NAME
+from tests.harness.client import Refused
+from tests.harness.cluster import running_cluster
+from tests.harness.product import installed
+from tests.harness.proxy import Gateway
+from tests.harness.stream import Stream
+from tests.harness.waiting import stays, until
+
+VALUES = {"reconciler": {"deleteGrace": 3, "leaseDuration": 4}}
+
+
+@pytest.fixture(scope="module")
+def own_cluster(control_plane_programs):
+    with running_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def product(own_cluster):
+    """Both processes reach the API server through a gateway of their own."""
+    plane = own_cluster.plane
+    with Gateway(plane) as one, Gateway(plane) as other, installed(own_cluster, VALUES, start=False) as product:
+        product.webhook_link, product.reconciler_link = one, other
+        product.start(webhook=one.url, reconciler=other.url)
+        yield product
+
+
+@pytest.fixture
+def team(product):
+    namespace = product.cluster.namespace()
+    until(namespace.template, "the default domain's template")
+    yield namespace
+    namespace.remove()
+
+
+def ask(webhook, namespace):
+    """Straight to the webhook, as another API server would."""
+    review = objects.review(objects.pod(), namespace.name)
+    url = f"https://127.0.0.1:{webhook.port}/mutate"
+    response = httpx.post(url, json=review, verify=False, trust_env=False, timeout=10).json()["response"]
+    return response["auditAnnotations"]["reason"], response.get("warnings", [])
+
+
+def cut_off(link):
+    link.backends = []
+    link.cut()
+
+
+def test_across_an_api_server_restart_the_cache_answers_and_nothing_is_deleted(product, team):
+    plane, quiet = product.cluster.plane, product.cluster.namespace()
+    until(quiet.domain, "a domain")
+    quiet.set_flag(True)
+    quiet.event("DomainDraining")
+    uid = quiet.domain_uid()
+    with Stream(team) as stream:
+        plane.stop_apiserver()
+        cut_off(product.webhook_link), cut_off(product.reconciler_link)
+        stays(lambda: ask(product.webhook, quiet)[0] == "OptedOut", "answers from the cache", 4)
+        assert ask(product.webhook, team)[0] == "Claimed"
+        assert "could not be asked" in ask(product.webhook, quiet)[1][0]
+        assert product.webhook.health("/readyz").is_success
+        plane.start_apiserver()
+        # The caches must notice this by listing again: their version of events is gone.
+        product.kube.delete("configmaps", quiet.name, "nvcf-workload-config")
+        product.webhook_link.backends = product.reconciler_link.backends = [plane.port]
+        until(lambda: ask(product.webhook, quiet) == ("Claimed", []), "the deletion to be seen")
+        stream.flows()
+    assert not [each for each in stream.failures if "webhook" in str(each) or "no claim" in str(each)]
+    until(lambda: product.reconciler.metric("nvlink_webhook_domains", state="Ready") >= 2, "the leader to resume")
+    stays(lambda: quiet.domain_uid() == uid, "the domain survives", 4)
+    until(lambda: any(line["cache"] == "configmaps" for line in product.webhook.lines("listing again")), "a relist")
+    assert ask(product.webhook, quiet) == ("Claimed", [])
+    assert product.reconciler.health("/healthz").is_success
+
+
+def test_objects_that_the_watch_has_not_delivered_are_read_live(product, team):
+    product.webhook_link.blackhole_watches()
+    team.create(objects.claim_template("gpus", objects.request("gpu.nvidia.com")))
+    team.create(objects.domain("own", "own-channel"))
+    assert objects.TEMPLATE in objects.templates_of(team.create(objects.pod("a", 0, templates={"c": "gpus"})))
+    assert objects.TEMPLATE not in objects.templates_of(team.create(objects.pod("b", templates={"c": "own-channel"})))
+    team.create(objects.workload_config(True))
+    assert not team.would_claim()
+
+
+def test_a_silent_watch_is_replaced(product, team):
+    impatient = product.spawn("webhook", "--watch-silence=3", server=product.webhook_link.url).ready()
+    product.route_to(impatient)
+    product.service.cut()
+    team.set_flag(False)
+    other = product.cluster.namespace()
+    other.set_flag(True)
+    stays(lambda: ask(impatient, other)[0] == "OptedOut", "it is cached", 0.5)
+    with Stream(team) as stream:
+        product.webhook_link.blackhole_watches()
+        other.set_flag(False)
+        stream.flows()
+    assert stream.failures == []
+    assert ask(product.webhook, other)[0] == "OptedOut", "with the default patience the watch is still silent"
+
+
+@pytest.mark.parametrize("change", ["pod", "flag"])
+def test_the_live_check_saves_a_domain_that_the_cache_would_delete(product, team, change):
+    uid = team.domain_uid()
+    team.configure(objects.workload_config(True))
+    team.event("DomainDraining")
+    product.reconciler_link.blackhole_watches()
+    if change == "pod":
+        team.create(objects.pod(templates={"c": objects.TEMPLATE}, nodeSelector={"no-such": "node"}))
+    else:
+        team.configure(objects.workload_config(False))
+    until(lambda: product.reconciler.metric("nvlink_webhook_reconciles_total", result="deferred"), "the live check")
+    assert team.domain_uid() == uid
+
+
+def test_watches_survive_429_and_5xx_and_respect_retry_after(product, team):
+    link = product.webhook_link
+    team.set_flag(True)
+    feeds, seen = 6, len(link.watched_at)
+    link.refusals += ["429 Too Many Requests\r\nRetry-After: 2"] * feeds + ["500 Oops", "503 Away"] * (feeds // 2)
+    link.cut()
+    until(lambda: len(link.watched_at) >= seen + 3 * feeds, "each watch to be refused twice and then opened")
+    assert link.watched_at[seen + feeds] - link.watched_at[seen] >= 2
+    team.set_flag(False)
+    assert product.webhook.health("/healthz").is_success
+
+
+def test_a_rotated_token_is_picked_up(product, team, tmp_path):
+    anchor = product.kube.create("secrets", NAME, {"metadata": {"name": "anchor"}})["metadata"]
+    token = product.token(
+        "reconciler", boundObjectRef={"apiVersion": "v1", "kind": "Secret", "name": "anchor", "uid": anchor["uid"]}
+    )
+    (tmp_path / "token").write_text(token)
+    product.reconciler.stop()
+    reconciler = product.spawn(
+        "reconciler", server=product.reconciler_link.url, user={"tokenFile": str(tmp_path / "token")}
+    ).ready()
+    (tmp_path / "token").write_text(product.token("reconciler"))
+    product.kube.delete("secrets", NAME, "anchor")
+    with product.cluster.plane.client(token) as stale:
+        until(lambda: stale.get("/api").status_code == 401, "the old token to be refused")
+    product.reconciler_link.cut()
+    until(product.cluster.namespace().domain, "a new namespace's domain")
+    assert not reconciler.lines("could not renew the Lease; standing by")
+
+
+def test_after_kill_9_in_the_middle_of_a_drain_the_standby_finishes_it(product, team):
+    standby, busy = product.spawn("reconciler").ready(), product.cluster.namespace()
+    team.create(objects.pod("holder"))
+    team.running("holder")
+    team.set_flag(True)
+    team.event("DomainDraining", "holder")
+    with Stream(busy) as stream:
+        assert standby.metric("nvlink_webhook_leader") == 0
+        team.delete_pod("holder")
+        team.event("DomainDraining", "No Pod uses")
+        product.reconciler.kill()
+        until(lambda: not team.domain(), "the standby to delete the domain")
+    assert stream.failures == []
+    assert [line["reason"] for line in standby.lines() if line.get("namespace") == team.name and "reason" in line][
+        -1
+    ] == "DomainDeleted"
+    assert busy.domain_uid()
+
+
+def test_a_leader_that_cannot_renew_stops_before_another_starts(product):
+    standby = product.spawn("reconciler").ready()
+    stays(lambda: not standby.lines("leading"), "a renewed Lease is respected", 5)
+    cut_off(product.reconciler_link)
+    (started,) = until(lambda: standby.lines("leading"), "a takeover")
+    (stopped,) = product.reconciler.lines("could not renew the Lease; standing by")
+    assert stopped["timestamp"] < started["timestamp"]
+    assert product.reconciler.metric("nvlink_webhook_leader") == 0
+
+
+def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(product, team):
+    standby = product.spawn("reconciler").ready()
+    product.reconciler.process.send_signal(signal.SIGSTOP)
+    until(lambda: standby.lines("leading"), "a takeover")
+    standby.process.send_signal(signal.SIGSTOP)
+    late = product.cluster.namespace()
+    product.reconciler.process.send_signal(signal.SIGCONT)
+    until(lambda: product.reconciler.lines("could not renew the Lease; standing by"), "the old leader to notice")
+    assert not late.domain()
+
+
+def test_a_clean_stop_releases_the_lease(product):
+    assert product.kube.get("leases", NAME, NAME)["spec"]["holderIdentity"]
+    assert product.reconciler.stop() == 0
+    assert not product.kube.get("leases", NAME, NAME)["spec"].get("holderIdentity")
+
+
+def test_with_the_webhook_down_the_documented_way_out_admits_pods(product, team):
+    product.webhook.kill()
+    with pytest.raises(Refused, match="failed calling webhook"):
+        team.create(objects.pod())
+    product.cluster.run("kubectl", "delete", "mutatingwebhookconfiguration", NAME)
+
+    def admitted():
+        return team.kube.http.post(team.kube.path("pods", team.name), json=objects.pod()).is_success
+
+    until(admitted, "Pods to be admitted")

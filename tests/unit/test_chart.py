@@ -1,0 +1,119 @@
+import re
+
+import pytest
+import yaml
+
+from nvlink_webhook.cli.options import flag
+from nvlink_webhook.cli.reconcile import ReconcileSettings, reconcile
+from nvlink_webhook.cli.serve import ServeSettings, serve
+from tests.harness.chart import CHART, INSTALL, install_yaml, render, template
+from tests.harness.tools import ROOT
+
+pytestmark = pytest.mark.usefixtures("helm")
+
+EXTRAS = {name: {"enabled": True} for name in ("networkPolicy", "serviceMonitor", "alerts")}
+COMMANDS = {"webhook": (serve, ServeSettings), "reconciler": (reconcile, ReconcileSettings)}
+
+
+def named(objects, kind, suffix=""):
+    return next(each for each in objects if each["kind"] == kind and each["metadata"]["name"].endswith(suffix))
+
+
+def arguments(objects, component):
+    return named(objects, "Deployment", component)["spec"]["template"]["spec"]["containers"][0]["args"][1:]
+
+
+def test_install_yaml_is_the_rendered_chart():
+    assert INSTALL.read_text() == install_yaml(), "run `make manifests`"
+
+
+@pytest.mark.parametrize("values", [{}, EXTRAS, {"tls": {"mode": "cert-manager"}}])
+def test_rendering_twice_gives_the_same_bytes_with_no_key_or_bundle(values):
+    text = template(values).stdout
+    assert text == template(values).stdout
+    assert "kind: Deployment" in text
+    assert not re.search(r"kind: Secret|PRIVATE KEY|caBundle:", text)
+
+
+@pytest.mark.parametrize("component", COMMANDS)
+def test_the_charts_defaults_are_the_commands(component):
+    command, settings = COMMANDS[component]
+    given = command.make_context(command.name, arguments(render(), component)).params
+    parsed = settings(**{name: value for name, value in given.items() if value not in (None, ())}).model_dump()
+    different = {name for name, value in settings().model_dump().items() if parsed[name] != value}
+    assert different - {"namespace", "registration"} == {"host", "log_format", "tls_secret"}
+
+
+@pytest.mark.parametrize("component", COMMANDS)
+def test_every_option_is_a_chart_value(component):
+    values = {"watchNamespaces": ["a"], "kubeconfig": "/k", "context": "c"}
+    values["webhook"] = {"requireConfig": True, "gangLabels": ["a"], "configDir": "/c"}
+    own_files = {"mode": "provided", "dir": "/t", "caBundle": "x", "clientCa": "x"}
+    rendered = arguments(render(values | {"tls": own_files}), component) + arguments(render(), component)
+    assert {each.split("=")[0] for each in rendered} == set(map(flag, COMMANDS[component][1].model_fields))
+
+
+def test_zero_and_large_numbers_reach_the_command_line():
+    rendered = arguments(render({"reconciler": {"deleteGrace": 0, "maxGroupDomains": 2_000_000}}), "reconciler")
+    assert {"--delete-grace=0", "--max-group-domains=2000000"} <= set(rendered)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"webhook": {"domainScopes": "gang"}}, "domainScopes"),
+        ({"reconciler": {"onOptOut": "kill"}}, "onOptOut"),
+        ({"tls": {"mode": "provided"}}, "needs tls.caBundle"),
+        ({"tls": {"dir": "/tls"}}, "needs tls.mode=provided"),
+    ],
+)
+def test_bad_values_name_their_cause(values, cause):
+    assert cause in template(values).stderr
+
+
+def test_the_registration_fails_closed_and_is_called_again():
+    webhooks = named(render(), "MutatingWebhookConfiguration")["webhooks"]
+    policies = [(each["failurePolicy"], each["sideEffects"], each["reinvocationPolicy"]) for each in webhooks]
+    assert policies == [("Fail", "None", "IfNeeded")] * 2
+
+
+def test_the_webhook_is_built_to_stay_up():
+    objects = render()
+    deployment = named(objects, "Deployment", "webhook")["spec"]
+    pod = deployment["template"]["spec"]
+    assert deployment["replicas"] == 2
+    assert named(objects, "PodDisruptionBudget", "webhook")["spec"]["selector"] == deployment["selector"]
+    assert pod["topologySpreadConstraints"][0]["labelSelector"] == deployment["selector"]
+    assert pod["enableServiceLinks"] is False, "the Service's link would set NVLINK_WEBHOOK_PORT"
+    assert {"livenessProbe", "readinessProbe", "resources"} <= set(pod["containers"][0])
+
+
+def test_restricted_mode_keeps_only_the_cluster_rights_that_it_needs():
+    roles = [each for each in render({"watchNamespaces": ["a", "b"]}) if each["kind"] == "ClusterRole"]
+    rights = {rule["resources"][0]: rule.get("resourceNames") for role in roles for rule in role["rules"]}
+    assert rights == {"namespaces": ["a", "b"], "nodes": None, "mutatingwebhookconfigurations": ["nvlink-webhook"]}
+
+
+@pytest.mark.parametrize("options", [["--set=tls.mode=cert-manager"], ["-f", ROOT / "certs/cert-manager.yaml"]])
+def test_with_cert_manager_the_pieces_name_each_other(options):
+    objects = render({}, *options)
+    certificate = named(objects, "Certificate", "nvlink-webhook")["spec"]
+    annotations = named(objects, "MutatingWebhookConfiguration")["metadata"]["annotations"]
+    assert annotations == {"cert-manager.io/inject-ca-from": "nvlink-webhook/nvlink-webhook"}
+    assert certificate["dnsNames"] == ["nvlink-webhook.nvlink-webhook.svc"]
+    assert f"--tls-secret={certificate['secretName']}" in arguments(objects, "webhook")
+    assert not any("tls" in each for each in arguments(objects, "reconciler"))
+    issuers = {each["metadata"]["name"] for each in objects if each["kind"] == "Issuer"} or {"internal-ca"}
+    assert certificate["issuerRef"]["name"] in issuers
+
+
+def test_the_nvcf_values_require_config():
+    assert "--require-config" in arguments(render({}, "-f", ROOT / "manifests/values-nvcf.yaml"), "webhook")
+
+
+def test_each_alert_and_value_is_in_the_operations_page():
+    page = (ROOT / "docs/operations.md").read_text()
+    alerts = [rule["alert"] for rule in named(render(EXTRAS), "PrometheusRule")["spec"]["groups"][0]["rules"]]
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    keys = [key for name, value in values.items() for key in (value if isinstance(value, dict) else [name])]
+    assert [each for each in alerts + keys if not re.search(rf"[`.]{each}`", page)] == []
