@@ -1,4 +1,5 @@
 from tests.harness import story
+from tests.harness.tools import ROOT
 
 
 def test_an_opt_out_turns_4_bound_pods_into_16_and_back(product, new_namespace):
@@ -6,3 +7,7 @@ def test_an_opt_out_turns_4_bound_pods_into_16_and_back(product, new_namespace):
     story.play(product.cluster, new_namespace(labels={}), told.append)
     assert "the scheduler binds 4." in "".join(told)
     assert "The scheduler binds 16." in "".join(told)
+    readme = (ROOT / "README.md").read_text()
+    maps = [line.strip() for line in "\n".join(told).splitlines() if "gb200-1 [" in line or "GPUs in use" in line]
+    assert [line.count("[#xxx]*") + 10 * line.count("[####]") for line in maps] == [0, 4, 0, 40]
+    assert all(line in readme for line in maps)

@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import yaml
 
-from tests.harness import objects
+from tests.harness import daemon, objects
 from tests.harness.client import Client, Refused
 from tests.harness.control_plane import ControlPlane
 from tests.harness.doubles import Driver, Kubelet
@@ -73,6 +74,15 @@ class Cluster:
         with contextlib.suppress(Refused):  # the controller manager may be first
             self.kube.create("serviceaccounts", name, {"metadata": {"name": "default"}})
         return Namespace(self.kube, name)
+
+    def report(self, *arguments, kubeconfig=None, stdin=None):
+        """Run explain, status or doctor, for its JSON, with the exit status and the findings' codes added."""
+        options = ["-o", "json", f"--kubeconfig={kubeconfig or self.plane.kubeconfig}"]
+        result = daemon.run(*arguments, *options, stdin=stdin)
+        assert result.stdout, result.stderr
+        report = json.loads(result.stdout)
+        assert all(each["remedy"] for each in report["findings"])
+        return report | {"exit": result.returncode, "codes": [each["code"] for each in report["findings"]]}
 
     def run(self, name, *arguments, stdin=None, check=True):
         """Run helm or kubectl as the admin."""

@@ -47,6 +47,10 @@ class ControlPlane:
             self._kill(name)
         shutil.rmtree(self.dir, ignore_errors=True)
 
+    @property
+    def pids(self):
+        return [process.pid for process in self._processes.values()]
+
     def client(self, token=None):
         headers = {"Authorization": f"Bearer {token or self.token}"}
         tls = ssl.create_default_context(cafile=self.ca)

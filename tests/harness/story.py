@@ -2,8 +2,9 @@
 
 import signal
 import sys
+import textwrap
 
-from tests.harness import objects, tools
+from tests.harness import daemon, objects, tools
 from tests.harness.cluster import running_cluster
 from tests.harness.product import installed
 from tests.harness.waiting import stays, until
@@ -14,6 +15,10 @@ def play(cluster, namespace, say):
 
     def claiming():
         return [pod for pod in namespace.pods() if objects.templates_of(pod)]
+
+    def show_status():
+        report = daemon.run("status", "-n", namespace.name, f"--kubeconfig={cluster.plane.kubeconfig}").stdout
+        say(f"\n   $ nvlink-webhook status -n {namespace.name}\n{textwrap.indent(report, '   ')}")
 
     say(f"1. Namespace {namespace.name} is enrolled.")
     namespace.label(objects.ENROLLED)
@@ -29,6 +34,7 @@ def play(cluster, namespace, say):
     until(lambda: len(claiming()) == 16 and len(namespace.bound()) == 4, "16 claiming Pods, 4 of them bound")
     stays(lambda: len(namespace.bound()) == 4, "only 4 are bound")
     say(f"   {len(claiming())} claim a channel. A node has one, so the scheduler binds {len(namespace.bound())}.")
+    show_status()
 
     say("3. DisableNVLinkComputeDomain is set to true.")
     namespace.set_flag(True)
@@ -46,6 +52,7 @@ def play(cluster, namespace, say):
     until(lambda: len(namespace.bound()) == 16, "16 bound Pods")
     assert not claiming()
     say(f"   {namespace.event('DomainDeleted')['message']}. The scheduler binds {len(namespace.bound())}.")
+    show_status()
 
     say("5. The flag is set back.")
     namespace.set_flag(False)

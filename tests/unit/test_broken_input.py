@@ -2,13 +2,17 @@
 
 import json
 
+import yaml
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nvlink_webhook.cli.main import main
 from nvlink_webhook.errors import Error
 from nvlink_webhook.policy import manifests
 from tests.harness import objects
 from tests.harness.offline import Admitted, admit, post
+from tests.harness.operators import EXAMPLES
 from tests.harness.tools import ROOT
 
 RECORDED = [path.read_bytes() for path in sorted((ROOT / "tests/data/reviews").glob("*.json"))]
@@ -84,3 +88,12 @@ def test_any_manifest_text_is_parsed_or_refused_with_a_message(text):
     except Error as error:
         outcome = str(error).isprintable()
     assert outcome
+
+
+@given(st.sampled_from(sorted(EXAMPLES.glob("*.yaml"))), st.data())
+def test_explain_shows_no_traceback_for_junk_in_any_field(path, data):
+    documents = list(yaml.safe_load_all(path.read_text()))
+    holder, key = data.draw(st.sampled_from(list(places(documents))))
+    holder[key] = data.draw(junk)
+    result = CliRunner().invoke(main, ["explain", "--diff", "-"], input=json.dumps(documents), catch_exceptions=False)
+    assert result.exit_code in (0, 1, 2)

@@ -120,12 +120,14 @@ def manifest_files(directory: Path) -> Iterable[Path]:
             yield path
 
 
-def load(source: ManifestSource, origin: str, content: bytes) -> list[Manifest]:
-    """Add one file's objects to `source`, and return them."""
+def load(source: ManifestSource, origin: str, content: bytes, namespace: str | None = None) -> list[Manifest]:
+    """Add one file's objects to `source`, and return them. Those that name no namespace get `namespace`."""
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         found = manifests.parse(content.decode(encoding))
         for manifest in found:
+            if namespace and isinstance(metadata := manifest.get("metadata"), dict) and not metadata.get("namespace"):
+                metadata["namespace"] = namespace
             source.add(manifest)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1

@@ -16,12 +16,12 @@ from typing import Any
 
 import click
 import httpx
-from rich.console import Console
 
-from nvlink_webhook.cli.diff import diff, print_diff
 from nvlink_webhook.cli.options import ENV_PREFIX, Settings, options
+from nvlink_webhook.cli.output import Printer
 from nvlink_webhook.cli.settings import Port
 from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.diff import diff
 from nvlink_webhook.policy import names
 
 DATA = Path(__file__).with_name("demo_data")
@@ -95,28 +95,28 @@ def _stay_up(server: subprocess.Popen[str], url: str, ca: Path) -> None:
 
 
 def _play(url: str, ca: Path) -> None:
-    console = Console(highlight=False, soft_wrap=True)
-    console.print(f"A webhook is serving {url} with no cluster.")
+    printer = Printer()
+    printer.line(f"A webhook is serving {url} with no cluster.")
     with httpx.Client(verify=ssl.create_default_context(cafile=ca), trust_env=False) as client:
         for namespace, file, title in SCENES:
             review = json.loads((DATA / file).read_text())
             request = review["request"]
             request["namespace"] = request["object"]["metadata"]["namespace"] = namespace
-            console.print(f"\n{title} ({namespace})", style="bold")
+            printer.section(f"{title} ({namespace})")
             _show(
-                console,
+                printer,
                 request["object"],
                 client.post(url, json=review).raise_for_status().json()["response"],
             )
 
 
-def _show(console: Console, pod: dict[str, Any], response: dict[str, Any]) -> None:
+def _show(printer: Printer, pod: dict[str, Any], response: dict[str, Any]) -> None:
     verdict = "allowed" if response["allowed"] else "denied"
-    console.print(f"  decision: {verdict}, {response['auditAnnotations']['reason']}")
+    printer.line(f"  decision: {verdict}, {response['auditAnnotations']['reason']}")
     if "patch" not in response:
-        console.print("  patch:    none")
+        printer.line("  patch:    none")
         return
     patch = json.loads(base64.b64decode(response["patch"]))
     for number, operation in enumerate(patch):
-        console.print(f"  {'' if number else 'patch:':<9} {operation['op']} {operation['path']}")
-    print_diff(console, diff(pod, patch))
+        printer.line(f"  {'' if number else 'patch:':<9} {operation['op']} {operation['path']}")
+    printer.diff(diff(pod, patch))

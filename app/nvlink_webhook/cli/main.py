@@ -8,7 +8,7 @@ import click
 from nvlink_webhook.errors import Error
 from nvlink_webhook.policy.notices import printable
 
-COMMANDS = ("serve", "reconcile", "certs", "demo")
+COMMANDS = ("serve", "reconcile", "explain", "status", "doctor", "certs", "demo")
 
 
 class _Failure(click.ClickException):

@@ -1,12 +1,14 @@
 """The options that several commands share."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, ValidationError
 
-from nvlink_webhook.cli.options import CommaSeparated, Settings
+from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
+from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.transport import own_namespace
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, Policy, SubNodePods
@@ -65,3 +67,14 @@ class PolicySettings(GpuSettings):
     """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
     sub_node_pods: SubNodePods = "claim"
     """Whether a Pod smaller than a node claims, with a warning, or gets no patch unless it asks for a domain."""
+
+    def policy_over(self, installed: Mapping[str, str]) -> Policy:
+        """The options that the installed webhook runs with, except where the user has set others."""
+        fields = PolicySettings.model_fields.keys()
+        theirs: dict[str, Any] = {name: value for name, value in installed.items() if name in fields and value}
+        ours = self.model_dump(include=self.model_fields_set & fields)
+        try:
+            return PolicySettings(**(theirs | ours)).policy()
+        except ValidationError as error:
+            option = flag(str(error.errors()[0]["loc"][0]))
+            raise Error(f"the installed webhook's {option} is not understood; give it yourself") from None

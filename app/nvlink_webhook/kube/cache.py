@@ -124,11 +124,11 @@ class Cache(Generic[V]):
                 await self._watch(api, feed, silence)
             except ApiError as error:
                 retry_after = error.retry_after
-                self._set_failing(feed, True)
                 if error.status in (404, 410, 504):  # the API is gone, or our version too old, or ahead of etcd's
                     feed.version = None
                     log.debug("listing again", cache=self.name, cause=str(error))
                 else:
+                    self._set_failing(feed, True)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
             failures = 1 if time.monotonic() - started > 10 else failures + 1

@@ -47,6 +47,8 @@ NAMESPACES = Resource("v1", "namespaces")
 NODES = Resource("v1", "nodes")
 PODS = Resource("v1", "pods")
 SECRETS = Resource("v1", "secrets")
+DEPLOYMENTS = Resource("apps/v1", "deployments")
+ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 MUTATING_WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
 COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains", optional=True)
@@ -54,6 +56,8 @@ COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains", opti
 _OLDER_DRA = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 CLAIMS = Resource("resource.k8s.io/v1", "resourceclaims", True, _OLDER_DRA)
 CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "resourceclaimtemplates", True, _OLDER_DRA)
+DEVICE_CLASSES = Resource("resource.k8s.io/v1", "deviceclasses", True, _OLDER_DRA)
+SLICES = Resource("resource.k8s.io/v1", "resourceslices", True, _OLDER_DRA)
 
 
 def across(namespaces: Sequence[str], resource: Resource, *names: str) -> list[Selection]:

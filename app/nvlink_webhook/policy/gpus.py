@@ -60,6 +60,10 @@ def is_gpu_container(container: Container, claims: Resolved, policy: Policy) -> 
     )
 
 
+def pod_gpus(pod: Pod, claims: Resolved, policy: Policy) -> int:
+    return resource_gpus(pod, policy) + claimed_gpus(claims.values(), policy)
+
+
 def resource_gpus(pod: Pod, policy: Policy) -> int:
     """GPUs as the scheduler counts them: for each resource, the most that is needed at any one time.
 

@@ -1,6 +1,7 @@
 """Kubernetes objects out of the text of a manifest, read as kubectl would."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -8,8 +9,9 @@ import msgspec
 import yaml
 from yaml.constructor import SafeConstructor
 
+from nvlink_webhook.policy import names
 from nvlink_webhook.policy.documents import BOM, DocumentError, Limits, compose_yaml
-from nvlink_webhook.policy.notices import printable
+from nvlink_webhook.policy.notices import printable, quoted, some
 
 LIMITS = Limits(characters=64 * 1024 * 1024, depth=100, nodes=2_000_000)
 
@@ -17,10 +19,31 @@ Manifest = dict[str, Any]
 T = TypeVar("T")
 
 
+def _mapping(pairs: list[tuple[str, Any]]) -> Manifest:
+    """As for kubectl, the last of two keys wins, except where that could hide an opt-out."""
+    mapping = dict(pairs)
+    for key, value in pairs:
+        if key == names.WORKLOAD_KEY and value != mapping[key]:
+            raise DocumentError(f"the key {key} is set twice with different values")
+    return mapping
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=_mapping)
+_NOT_SPACE = re.compile(r"\S")
+
+
 class _Constructor(SafeConstructor):
     """Builds only what JSON can hold."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        if isinstance(node, yaml.MappingNode):
+            _mapping(
+                [
+                    (key.value, value.value)
+                    for key, value in node.value
+                    if isinstance(value, yaml.ScalarNode) and key.value == names.WORKLOAD_KEY
+                ]
+            )
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 
@@ -31,18 +54,22 @@ for _tag in ("timestamp", "value", "binary"):
 def parse(text: str) -> list[Manifest]:
     """The objects in JSON or multi-document YAML, with Lists taken apart."""
     try:
-        return [item for document in _documents(text.removeprefix(BOM)) for item in _flatten(document)]
+        found = [item for document in _documents(text.removeprefix(BOM)) for item in _flatten(document)]
     except RecursionError:
         raise DocumentError("nested too deeply") from None
+    for number, manifest in enumerate(found, 1):
+        if not manifest.get("kind"):
+            raise DocumentError(f"object {number} has no kind (its keys: {some(list(map(quoted, manifest)), 3)})")
+    return found
 
 
-def view(manifest: Manifest, shape: type[T]) -> T:
+def view(manifest: Manifest, shape: type[T], name: str = "") -> T:
     try:
         return msgspec.convert(_without_nulls(manifest), shape)
     except msgspec.ValidationError as error:
-        raise DocumentError(f"{describe(manifest)}: {printable(str(error))}") from None
+        raise DocumentError(f"{name or describe(manifest)}: {printable(str(error))}") from None
     except RecursionError:
-        raise DocumentError(f"{describe(manifest)}: nested too deeply") from None
+        raise DocumentError(f"{name or describe(manifest)}: nested too deeply") from None
 
 
 def describe(manifest: Manifest) -> str:
@@ -54,7 +81,7 @@ def describe(manifest: Manifest) -> str:
 def _documents(text: str) -> list[object]:
     if text.lstrip().startswith(("{", "[")) and len(text) <= LIMITS.characters:
         try:
-            return [json.loads(text)]
+            return _json_values(text)
         except ValueError:
             pass  # it may be YAML's flow style; if not, the YAML parser says where it breaks
     documents = []
@@ -66,6 +93,15 @@ def _documents(text: str) -> list[object]:
         except (ValueError, LookupError) as error:
             raise DocumentError(f"a value does not fit its tag: {printable(str(error))}", node.start_mark) from None
     return documents
+
+
+def _json_values(text: str) -> list[object]:
+    """One value after another, as jq prints them."""
+    values, at = [], 0
+    while start := _NOT_SPACE.search(text, at):
+        value, at = _JSON.raw_decode(text, start.start())
+        values.append(value)
+    return values
 
 
 def _flatten(document: object) -> Iterator[Manifest]:

@@ -81,7 +81,7 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     if pod.spec.node_name:
         return Decision(Reason.NODE_NAME_SET, warnings=(_NODE_NAME_SET,))
 
-    count = gpus.resource_gpus(pod, policy) + gpus.claimed_gpus(claims.values(), policy) if containers else 0
+    count = gpus.pod_gpus(pod, claims, policy) if containers else 0
     is_small = 0 < count < policy.gpus_per_node
     if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)

@@ -1,0 +1,109 @@
+"""`nvlink-webhook doctor`."""
+
+import asyncio
+import sys
+import time
+from typing import Annotated
+
+import click
+from pydantic import AfterValidator, Field
+
+from nvlink_webhook.cli.options import options
+from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.checkup import Check, Checkup
+from nvlink_webhook.inspection.findings import Finding, fails
+from nvlink_webhook.inspection.installation import find_installation
+from nvlink_webhook.inspection.pending import PodDiagnosis
+from nvlink_webhook.inspection.snapshot import read_for
+from nvlink_webhook.inspection.views import PodScheduling
+from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube.resources import PODS
+from nvlink_webhook.kube.transport import ApiError, Transport
+from nvlink_webhook.policy import manifests
+from nvlink_webhook.policy.pod import Pod
+
+
+def _pod_reference(value: str) -> str:
+    if len(parts := value.split("/")) != 2 or not all(parts):
+        raise ValueError("expected NAMESPACE/NAME")
+    return value
+
+
+class DoctorSettings(PolicySettings, ClusterSettings, OutputSettings):
+    pod: Annotated[str, AfterValidator(_pod_reference)] | None = None
+    """Say why the Pod NAMESPACE/NAME waits, instead of checking the install."""
+    namespace: Name | None = None
+    """The namespace that nvlink-webhook is installed in. Defaults to the first found."""
+    wait: bool = False
+    """Check again until all is well."""
+    timeout: float = Field(300, ge=0)
+    """Seconds after which --wait gives up."""
+    strict: bool = False
+    """Exit with 1 on a warning too."""
+
+
+@click.command()
+@options(DoctorSettings)
+def doctor(settings: DoctorSettings) -> None:
+    """Check the cluster and the install, or say why a Pod waits.
+
+    Exits with 1 if it finds an error. The policy options default to those of the installed webhook.
+
+    \b
+    Examples:
+      nvlink-webhook doctor --wait
+      nvlink-webhook doctor --pod inference/worker-3
+    """
+    checks = asyncio.run(_run(settings))
+    findings = _findings(checks)
+    failed = fails(findings, strict=settings.strict)
+    if settings.output == "json":
+        print_json(
+            {"healthy": not failed, "checks": {each.name: _verdict(each) for each in checks}, "findings": findings}
+        )
+    else:
+        printer = Printer()
+        if not settings.pod:
+            printer.table(("CHECK", "RESULT"), [(each.name, _verdict(each)) for each in checks], "RESULT")
+        printer.findings(findings)
+    sys.exit(int(failed))
+
+
+async def _run(settings: DoctorSettings) -> list[Check]:
+    deadline = time.monotonic() + (settings.timeout if settings.wait else 0)
+    async with Transport(settings.kubeconfig, settings.context) as transport:
+        while time.monotonic() < deadline:
+            try:
+                checks = await _check(Api(transport), settings)
+                if not fails(_findings(checks), strict=settings.strict):
+                    return checks
+                pending = sorted({each.code for each in _findings(checks) if fails([each], strict=settings.strict)})
+                click.echo(f"Waiting: {', '.join(pending)}", err=True)
+            except ApiError:
+                click.echo("Waiting for the API server", err=True)
+            await asyncio.sleep(min(2, max(0, deadline - time.monotonic())))
+        return await _check(Api(transport), settings)
+
+
+async def _check(api: Api, settings: DoctorSettings) -> list[Check]:
+    installation = await find_installation(api, settings.namespace)
+    policy = settings.policy_over(installation.options("serve"))
+    if not settings.pod:
+        return await Checkup(api, installation, policy).run()
+    namespace, name = settings.pod.split("/")
+    if (pod := await api.get(PODS, Json, namespace, name)) is None:
+        raise Error(f"Pod {settings.pod} does not exist; if its controller cannot create it, run doctor without --pod")
+    snapshot = await read_for(api, namespace)
+    diagnosis = PodDiagnosis(manifests.view(pod, Pod), manifests.view(pod, PodScheduling), snapshot, policy)
+    return [Check("Pod", [diagnosis.finding()])]
+
+
+def _findings(checks: list[Check]) -> list[Finding]:
+    return [finding for check in checks for finding in check.findings]
+
+
+def _verdict(check: Check) -> str:
+    severities = {each.severity for each in check.findings}
+    return next((each for each in ("error", "warning", "info") if each in severities), "ok")

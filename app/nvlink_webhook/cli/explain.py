@@ -1,0 +1,100 @@
+"""`nvlink-webhook explain`."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import click
+from msgspec.structs import replace
+
+from nvlink_webhook.admission.directory import ManifestSource, load, manifest_files
+from nvlink_webhook.cli.options import CommaSeparated, Short, options
+from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.explanation import Explainer, Explanation
+from nvlink_webhook.inspection.findings import fails
+from nvlink_webhook.inspection.installation import find_installation
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.transport import Transport
+
+
+class ExplainSettings(PolicySettings, ClusterSettings, OutputSettings):
+    namespace: Annotated[Name | None, Short("-n")] = None
+    """Namespace for objects that name none."""
+    diff: bool = False
+    """Show the change to each Pod."""
+    strict: bool = False
+    """Exit with 1 on a warning too."""
+    ignore: CommaSeparated[str] = ()
+    """Codes of warnings to leave out."""
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path))
+@options(ExplainSettings)
+def explain(settings: ExplainSettings, files: tuple[Path, ...]) -> None:
+    """Say what the Pods of some manifests will get.
+
+    FILES are YAML or JSON files, directories of them, or - for standard input. No cluster is used unless
+    --kubeconfig or --context is given. Exits with 1 if a Pod would be denied or a manifest is invalid.
+
+    \b
+    Examples:
+      helm template . | nvlink-webhook explain -
+      nvlink-webhook explain --domain-scope gang --diff manifests/examples/job.yaml
+      nvlink-webhook explain --kubeconfig ~/.kube/config -n inference --strict app.yaml
+    """
+    report = asyncio.run(_explain(settings, files))
+    kept = [each for each in report.findings if each.severity == "error" or each.code not in settings.ignore]
+    (print_json if settings.output == "json" else _print)(replace(report, findings=kept))
+    sys.exit(int(fails(kept, strict=settings.strict)))
+
+
+async def _explain(settings: ExplainSettings, files: tuple[Path, ...]) -> Explanation:
+    source = ManifestSource()
+    objects = [
+        each for origin, content in _contents(files) for each in load(source, origin, content, settings.namespace)
+    ]
+    if not objects:
+        raise Error("the input holds no Kubernetes objects")
+    if not (settings.kubeconfig or settings.context):
+        explainer = Explainer(objects, source, settings.namespace or "default", settings.policy())
+        return await explainer.explain(with_diff=settings.diff)
+    async with Transport(settings.kubeconfig, settings.context) as transport:
+        api = Api(transport)
+        installation = await find_installation(api)
+        policy = settings.policy_over(installation.options("serve"))
+        explainer = Explainer(objects, source, settings.namespace or transport.default_namespace, policy)
+        await explainer.add_live_objects(api, installation)
+    return await explainer.explain(with_diff=settings.diff)
+
+
+def _contents(files: tuple[Path, ...]) -> Iterator[tuple[str, bytes]]:
+    try:
+        for file in files:
+            if str(file) == "-":
+                yield "standard input", sys.stdin.buffer.read()
+            else:
+                for path in manifest_files(file) if file.is_dir() else [file]:
+                    yield str(path), path.read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _print(report: Explanation) -> None:
+    printer, rows = Printer(), []
+    for each in report.workloads:
+        domain = f"{each.domain} ({each.domain_note})" if each.domain_note else each.domain
+        rows.append((each.namespace, each.workload, each.role, each.gpus, each.decision, each.reason, domain))
+    if rows:
+        printer.table(("NAMESPACE", "WORKLOAD", "ROLE", "GPUS", "DECISION", "REASON", "DOMAIN"), rows, "DECISION")
+    else:
+        printer.line("No Pod templates were found.")
+    for each in report.workloads:
+        if each.diff:
+            printer.section(f"{each.workload} {each.role}".strip())
+            printer.diff(each.diff)
+    printer.findings(report.findings)

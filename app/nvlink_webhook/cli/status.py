@@ -1,0 +1,124 @@
+"""`nvlink-webhook status`."""
+
+import asyncio
+import itertools
+from typing import Annotated, Self
+
+import click
+from pydantic import model_validator
+from rich.text import Text
+
+from nvlink_webhook.cli.options import Short, options
+from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.capacity import NodeUse
+from nvlink_webhook.inspection.installation import find_installation
+from nvlink_webhook.inspection.snapshot import read_cluster, read_for
+from nvlink_webhook.inspection.standing import Status, status_of
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.notices import printable, some
+
+_NODES_PER_LINE = 4
+_LONGEST_BAR = 16
+
+
+class StatusSettings(PolicySettings, ClusterSettings, OutputSettings):
+    namespace: Annotated[Name | None, Short("-n")] = None
+    """Namespace to show. Defaults to the kubeconfig's."""
+    all_namespaces: Annotated[bool, Short("-A")] = False
+    """Show each namespace that is enrolled, or has a config or a domain."""
+
+    @model_validator(mode="after")
+    def _one_scope(self) -> Self:
+        if self.namespace and self.all_namespaces:
+            raise ValueError("give either --namespace or --all-namespaces")
+        return self
+
+
+@click.command()
+@options(StatusSettings)
+def status(settings: StatusSettings) -> None:
+    """Show flags, domains, Pods to restart, and stranded GPUs.
+
+    The policy options default to those of the installed webhook.
+
+    \b
+    Examples:
+      nvlink-webhook status -n inference
+      nvlink-webhook status -A -o json
+    """
+    (print_json if settings.output == "json" else _print)(asyncio.run(_read(settings)))
+
+
+async def _read(settings: StatusSettings) -> Status:
+    async with Transport(settings.kubeconfig, settings.context) as transport:
+        api = Api(transport)
+        only = None if settings.all_namespaces else settings.namespace or transport.default_namespace
+        snapshot = await (read_for(api, only) if only else read_cluster(api))
+        if only and only not in snapshot.namespaces:
+            raise Error(f"namespace {only} does not exist")
+        installation = await find_installation(api)
+    return status_of(snapshot, only, installation, settings.policy_over(installation.options("serve")))
+
+
+def _print(report: Status) -> None:
+    printer = Printer()
+    flags = {True: "true", False: "false", None: "not set"}
+    invalid = {each.subject for each in report.findings if each.code == "InvalidConfig"}
+    rows = [
+        (
+            each.name,
+            "yes" if each.enrolled else "no",
+            "invalid" if f"Namespace/{each.name}" in invalid else flags[each.flag],
+            each.source,
+        )
+        for each in report.namespaces
+    ]
+    printer.table(("NAMESPACE", "ENROLLED", names.OPT_OUT_FLAG, "FROM"), rows)
+    if domains := [
+        (home.name, each.name, each.state, some(each.pods, 2)) for home in report.namespaces for each in home.domains
+    ]:
+        printer.section()
+        printer.table(("NAMESPACE", "DOMAIN", "STATE", "PODS"), domains, "STATE")
+    if outdated := [each for home in report.namespaces for each in home.outdated]:
+        printer.section("Pods that predate a change of the flag")
+        for each in outdated:
+            printer.line(f"{some(each.pods, 2)}: {'still claiming' if each.have_channel else 'without'} a channel")
+            printer.line(f"  {each.command}")
+    if report.stranded:
+        printer.section(f"{sum(each.gpus for each in report.stranded)} stranded GPU(s)")
+        printer.table(("HOLDER", "NODE", "IDLE"), [(each.holder, each.node, each.gpus) for each in report.stranded])
+    if report.nodes:
+        _print_map(printer, report.nodes)
+    printer.findings(report.findings)
+
+
+def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
+    printer.section()
+    width = max(len(node.name) for node in nodes)
+    for clique, group in itertools.groupby(nodes, lambda node: node.clique):
+        members = list(group)
+        used, total, stranded = (
+            sum(getattr(node, field) for node in members) for field in ("used", "gpus", "stranded")
+        )
+        printer.line(
+            f"{f'Clique {clique}' if clique else 'No clique'}: {used} of {total} GPUs in use, {stranded} stranded",
+            "bold",
+        )
+        for start in range(0, len(members), _NODES_PER_LINE):
+            line = Text().join(_cell(node, width) for node in members[start : start + _NODES_PER_LINE])
+            line.rstrip()
+            printer.line(line)
+    printer.line("  # in use   x stranded   . free   * channel held   ! no channel", "dim")
+
+
+def _cell(node: NodeUse, width: int) -> Text:
+    used = min(node.used, node.gpus)
+    parts = {("#", "green"): used, ("x", "bold red"): node.stranded, (".", "dim"): node.gpus - used - node.stranded}
+    many = node.gpus > _LONGEST_BAR  # MIG slices or shares
+    bar = [(f"{count}{mark}" if many else mark * count, style) for (mark, style), count in parts.items() if count]
+    channel = "*" if node.channel_holder else " " if node.has_channel else "!"
+    return Text.assemble(f"  {printable(node.name):<{width}} [", *bar, f"]{channel}")

@@ -1,0 +1,171 @@
+"""Why one Pod waits."""
+
+from nvlink_webhook.inspection.capacity import NodeUse, gpu_nodes
+from nvlink_webhook.inspection.findings import Finding, Severity
+from nvlink_webhook.inspection.snapshot import Snapshot
+from nvlink_webhook.inspection.views import Node, PodScheduling, Taint
+from nvlink_webhook.policy import domains, groups, names
+from nvlink_webhook.policy.gpus import pod_gpus
+from nvlink_webhook.policy.notices import some
+from nvlink_webhook.policy.pod import Pod, Requirement
+from nvlink_webhook.policy.settings import Policy
+
+
+class PodDiagnosis:
+    """Follows a Pod's way to a node, and stops at the first obstacle. CPU and memory are left to the scheduler."""
+
+    def __init__(self, pod: Pod, scheduling: PodScheduling, snapshot: Snapshot, policy: Policy) -> None:
+        self.pod, self.scheduling, self.snapshot, self.policy = pod, scheduling, snapshot, policy
+        self.contents = snapshot.contents[pod.metadata.namespace]
+        self.claims = self.contents.resolve_claims(pod)
+        self.channels = [
+            each
+            for each in pod.spec.resource_claims or ()
+            if domains.for_template(each.resource_claim_template_name)
+            or (each.name in self.claims and self.claims[each.name].has_channel)
+        ]
+
+    def finding(self) -> Finding:
+        if (phase := self.pod.status.phase if self.pod.status else "Pending") != "Pending":
+            return self._say("NotWaiting", f"it is {phase}", "none is needed", "info")
+        return self._claims() or self._placement() or self._not_nvlink()
+
+    def _claims(self) -> Finding | None:
+        if len(self.channels) > 1:
+            remedy = f"keep one; to do without ours, annotate it {names.GROUP_ANNOTATION}: none"
+            return self._say("TwoChannels", "it claims two IMEX channels, and a node has one", remedy)
+        made = {
+            each.name: each.resource_claim_name
+            for each in (self.pod.status and self.pod.status.resource_claim_statuses) or ()
+        }
+        live = {each.metadata.uid for each in self.contents.domains if not each.metadata.deletion_timestamp}
+        for claim in self.pod.spec.resource_claims or ():
+            template = claim.resource_claim_template_name
+            if template and claim.name not in made and template not in self.contents.templates:
+                return self._template_missing(template)
+            devices = self.contents.claims.get(claim.resource_claim_name or made.get(claim.name) or "")
+            if devices and devices.domain_uid and devices.domain_uid not in live:
+                message = f"its claim belongs to ComputeDomain uid {devices.domain_uid}, which was deleted or replaced"
+                return self._say("StaleClaim", message, "delete the Pod, so that its replacement gets a new claim")
+        return None
+
+    def _template_missing(self, template: str) -> Finding:
+        message = f"its ResourceClaimTemplate {template} does not exist"
+        if domain := next((each for each in self.contents.domains if each.template == template), None):
+            remedy = (
+                f"NVIDIA's controller has yet to make it for ComputeDomain {domain.metadata.name}: check that it runs"
+            )
+        elif domains.for_template(template):
+            remedy = "its ComputeDomain is missing too: check the reconciler with `doctor`, and the namespace's Events"
+        else:
+            remedy = "create it, or the ComputeDomain that names it"
+        return self._say("TemplateMissing", message, remedy)
+
+    def _placement(self) -> Finding | None:
+        ours = self.channels or self.pod.metadata.label(names.PARTITION_LABEL)
+        if self.pod.spec.node_name or self.scheduling.spec.scheduling_gates or not ours:
+            return None
+        if not self.snapshot.whole_cluster:
+            return self._say(
+                "CheckSkipped", "its claims are in order, but you may not read the nodes", "ask an administrator"
+            )
+        need = pod_gpus(self.pod, self.claims, self.policy)
+        allowed = {node.metadata.name for node in self.snapshot.nodes if self._may_use(node)}
+        large = [node for node in gpu_nodes(self.snapshot, self.policy) if node.name in allowed and node.gpus >= need]
+        if not large:
+            return None
+        if not (in_a_clique := [node for node in large if node.clique]):
+            message = f"no node that it could use has the label {names.CLIQUE_LABEL}"
+            return self._say("NoCliqueLabels", message, f"run it on NVLink nodes, or set {names.OPT_OUT_FLAG}")
+
+        cliques = self._cliques_of_peers()
+        roomy = [
+            node for node in in_a_clique if node.gpus - node.used >= need and (not cliques or node.clique in cliques)
+        ]
+        if not roomy:
+            where = f"clique {some(cliques)}, where its domain index keeps it," if cliques else "any clique"
+            remedy = "free some there" + (
+                ", or restart the Pods of this index together" if cliques else ", or add nodes"
+            )
+            return self._say("CliqueFull", f"no node that it may use in {where} has {need} free GPU(s)", remedy)
+        return self._channel(roomy) if self.channels else None
+
+    def _channel(self, roomy: list[NodeUse]) -> Finding | None:
+        if any(node.has_channel and not node.channel_holder for node in roomy):
+            return None
+        if held := [f"{node.name} by {node.channel_holder}" for node in roomy if node.channel_holder]:
+            remedy = "end one of those Pods"
+            if groups.held_domain(self.pod):
+                remedy += f"; or, if it needs no NVLink between nodes, set {names.OPT_OUT_FLAG} and restart it"
+            return self._say("ChannelHeld", f"each node with room has its one IMEX channel held: {some(held)}", remedy)
+        message = f"the nodes with room publish no IMEX channel: {some([node.name for node in roomy])}"
+        return self._say("ChannelDeviceMissing", message, "check NVIDIA's DRA kubelet plugin on them")
+
+    def _cliques_of_peers(self) -> list[str]:
+        if not self.pod.metadata.annotation(names.INDEX_ANNOTATION):
+            return []
+        partition = self.pod.metadata.label(names.PARTITION_LABEL)
+        nodes = {
+            each.spec.node_name
+            for each in self.contents.pods
+            if each.metadata.label(names.PARTITION_LABEL) == partition
+        }
+        return sorted({node.clique for node in self.snapshot.nodes if node.clique and node.metadata.name in nodes})
+
+    def _may_use(self, node: Node) -> bool:
+        """By the Pod's own selector, node affinity and tolerations, leaving our clique requirement aside."""
+        spec = self.scheduling.spec
+        taints = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
+        return (
+            not node.spec.unschedulable
+            and (spec.node_selector or {}).items() <= (node.metadata.labels or {}).items()
+            and all(any(_tolerates(each, taint) for each in spec.tolerations) for taint in taints)
+            and _matches_affinity(self.pod, node)
+        )
+
+    def _not_nvlink(self) -> Finding:
+        status = self.scheduling.status
+        causes = [each.message for each in status.conditions if each.type == "PodScheduled" and each.message]
+        causes += [
+            reason
+            for each in status.container_statuses
+            if (reason := each.get("state", {}).get("waiting", {}).get("reason"))
+        ]
+        where = f"it is bound to {self.pod.spec.node_name}" if self.pod.spec.node_name else "it is not scheduled"
+        message = f"{where}, and the cause is not NVLink" + (f": {causes[0]}" if causes else "")
+        return self._say(
+            "NotNVLink", message, f"kubectl describe pod {self.pod.metadata.name} -n {self.pod.metadata.namespace}"
+        )
+
+    def _say(self, code: str, message: str, remedy: str, severity: Severity = "error") -> Finding:
+        return Finding(severity, code, f"Pod/{self.pod.metadata.namespace}/{self.pod.metadata.name}", message, remedy)
+
+
+_IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
+
+
+def _matches_affinity(pod: Pod, node: Node) -> bool:
+    affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
+    selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None
+    return selector is None or any(
+        all(
+            _meets(node.metadata.label(each.key), each) for each in term.match_expressions or () if each != _IN_A_CLIQUE
+        )
+        and all(_meets(node.metadata.name, each) for each in term.match_fields or ())
+        for term in selector.node_selector_terms or ()
+    )
+
+
+def _tolerates(toleration: Taint, taint: Taint) -> bool:
+    same_value = toleration.operator == "Exists" or toleration.value == taint.value
+    return toleration.key in ("", taint.key) and toleration.effect in ("", taint.effect) and same_value
+
+
+def _meets(value: str | None, requirement: Requirement) -> bool:
+    values = requirement.values or ()
+    if requirement.operator in ("Gt", "Lt"):
+        if value is None or not all(each.removeprefix("-").isdecimal() for each in (value, *values)):
+            return False
+        return int(value) > int(values[0]) if requirement.operator == "Gt" else int(value) < int(values[0])
+    outcomes = {"In": value in values, "NotIn": value not in values, "Exists": value is not None}
+    return outcomes.get(requirement.operator, value is None)

@@ -1,0 +1,98 @@
+"""One reading of a cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from nvlink_webhook.inspection.views import AllocatedClaim, Node, ResourceSlice
+from nvlink_webhook.kube import resources
+from nvlink_webhook.kube.api import Api, decode, ignoring
+from nvlink_webhook.kube.resources import Resource, Selection
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
+from nvlink_webhook.policy.config import WorkloadConfig, resolve
+from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
+from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap, Metadata, Object
+from nvlink_webhook.policy.pod import Pod
+
+T = TypeVar("T", bound=Object)
+
+
+@dataclass
+class Contents:
+    """What is in one namespace."""
+
+    files: dict[str, ConfigFile] = field(default_factory=dict)
+    pods: list[Pod] = field(default_factory=list)
+    """Those that have not finished."""
+    self_bound: set[str] = field(default_factory=set)
+    """The Pods that named their node themselves."""
+    domains: list[ComputeDomain] = field(default_factory=list)
+    templates: dict[str, Devices] = field(default_factory=dict)
+    claims: dict[str, Devices] = field(default_factory=dict)
+
+    @property
+    def config(self) -> WorkloadConfig:
+        return resolve(self.files)
+
+    def resolve_claims(self, pod: Pod) -> Resolved:
+        return look_up(pod, self.templates, self.claims, [each.template for each in self.domains])
+
+
+@dataclass
+class Snapshot:
+    namespaces: Mapping[str, Metadata]
+    contents: defaultdict[str, Contents] = field(default_factory=lambda: defaultdict(Contents))
+    claims: list[AllocatedClaim] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    slices: list[ResourceSlice] = field(default_factory=list)
+    whole_cluster: bool = False
+    """False where the user may read only their namespace, and so nothing is known about nodes."""
+
+
+async def read_cluster(api: Api) -> Snapshot:
+    snapshot = Snapshot(
+        {each.metadata.name: each.metadata for each in await api.items(Selection(resources.NAMESPACES), Object)}
+    )
+    snapshot.nodes = await api.items(Selection(resources.NODES), Node)
+    snapshot.slices = list(await _all(api, resources.SLICES, None, ResourceSlice))
+    await _fill(api, snapshot, None)
+    snapshot.whole_cluster = True
+    return snapshot
+
+
+async def read_for(api: Api, namespace: str) -> Snapshot:
+    """The whole cluster if the user may read it, since other namespaces' Pods take GPUs and channels too."""
+    with ignoring(403):
+        return await read_cluster(api)
+    found = await api.get(resources.NAMESPACES, Object, None, namespace)
+    snapshot = Snapshot({namespace: found.metadata} if found else {})
+    await _fill(api, snapshot, namespace)
+    return snapshot
+
+
+async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
+    def home(found: Object) -> Contents:
+        return snapshot.contents[found.metadata.namespace]
+
+    for name in names.CONFIG_MAPS:
+        for config_map in await api.items(Selection(resources.CONFIG_MAPS, namespace, name), ConfigMap):
+            home(config_map).files[name] = decode_config_map(config_map)
+    async for page in api.pages(Selection(resources.PODS, namespace)):
+        for raw in page.items or ():
+            if not (pod := decode(raw, Pod)).finished:
+                home(pod).pods.append(pod)
+                if b'"f:nodeName"' in bytes(raw):  # a scheduler's binding leaves no such entry in managedFields
+                    home(pod).self_bound.add(pod.metadata.name)
+    for domain in await _all(api, resources.COMPUTE_DOMAINS, namespace, ComputeDomain):
+        home(domain).domains.append(domain)
+    for template in await _all(api, resources.CLAIM_TEMPLATES, namespace, ResourceClaimTemplate):
+        home(template).templates[template.metadata.name] = devices_of(template)
+    for claim in await _all(api, resources.CLAIMS, namespace, AllocatedClaim):
+        home(claim).claims[claim.metadata.name] = devices_of(claim)
+        snapshot.claims.append(claim)
+
+
+async def _all(api: Api, resource: Resource, namespace: str | None, shape: type[T]) -> Iterable[T]:
+    return await api.items(Selection(resource, namespace), shape) if await api.served_version(resource) else ()

@@ -1,0 +1,181 @@
+"""Each fault of an install, brought about for real, on a cluster of this module's own."""
+
+import base64
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from nvlink_webhook.inspection import rights
+from nvlink_webhook.inspection.installation import Component, Installation
+from nvlink_webhook.tls import issue
+from tests.harness import chart, daemon, objects
+from tests.harness.chart import NAME
+from tests.harness.cluster import running_cluster
+from tests.harness.product import installed
+from tests.harness.tools import ROOT, program
+from tests.harness.waiting import until
+
+SECRET = f"{NAME}-tls"
+
+
+@pytest.fixture(scope="module")
+def product(control_plane_programs):
+    with running_cluster(nodes=2) as cluster, installed(cluster, {"reconciler": {"leaseDuration": 5}}) as product:
+        yield product
+
+
+@contextlib.contextmanager
+def patched(product, plural, namespace, name, patch):
+    """Patch an object, or with None delete it; and put it back."""
+    kube = product.kube
+    original = kube.get(plural, namespace, name)
+    kube.patch(plural, namespace, name, patch) if patch else kube.delete(plural, namespace, name)
+    yield
+    for key in ("resourceVersion", "uid"):
+        del original["metadata"][key]
+    if current := kube.get(plural, namespace, name):
+        original["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
+    (kube.replace if current else kube.create)(plural, namespace, original)
+
+
+def finds(product, code, exit_status=1):
+    report = until(lambda: (each := product.cluster.report("doctor")) and code in each["codes"] and each, code)
+    assert (report["exit"], report["healthy"]) == (exit_status, not exit_status)
+
+
+def test_a_healthy_install_passes_and_is_not_changed(product):
+    report = product.cluster.report("doctor", "--wait", "--strict")
+    assert (report["exit"], set(report["checks"].values())) == (0, {"ok"})
+    assert not product.kube.list("pods", "probe")
+
+
+@pytest.mark.parametrize(
+    ("code", "exit_status", "target", "patch"),
+    [
+        ("DeviceClassMissing", 1, ("deviceclasses", None, objects.CHANNEL_CLASS), None),
+        ("NodeWithoutClique", 0, ("nodes", None, "gb200-1"), {"metadata": {"labels": {"nvidia.com/gpu.clique": None}}}),
+        ("ChannelDeviceMissing", 0, ("resourceslices", None, "gb200-1-channel"), None),
+        ("RegistrationMissing", 1, ("mutatingwebhookconfigurations", None, NAME), None),
+        ("AdmissionWrong", 1, ("mutatingwebhookconfigurations", None, NAME), None),
+        ("RBACMissing", 1, ("clusterrolebindings", None, f"{NAME}-reconciler-workloads"), None),
+        ("NotReady", 1, ("deployments", NAME, f"{NAME}-webhook"), {"spec": {"replicas": 0}}),
+    ],
+)
+def test_a_damaged_object(product, code, exit_status, target, patch):
+    with patched(product, *target, patch):
+        finds(product, code, exit_status)
+
+
+def test_namespaces_that_are_not_enrolled_or_misconfigured(product):
+    with_pod, with_config, broken = (product.cluster.namespace(labels=each) for each in ({}, {}, objects.ENROLLED))
+    with_pod.create(objects.pod())
+    with_config.create(objects.workload_config(True))
+    broken.create(objects.workload_config("maybe"))
+    report = product.cluster.report("doctor", "--wait")
+    assert [(each["code"], each["subject"]) for each in report["findings"]] == [
+        ("NamespaceNotEnrolled", f"Namespace/{with_pod.name}"),
+        ("NamespaceNotEnrolled", f"Namespace/{with_config.name}"),
+        ("InvalidConfig", f"Namespace/{broken.name}"),
+    ]
+    assert (report["exit"], product.cluster.report("doctor", "--strict")["exit"]) == (0, 1)
+    for each in (with_pod, with_config, broken):
+        each.remove()
+
+
+def test_a_quota_that_refuses_the_test_pod(product):
+    hard = {"pods": "0"}
+    product.kube.create("resourcequotas", "probe", {"metadata": {"name": "none"}, "spec": {"hard": hard}})
+    product.kube.patch("resourcequotas", "probe", "none/status", {"status": {"hard": hard, "used": hard}})
+    finds(product, "DryRunRefused", 0)
+    product.kube.delete("resourcequotas", "probe", "none")
+
+
+def test_the_commands_in_the_docs_work(product, tmp_path):
+    team = product.cluster.namespace("inference")
+    team.create(objects.pod("worker"))
+    team.running("worker")
+    (tmp_path / "manifests").symlink_to(ROOT / "manifests")
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(program("helm")).parent), os.environ["PATH"]])
+    environment = daemon.environment(PATH=path, KUBECONFIG=str(product.cluster.plane.kubeconfig), HOME=str(tmp_path))
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])
+    lines = [line for block in re.findall(r"```sh\n(.*?)```", pages, re.S) for line in block.splitlines()]
+    commands = {line for line in lines if re.search(r"(^|\| )nvlink-webhook |^kubectl label ", line)}
+    assert len(commands) >= 12
+    for command in sorted(commands):
+        result = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
+
+
+def test_faults_that_the_reconciler_would_repair_and_wait_seeing_it_do_so(product):
+    product.reconciler.kill()
+    finds(product, "NoLeader")
+    data = {key: base64.b64decode(value) for key, value in product.kube.get("secrets", NAME, SECRET)["data"].items()}
+    ours, now = issue.Pair.load(data["ca.crt"], data["ca.key"]), datetime.now(UTC)
+    for code, authority, age in [
+        ("CertificateExpiring", ours, 360),
+        ("CertificateExpired", ours, 366),
+        ("CABundleMismatch", issue.new_authority(now), 0),
+    ]:
+        pair = issue.new_serving_pair(authority, ["x"], now - timedelta(days=age))
+        with patched(product, "secrets", NAME, SECRET, {"stringData": {"tls.crt": pair.certificate_pem.decode()}}):
+            finds(product, code)
+    with patched(product, "secrets", NAME, SECRET, None):
+        finds(product, "CertificateMissing")
+    blank = json.dumps([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}])
+    product.cluster.run("kubectl", "patch", "mutatingwebhookconfiguration", NAME, "--type=json", "-p", blank)
+    finds(product, "CABundleMissing")
+    finds(product, "AdmissionFailed")
+    assert product.cluster.report("doctor", "--wait", "--timeout=1")["exit"] == 1
+
+    command = [*daemon.COMMAND, "doctor", "--wait", "--timeout=90", f"--kubeconfig={product.cluster.plane.kubeconfig}"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as waiting:
+        assert "NoLeader" in waiting.stderr.readline()
+        product.spawn("reconciler")
+        waiting.communicate()
+    assert waiting.returncode == 0
+
+
+def test_a_cluster_with_nothing_in_it(control_plane_programs):
+    flags = ["--runtime-config=resource.k8s.io/v1=false"]
+    with running_cluster(nodes=0, nvidia=False, scheduler=False, controllers=None, apiserver_flags=flags) as bare:
+        report = bare.report("doctor")
+        assert bare.report("status", "-A")["namespaces"] == []
+    assert set(report["codes"]) >= {
+        "CRDMissing",
+        "DRAMissing",
+        "NoCliqueLabels",
+        "NotInstalled",
+        "RegistrationMissing",
+        "NoLeader",
+    }
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{}, {"watchNamespaces": ["a", "b"], "reconciler": {"onOptOut": "evict"}}, {"tls": {"mode": "cert-manager"}}],
+)
+@pytest.mark.parametrize(("component", "command"), [("webhook", "serve"), ("reconciler", "reconcile")])
+def test_the_chart_grants_exactly_the_rights_that_doctor_checks(helm, values, component, command):
+    rendered = [each for each in chart.render(values) if each["metadata"]["name"].startswith(f"{NAME}-{component}")]
+    granted = {
+        rights.Right(
+            verb, ".".join(filter(None, (resource, rule["apiGroups"][0]))), role["metadata"].get("namespace", ""), name
+        )
+        for role in rendered
+        for rule in role.get("rules", [])
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
+    }
+    (deployment,) = [each for each in rendered if each["kind"] == "Deployment"]
+    running = Component.of(deployment)
+    assert granted == set(rights.needed_by(command, Installation(NAME, {command: running, "serve": running})))

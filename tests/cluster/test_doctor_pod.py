@@ -1,0 +1,98 @@
+"""Each reason for a Pod to wait, brought about for real."""
+
+from tests.harness import objects
+from tests.harness.waiting import until
+
+
+def diagnosis(product, team, name):
+    report = product.cluster.report("doctor", "--pod", f"{team.name}/{name}")
+    (finding,) = report["findings"]
+    assert report["exit"] == (finding["code"] != "NotWaiting")
+    return finding["code"], finding["message"]
+
+
+def refused_by_scheduler(team, pod):
+    name = team.create(pod)["metadata"]["name"]
+    until(
+        lambda: any(
+            "nodes are available" in each.get("message", "") for each in team.pod(name)["status"].get("conditions", [])
+        )
+    )
+    return name
+
+
+def on(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+def test_the_channel_is_held_by_a_pod_of_another_namespace(product, team, new_namespace):
+    other = new_namespace()
+    other.create(objects.pod("holder", 1, **on("gb200-2")))
+    other.running("holder")
+    code, message = diagnosis(product, team, refused_by_scheduler(team, objects.pod("next", 1, **on("gb200-2"))))
+    assert (code, message.split(": ")[1]) == ("ChannelHeld", f"gb200-2 by {other.name}/holder")
+    assert diagnosis(product, other, "holder")[0] == "NotWaiting"
+
+
+def test_the_template_is_missing(product, team):
+    product.cluster.driver.pause()
+    team.create(objects.pod("early", annotations={objects.GROUP: "slow"}))
+    assert diagnosis(product, team, "early")[0] == "TemplateMissing"
+
+
+def test_the_claim_belongs_to_a_replaced_domain(product, team):
+    product.cluster.kubelet.pause()
+    team.create(objects.pod("old"))
+    until(team.bound, "the Pod to be bound")
+    assert diagnosis(product, team, "old")[0] == "NotNVLink"
+    uid = team.domain_uid()
+    team.kube.patch(
+        "computedomains",
+        team.name,
+        objects.DOMAIN,
+        {"metadata": {"annotations": {"nvlink-webhook.io/force-delete": "true"}}},
+    )
+    team.kube.delete("computedomains", team.name, objects.DOMAIN)
+    until(lambda: team.domain_uid() not in (None, uid), "a new domain")
+    product.cluster.kubelet.resume()
+    assert diagnosis(product, team, "old")[0] == "StaleClaim"
+
+
+def test_no_node_of_its_clique_has_room(product, team, request):
+    request.addfinalizer(
+        lambda: (team.kube.delete("nodes", None, "lone"), team.kube.delete("resourceslices", None, "lone-channel"))
+    )
+    product.cluster.add_node("lone", "rack-b.0")
+    team.create(objects.pod("first", annotations={objects.INDEX: "1"}, **on("lone")))
+    team.running("first")
+    code, message = diagnosis(
+        product, team, refused_by_scheduler(team, objects.pod("second", annotations={objects.INDEX: "1"}))
+    )
+    assert (code, "rack-b.0" in message) == ("CliqueFull", True)
+
+
+def test_its_node_is_in_no_clique_or_has_no_channel(product, team, request):
+    request.addfinalizer(lambda: team.kube.delete("nodes", None, "plain"))
+    product.cluster.add_node("plain", None)
+    name = refused_by_scheduler(team, objects.pod("pod", **on("plain")))
+    assert diagnosis(product, team, name)[0] == "NoCliqueLabels"
+    team.kube.patch("nodes", None, "plain", {"metadata": {"labels": {"nvidia.com/gpu.clique": "c"}}})
+    assert diagnosis(product, team, name)[0] == "ChannelDeviceMissing"
+
+
+def test_it_claims_two_channels(product, team):
+    team.create(objects.domain("own", "own"))
+    name = refused_by_scheduler(team, objects.pod("pod", templates={"a": objects.TEMPLATE, "b": "own"}))
+    assert diagnosis(product, team, name)[0] == "TwoChannels"
+
+
+def test_the_cause_is_not_nvlink(product, team):
+    hungry = objects.pod("hungry")
+    hungry["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "999"
+    for pod, cause in [
+        (hungry, "Insufficient cpu"),
+        (objects.pod("huge", 8), "Insufficient nvidia"),
+        (objects.pod("lost", **on("x")), "selector"),
+    ]:
+        code, message = diagnosis(product, team, refused_by_scheduler(team, pod))
+        assert (code, cause in message) == ("NotNVLink", True)

@@ -1,0 +1,46 @@
+import re
+
+import click
+import pytest
+
+from nvlink_webhook.cli.main import COMMANDS, main
+from nvlink_webhook.policy.decision import Reason
+from tests.harness.tools import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXT = "".join(page.read_text() for page in PAGES)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_option_is_in_the_reference_and_the_help_has_examples(name):
+    command = main.get_command(click.Context(main), name)
+    reference = (ROOT / "docs/commands.md").read_text()
+    assert [
+        each.opts[0]
+        for each in command.params
+        if isinstance(each, click.Option) and f"`{each.opts[0]}" not in reference
+    ] == []
+    examples = re.findall(rf"nvlink-webhook {name} ?(.*)", command.help)
+    assert examples
+    for example in examples:
+        assert set(re.findall(r"(?<= )--?\w[-\w]*", f" {example}")) <= {
+            flag for each in command.params for flag in each.opts
+        }
+
+
+def test_each_code_and_reason_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
+    calls = r'(?:Finding\(\s*["\w]+,|Notice\(|_say\(|_warn\(|Report\(\s*[\w.()\[\]]+,)\s*"([A-Z]\w+)"'
+    codes = set(re.findall(calls, source)) | set(Reason)
+    assert len(codes) > 60
+    assert sorted(code for code in codes if f"`{code}`" not in TEXT) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
