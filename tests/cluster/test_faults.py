@@ -1,10 +1,14 @@
 """The API server restarts, watches go silent, and leaders die. These tests have a cluster to themselves."""
 
-import signal
+import asyncio
 
 import httpx
 import pytest
 
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.lease import Election
+from nvlink_webhook.kube.resources import CONFIG_MAPS
+from nvlink_webhook.kube.transport import Transport
 from tests.harness import objects
 from tests.harness.chart import NAME
 from tests.harness.client import Refused
@@ -181,15 +185,30 @@ def test_a_leader_that_cannot_renew_stops_before_another_starts(product):
     assert product.reconciler.metric("nvlink_webhook_leader") == 0
 
 
-def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(product, team):
-    standby = product.spawn("reconciler").ready()
-    product.reconciler.process.send_signal(signal.SIGSTOP)
-    until(lambda: standby.lines("leading"), "a takeover")
-    standby.process.send_signal(signal.SIGSTOP)
-    late = product.cluster.namespace()
-    product.reconciler.process.send_signal(signal.SIGCONT)
-    until(lambda: product.reconciler.lines("could not renew the Lease; standing by"), "the old leader to notice")
-    assert not late.domain()
+def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(own_cluster):
+    """Its work has not been cancelled yet, but its clock has moved on."""
+    namespace, now = own_cluster.namespace(labels={}).name, 0
+
+    async def scenario():
+        async with Transport(own_cluster.plane.kubeconfig) as transport:
+            election = Election(Api(transport), namespace, "lease", "me", 15, clock=lambda: now)
+            fenced, outcome = Api(transport).behind(election.fence), asyncio.Future()
+
+            async def work():
+                nonlocal now
+                await fenced.create(CONFIG_MAPS, namespace, {"metadata": {"name": "in-time"}})
+                now = 10
+                late = fenced.create(CONFIG_MAPS, namespace, {"metadata": {"name": "late"}})
+                outcome.set_result(await asyncio.gather(late, return_exceptions=True))
+
+            running = asyncio.create_task(election.run(work))
+            (result,) = await asyncio.wait_for(outcome, 60)
+            running.cancel()
+            await asyncio.wait([running])
+            return result
+
+    assert "no longer holds the Lease" in str(asyncio.run(scenario()))
+    assert [each["metadata"]["name"] for each in own_cluster.kube.list("configmaps", namespace)] == ["in-time"]
 
 
 def test_a_clean_stop_releases_the_lease(product):

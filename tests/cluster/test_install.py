@@ -64,6 +64,13 @@ def test_restricted_mode_works_under_its_own_rbac(cluster, new_namespace):
         assert not outside.domains()
         for each in product.daemons:
             assert "forbidden" not in each.output()
+
+        also_inside.remove()
+        until(lambda: not cluster.kube.list("roles", also_inside.name), "its Roles to go")
+        product.stop()
+        product.start(probe=inside.name)
+        inside.create(objects.pod("later", annotations={objects.GROUP: "b"}))
+        inside.running("later")
         account = f"--as=system:serviceaccount:{NAME}:{NAME}-reconciler"
         assert (
             cluster.run("kubectl", "auth", "can-i", "list", "pods", "-n", outside.name, account, check=False).stdout
@@ -89,3 +96,10 @@ def test_a_certificate_of_the_users_own(cluster, new_namespace, tmp_path):
         product.start()
         assert new_namespace().would_claim()
         assert not cluster.kube.get("secrets", NAME, f"{NAME}-tls")
+
+        mine = cluster.kube.get("secrets", NAME, "mine")
+        product.reconciler.stop()
+        product.upgrade({"tls": {"secret": "mine"}})  # the mode, forgotten
+        forgetful = product.spawn("reconciler")
+        until(lambda: "someone else's key" in forgetful.output(), "the refusal")
+        assert cluster.kube.get("secrets", NAME, "mine") == mine

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
+from nvlink_webhook.cli.serve import KEEP_ALIVE
 from nvlink_webhook.tls import issue
 from tests.harness import daemon, objects
 from tests.harness.waiting import stays, until
@@ -86,6 +87,7 @@ def test_certs_keeps_the_key_private_and_overwrites_nothing_unasked(tmp_path):
 
 
 def test_an_idle_connection_is_kept_and_sigterm_retires_it_while_still_serving(local):
+    assert KEEP_ALIVE > 90, "the API server reuses a connection for that long"
     review = objects.review(objects.pod())
     with local.serve() as server, local.client(server) as client:
         connection = client.post("/mutate", json=review).extensions["network_stream"].get_extra_info("socket")

@@ -64,6 +64,8 @@ def test_zero_and_large_numbers_reach_the_command_line():
         ({"webhook": {"domainScopes": "gang"}}, "domainScopes"),
         ({"reconciler": {"onOptOut": "kill"}}, "onOptOut"),
         ({"tls": {"mode": "provided"}}, "needs tls.caBundle"),
+        ({"tls": {"caBundle": "x"}}, "needs tls.mode=provided"),
+        ({"tls": {"issuerRef": {"name": "x"}}}, "needs tls.mode=cert-manager"),
         ({"tls": {"dir": "/tls"}}, "needs tls.mode=provided"),
     ],
 )

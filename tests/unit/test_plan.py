@@ -8,7 +8,8 @@ from nvlink_webhook.policy.config import WorkloadConfig
 from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.flags import ConfigFile
 from nvlink_webhook.policy.objects import ComputeDomain
-from nvlink_webhook.reconciler.actions import Create, Delete, Evict, Mark, Wake
+from nvlink_webhook.reconciler.actions import Create, Delete, Evict, Mark, Subject, Wake
+from nvlink_webhook.reconciler.loop import most_urgent
 from nvlink_webhook.reconciler.observed import Claimant, Observed
 from nvlink_webhook.reconciler.plan import Rules, make_plan
 from tests.harness import objects
@@ -228,3 +229,21 @@ def test_who_is_evicted(observed, seconds, actions):
 def test_a_domain_made_during_an_opt_out_evicts_nobody():
     (create,) = plan_after(0, seen(config=OPTED_OUT, pods=[OWNED]), Rules(evict=True)).actions
     assert create.evict_until < "2000"
+
+
+def test_a_pod_that_awaits_two_templates_is_woken_once():
+    templates = {group.template: Devices((), uid=group.name, created="5") for group in GROUPS[:2]}
+    pod = Claimant("pod", "pod-1", tuple(templates), awaited=tuple(templates), created="4")
+
+    def wakes(pod):
+        return [each for each in plan_after(0, seen(pods=[pod], templates=templates)).actions if isinstance(each, Wake)]
+
+    (wake,) = wakes(pod)
+    assert wakes(replace(pod, woken_for=wake.template_uid)) == []
+
+
+def test_in_a_busy_namespace_new_domains_come_first_and_refused_ones_last():
+    wakes = [Wake(Subject.pod(replace(USER, name=str(n))), "t") for n in range(300)]
+    new, refused = Create(GROUPS[0]), Create(GROUPS[1])
+    chosen = most_urgent([*wakes, refused, new], {refused})
+    assert (chosen[0], refused in chosen) == (new, False)

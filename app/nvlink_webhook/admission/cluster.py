@@ -45,7 +45,7 @@ class ClusterSource:
 
     async def config(self, namespace: str) -> WorkloadConfig:
         files = self._configs[namespace]
-        if files and self._configs.in_touch:
+        if files and self._configs.in_touch(namespace):
             return resolve(files)
         live = await _or_none(self._live_config(namespace))
         return live or replace(resolve(self._configs[namespace]), unconfirmed=True)

@@ -42,14 +42,14 @@ class _Entry(NamedTuple):
     bucket: str
 
 
-@dataclass
+@dataclass(eq=False)
 class _Feed:
     """The state of one list and watch."""
 
     selection: Selection
     entries: dict[tuple[str, str], _Entry] = field(default_factory=dict)
     version: str | None = None
-    synced: bool = False
+    listed: bool = False
     failing: bool = False
     heard: float = field(default_factory=time.monotonic)
 
@@ -76,8 +76,10 @@ class Cache(Generic[V]):
         self._bucket_of = bucket
         self._on_change = on_change
         self._buckets: dict[str, dict[str, V]] = {}
-        self._unsynced = len(self._feeds)
-        self._failing = 0
+        self._awaited = set(self._feeds)
+        self._scopes: dict[str | None, list[_Feed]] = {}
+        for feed in self._feeds:
+            self._scopes.setdefault(feed.selection.namespace, []).append(feed)
         self._turn_ends = 0.0
         self._changed = asyncio.Event()
         self.synced = asyncio.Event()
@@ -86,10 +88,15 @@ class Cache(Generic[V]):
         """The values in a bucket, by object name."""
         return self._buckets.get(bucket) or {}
 
-    @property
-    def in_touch(self) -> bool:
-        """Synced, and not known to have lost contact since."""
-        return not self._unsynced and not self._failing
+    def has_listed(self, namespace: str) -> bool:
+        return all(feed.listed for feed in self._feeds_of(namespace))
+
+    def in_touch(self, namespace: str) -> bool:
+        """Listed, and not known to have lost contact since."""
+        return all(feed.listed and not feed.failing for feed in self._feeds_of(namespace))
+
+    def _feeds_of(self, namespace: str) -> Sequence[_Feed]:
+        return self._scopes.get(namespace) or self._scopes.get(None, ())
 
     def buckets(self) -> list[str]:
         return list(self._buckets)
@@ -128,15 +135,14 @@ class Cache(Generic[V]):
                     feed.version = None
                     log.debug("listing again", cache=self.name, cause=str(error))
                 else:
-                    self._set_failing(feed, True)
+                    feed.failing = True
+                    if error.status == 403 and len(self._scopes) > 1:
+                        # A deleted namespace takes our Role with it, and must not keep us from serving the others.
+                        self._stop_waiting_for(feed)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
             failures = 1 if time.monotonic() - started > 10 else failures + 1
             await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
-
-    def _set_failing(self, feed: _Feed, failing: bool) -> None:
-        self._failing += failing - feed.failing
-        feed.failing = failing
 
     async def _wait_until_served(self, api: Api, feed: _Feed) -> None:
         """Meanwhile the cache is truthfully empty, and counts as synced."""
@@ -161,18 +167,23 @@ class Cache(Generic[V]):
         for key in gone:
             self._replace(feed, key, None)
         feed.heard = time.monotonic()
-        if not feed.synced:
-            feed.synced = True
-            self._unsynced -= 1
-            if not self._unsynced:
-                self.synced.set()
+        if not feed.listed:
+            feed.listed = True
+            self._stop_waiting_for(feed)
+            if feed.selection.namespace:
+                self._on_change(feed.selection.namespace)
+
+    def _stop_waiting_for(self, feed: _Feed) -> None:
+        self._awaited.discard(feed)
+        if not self._awaited:
+            self.synced.set()
 
     async def _watch(self, api: Api, feed: _Feed, silence: float) -> None:
         stream: Any = api.watch(feed.selection, feed.version or "", silence)
         async with contextlib.aclosing(stream):
             async for events in stream:
                 feed.heard = time.monotonic()
-                self._set_failing(feed, False)
+                feed.failing = False
                 for event in events:
                     self._apply(feed, event)
                     await self._take_turns()

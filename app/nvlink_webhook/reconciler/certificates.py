@@ -14,7 +14,7 @@ from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.policy import names
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import backoff
-from nvlink_webhook.tls.issue import CA_CERTIFICATE
+from nvlink_webhook.tls.issue import CA_CERTIFICATE, KEY
 from nvlink_webhook.tls.rotation import next_step
 
 SETTLE = 5.0
@@ -59,6 +59,9 @@ class CertificateKeeper:
         secret = self._secrets[self._namespace].get(self._secret)
         registration = self._registrations[""].get(self._registration)
         data = {key: base64.b64decode(value or "") for key, value in ((secret or {}).get("data") or {}).items()}
+        if secret and data.get(KEY) and not _is_ours(secret):
+            log.error("the Secret holds someone else's key: delete it, or change tls.mode", secret=self._secret)
+            return 3600
         webhooks = (registration or {}).get("webhooks") or []
         bundles = {base64.b64decode(each["clientConfig"].get("caBundle", "")) for each in webhooks}
         published = b"".join(sorted(bundles))
@@ -80,10 +83,11 @@ class CertificateKeeper:
 
     async def _write_secret(self, secret: Json | None, data: dict[str, bytes]) -> None:
         encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
+        metadata: Json = secret["metadata"] if secret else {"name": self._secret}
+        metadata = metadata | {"labels": metadata.get("labels", {}) | {names.MANAGED_BY_LABEL: names.PRODUCT}}
         if secret:
-            await self._api.update(SECRETS, self._namespace, secret | {"data": encoded})
+            await self._api.update(SECRETS, self._namespace, secret | {"metadata": metadata, "data": encoded})
         else:
-            metadata = {"name": self._secret, "labels": {names.MANAGED_BY_LABEL: names.PRODUCT}}
             body = {"metadata": metadata, "type": "kubernetes.io/tls", "data": encoded}
             await self._api.create(SECRETS, self._namespace, body)
 
@@ -91,3 +95,7 @@ class CertificateKeeper:
         trust = {"caBundle": base64.b64encode(bundle).decode()}
         webhooks = [each | {"clientConfig": each["clientConfig"] | trust} for each in registration["webhooks"]]
         await self._api.update(MUTATING_WEBHOOKS, None, registration | {"webhooks": webhooks})
+
+
+def _is_ours(secret: Json) -> bool:
+    return bool(secret["metadata"].get("labels", {}).get(names.MANAGED_BY_LABEL) == names.PRODUCT)

@@ -13,7 +13,7 @@ from nvlink_webhook.reconciler.actions import Action, Evict, Mark, Report, Subje
 from nvlink_webhook.reconciler.observed import Claimant
 
 NOBODY = "1970-01-01T00:00:00Z"
-"""The record on a domain made during an opt-out: its Pods claimed in spite of it."""
+"""The record on a domain made during an opt-out: its Pods may have claimed in spite of it."""
 
 
 def plan_evictions(
@@ -32,8 +32,8 @@ def plan_evictions(
     reports = []
     if later := [pod.name for pod in pods if pod.created > until]:
         message = (
-            f"Pod(s) {some(later)} claimed ComputeDomain {about.name} after the opt-out and are not evicted, as their "
-            "replacements would claim too; look for the claim in their template or in another webhook"
+            f"Pod(s) {some(later)} or their ComputeDomain {about.name} are newer than the opt-out, so they are not "
+            "evicted; restart them, and if they claim again, look at their template and at other webhooks"
         )
         reports.append(Report(about, "ClaimedAfterOptOut", message, warning=True))
     doomed = [pod for pod in pods if pod.created <= until and pod.has_controller and not pod.terminating]

@@ -4,7 +4,7 @@ import asyncio
 import random
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 import structlog
@@ -12,7 +12,7 @@ import structlog
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.events import Event, Recorder
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Evict, Report
+from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Evict, Mark, Report
 from nvlink_webhook.reconciler.apply import apply
 from nvlink_webhook.reconciler.metrics import QUEUE_DEPTH, RECONCILES, Totals
 from nvlink_webhook.reconciler.observer import Observer
@@ -22,7 +22,7 @@ from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import backoff
 
 WORKERS = 8
-ACTIONS_PER_TURN = 25
+ACTIONS_PER_TURN = 20
 """Then a busy namespace goes to the back of the queue."""
 
 
@@ -120,9 +120,8 @@ class Reconciler:
         if not plan.actions:
             log.debug("nothing to do")
 
-        # Chosen at random, so that actions which keep failing cannot starve the others.
         busy = len(plan.actions) > ACTIONS_PER_TURN
-        actions = random.sample(plan.actions, ACTIONS_PER_TURN) if busy else plan.actions
+        actions = most_urgent(plan.actions, memory.refused) if busy else plan.actions
         errors = await self._apply(namespace, [each for each in actions if not isinstance(each, IRREVERSIBLE)])
         if risky := [each for each in actions if isinstance(each, IRREVERSIBLE)]:
             errors += await self._apply_if_confirmed(namespace, risky, memory, now)
@@ -164,7 +163,7 @@ class Reconciler:
 
     def _refused(self, namespace: str, action: Action, error: ApiError) -> Exception:
         """A budget, a quota or a policy is the namespace's own affair, so its owner hears of it, once."""
-        by_budget = isinstance(action, Evict) and error.status == 429
+        by_budget = isinstance(action, Evict) and error.status in (429, 500)  # 500: two budgets cover the Pod
         refused = self._memory[namespace].refused
         if (by_budget or error.status in (400, 403, 422)) and action not in refused:
             refused.add(action)
@@ -184,3 +183,15 @@ class Reconciler:
             "uid": about.uid,
         }
         self._recorder.record(Event(namespace, reference, report.reason, report.message, report.warning))
+
+
+def most_urgent(actions: Sequence[Action], refused: Container[Action]) -> list[Action]:
+    """One turn's worth: domains that Pods wait for, their protection, the rest, and last what was refused before.
+
+    Within a class the choice is random, so that actions which keep failing cannot starve the others.
+    """
+
+    def urgency(action: Action) -> tuple[bool, bool, bool, float]:
+        return (action in refused, not isinstance(action, Create), not isinstance(action, Mark), random.random())
+
+    return sorted(actions, key=urgency)[:ACTIONS_PER_TURN]

@@ -80,9 +80,9 @@ class Observer:
         return self._namespaces.buckets()
 
     def cached(self, namespace: str) -> Observed | None:
-        """None for a namespace that is gone or terminating."""
+        """None for a namespace that is gone or terminating, or that we could not read yet."""
         found = self._namespaces[namespace].get(namespace)
-        if found is None:
+        if found is None or not all(cache.has_listed(namespace) for cache in self.caches):
             return None
         domains = list(self._domains[namespace].values())
         return Observed(

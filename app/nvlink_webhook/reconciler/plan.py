@@ -82,6 +82,8 @@ class _Planner:
             self._provide(self._wanted())
             for domain in self.ours.values():
                 self._keep_or_remove(domain)
+            for pod in self.observed.pods:
+                self._wake(pod)
         for domain in self.observed.domains:
             self._mark(domain)
         return self.plan
@@ -129,8 +131,6 @@ class _Planner:
                 self.plan.domains.append(Standing(holder.metadata.name, State.FOREIGN, pods))
                 if self.observed.enrolled:
                     self._report_foreign(holder, domain)
-            elif not holder.metadata.deletion_timestamp:
-                self._wake(domain, pods)
         if refused:
             message = (
                 f"This namespace has reached its limit of {self.rules.max_group_domains} group domains, so "
@@ -138,13 +138,15 @@ class _Planner:
             )
             self.plan.reports.append(Report(Subject.pod(refused[0]), "DomainLimitReached", message, warning=True))
 
-    def _wake(self, domain: Domain, pods: list[Claimant]) -> None:
-        if template := self.observed.templates.get(domain.template):
-            self.plan.actions += [
-                Wake(Subject.pod(pod), template.uid)
-                for pod in pods
-                if domain.template in pod.awaited and pod.created <= template.created and pod.woken_for != template.uid
-            ]
+    def _wake(self, pod: Claimant) -> None:
+        """Once, for the newest of its late templates: a Pod that awaits several must not alternate between them."""
+        ours = (self.observed.templates.get(name) for name in pod.awaited if domains.for_template(name))
+        if late := [
+            (template.created, template.uid) for template in ours if template and pod.created <= template.created
+        ]:
+            _, uid = max(late)
+            if pod.woken_for != uid:
+                self.plan.actions.append(Wake(Subject.pod(pod), uid))
 
     def _report_foreign(self, holder: ComputeDomain, wanted: Domain) -> None:
         name = holder.metadata.name

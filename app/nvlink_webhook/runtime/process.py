@@ -13,6 +13,7 @@ from nvlink_webhook.runtime.http import Server
 from nvlink_webhook.runtime.logs import log
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+_READY = prometheus_client.Gauge("nvlink_webhook_ready", "1 while /readyz succeeds.")
 
 
 class Process:
@@ -23,6 +24,7 @@ class Process:
         self._needs: dict[str, Callable[[], bool]] = {}
         self._health = Server(self._health_app(), host, health_port)
         self.health_port = self._health.port
+        _READY.set_function(lambda: not self._unready())
 
     async def __aenter__(self) -> Self:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -59,6 +61,11 @@ class Process:
         if error or not self.stopping.is_set():
             log.error("background task died", task=task.get_name(), exc_info=error)
 
+    def _unready(self) -> list[str]:
+        if self.stopping.is_set() or not self._needs:
+            return ["starting or stopping"]
+        return [f"waiting for {what}" for what, available in self._needs.items() if not available()]
+
     def _health_app(self) -> FastAPI:
         app = FastAPI(openapi_url=None)
 
@@ -69,10 +76,7 @@ class Process:
 
         @app.get("/readyz")
         async def readyz() -> Response:
-            if self.stopping.is_set():
-                return _verdict(["stopping"])
-            missing = [f"waiting for {what}" for what, available in self._needs.items() if not available()]
-            return _verdict(missing if self._needs else ["starting"])
+            return _verdict(self._unready())
 
         @app.get("/metrics")
         async def metrics() -> Response:

@@ -44,16 +44,16 @@ spec:
     - name: nvlink-webhook
       rules:
         - alert: NVLinkWebhookDown
-          expr: absent(nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > time())
+          expr: absent(nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > time() and nvlink_webhook_ready == 1)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No replica is serving a valid certificate, so enrolled namespaces can create no Pods."}
+          annotations: {summary: "No replica is ready with a valid certificate, so enrolled namespaces can create no Pods."}
         - alert: NVLinkWebhookCrashing
           expr: increase(nvlink_webhook_decisions_total{ {{- $ours }},reason="InternalError"}[10m]) > 0
           labels: {severity: critical}
           annotations: {summary: "A fault in the webhook is denying Pods."}
         - alert: NVLinkWebhookNoLeader
-          expr: absent(nvlink_webhook_leader{ {{- $ours -}} } == 1)
+          expr: absent(nvlink_webhook_leader{ {{- $ours -}} } == 1 and nvlink_webhook_ready == 1)
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "No reconciler leads, so no domain is created or deleted."}

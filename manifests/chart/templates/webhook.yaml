@@ -4,6 +4,10 @@
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
 {{- if and $tls.dir (ne $tls.mode "provided") }}
 {{- fail "tls.dir needs tls.mode=provided" }}
+{{- else if and $tls.caBundle (ne $tls.mode "provided") }}
+{{- fail "tls.caBundle needs tls.mode=provided" }}
+{{- else if and $tls.issuerRef (ne $tls.mode "cert-manager") }}
+{{- fail "tls.issuerRef needs tls.mode=cert-manager" }}
 {{- else if and .Values.webhook.configDir (not $tls.dir) }}
 {{- fail "webhook.configDir uses no cluster, so it needs tls.dir" }}
 {{- end }}
