@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo run test lint format demo-cluster manifests lock
+.PHONY: help demo run test lint format demo-cluster bench bench-cluster manifests lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -28,6 +28,12 @@ format: .venv/dev ## Fix what ruff can
 
 demo-cluster: .venv/dev ## Show an opt-out on a real control plane with fake GPU nodes
 	@$(BIN)/python -m tests.harness.story
+
+bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
+	@$(BIN)/python -m benchmarks.admission $(ARGS)
+
+bench-cluster: .venv/dev ## Measure both processes on a real control plane, at two sizes (needs wrk)
+	@$(BIN)/python -m benchmarks.cluster $(ARGS)
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
 	$(BIN)/python -m tests.harness.chart

@@ -1,0 +1,152 @@
+"""`make bench`: the webhook alone, beside two baselines."""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from benchmarks import chart
+from benchmarks.measure import COUNTER, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
+from tests.harness import objects
+from tests.harness.daemon import Daemon
+from tests.harness.waiting import free_port, until
+
+SIZES = ("2.5 kB", "10 kB", "100 kB")
+
+
+def grown(size: int) -> dict[str, Any]:
+    """The 10 kB review, with more environment variables and the managedFields entries that they bring."""
+    review = recorded("deployment-worker")
+    pod = review["request"]["object"]
+    managed = pod["metadata"]["managedFields"][0]["fieldsV1"].setdefault("f:env", {})
+    for number in range((size - 10_250) // 119):
+        pod["spec"]["containers"][0]["env"].append({"name": f"SETTING_{number:05}", "value": f"value-{number:012}"})
+        managed[f'k:{{"name":"SETTING_{number:05}"}}'] = {".": {}, "f:name": {}, "f:value": {}}
+    return review
+
+
+def reviews() -> dict[str, dict[str, Any]]:
+    opted_out, gang = recorded("deployment-worker"), recorded("deployment-worker")
+    opted_out["request"]["namespace"] = "opted-out"
+    gang["request"]["uid"] = "a-gang-of-its-own-for-each-request"
+    gang["request"]["object"]["metadata"]["labels"]["batch.kubernetes.io/job-name"] = f"job-{COUNTER}"
+    return {
+        "2.5 kB": recorded("bare-gpu"),
+        "10 kB": recorded("deployment-worker"),
+        "100 kB": grown(100_000),
+        "1 MB": grown(1_000_000),
+        "10 kB, opted out": opted_out,
+        "10 kB, gang scope": gang,
+    }
+
+
+class Bench:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self.server_core, self.load_core = two_cores()
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.bodies = {
+            name: save(review, self.folder / f"{n}.json") for n, (name, review) in enumerate(reviews().items())
+        }
+        (self.folder / "config").mkdir()
+        configs = [objects.workload_config(True, "opted-out"), objects.workload_config(False, "inference")]
+        (self.folder / "config/config.json").write_text(json.dumps(configs))
+        serve = ["serve", f"--config-dir={self.folder}/config", f"--tls-dir={self.folder}/tls"]
+        self.serve = stack.enter_context(Daemon(self.folder, *serve))
+        self.gang = stack.enter_context(Daemon(self.folder, *serve, "--domain-scope=gang"))
+        self.ports = {"serve": self.serve.port, "gang": self.gang.port}
+        pids = [self.serve.process.pid, self.gang.process.pid]
+        for name in ("floor", "copy-and-diff"):
+            self.ports[name] = free_port()
+            command = [sys.executable, "-m", "benchmarks.baselines", name, f"{self.folder}/tls", str(self.ports[name])]
+            baseline = stack.enter_context(subprocess.Popen(command))
+            stack.callback(baseline.kill)
+            pids.append(baseline.pid)
+        self._check_answers()
+        for pid in pids:
+            pin(pid, self.server_core)
+
+    def _check_answers(self) -> None:
+        def answer(server: str, review: str) -> Any:
+            url, headers = f"https://127.0.0.1:{self.ports[server]}/mutate", {"Content-Type": "application/json"}
+            body = self.bodies[review].read_bytes()
+            return until(lambda: httpx.post(url, content=body, headers=headers, verify=False, trust_env=False)).json()
+
+        assert answer("floor", "10 kB") == {}
+        assert answer("copy-and-diff", "10 kB")["response"]["patch"]
+        assert all(
+            answer("serve", size)["response"]["auditAnnotations"]["reason"] == "Claimed" for size in (*SIZES, "1 MB")
+        )
+        assert answer("serve", "10 kB, opted out")["response"]["auditAnnotations"]["reason"] == "OptedOut"
+        assert answer("gang", "10 kB, gang scope")["response"]["auditAnnotations"]["domain"].startswith("nvl-job-")
+
+    def run(self, server: str, review: str, seconds: int, pause_ms: float = 0) -> Any:
+        return wrk(f"127.0.0.1:{self.ports[server]}", self.bodies[review], self.load_core, seconds, pause_ms=pause_ms)
+
+    def throughput(self, rounds: int, seconds: int) -> dict[str, dict[str, float]]:
+        runs = [(server, size) for size in SIZES for server in ("floor", "serve", "copy-and-diff")]
+        runs += [("floor", "1 MB"), ("serve", "1 MB"), ("serve", "10 kB, opted out"), ("gang", "10 kB, gang scope")]
+        samples = defaultdict(list)
+        for number in range(rounds):
+            progress(f"round {number + 1} of {rounds}")
+            for server, review in runs:
+                samples[server, review].append(self.run(server, review, seconds).rate)
+        rates: dict[str, dict[str, float]] = defaultdict(dict)
+        for (server, review), each in samples.items():
+            rates[review]["serve" if server == "gang" else server] = statistics.median(each)
+        rows = []
+        for review, row in rates.items():
+            full, ours = rates[review.split(",")[0]], row["serve"]
+            slow = full.get("copy-and-diff")
+            baselines = [f"{full['floor']:,.0f}", f"{slow:,.0f}" if slow else ""]
+            ratios = [f"{ours / full['floor']:.0%}", f"{ours / slow:.1f}" if slow else ""]
+            per_kb = 1e9 / ours / self.bodies[review].stat().st_size
+            rows.append([review, f"{ours:,.0f}", *baselines, *ratios, f"{per_kb:.1f}"])
+        header = ["Review", "`serve`", "Floor", "Copy-and-diff", "Share of floor", "Times copy-and-diff", "µs per kB"]
+        print_table(header, rows)
+        return rates
+
+    def latency(self, peak: float, rounds: int, seconds: int) -> None:
+        progress("latency at half of the peak")
+        pause = 16 / (peak / 2) * 1000
+        for _ in range(2):  # each connection also waits for its answers
+            pause -= 16_000 / self.run("serve", "10 kB", 1, pause).rate - 16_000 / (peak / 2)
+        loads = [self.run("serve", "10 kB", seconds, pause) for _ in range(rounds)]
+        rate, p50, p99 = (statistics.median(getattr(each, field) for each in loads) for field in ("rate", "p50", "p99"))
+        print(f"\nAt {rate / peak:.0%} of the peak: p50 {p50:.2f} ms, p99 {p99:.2f} ms, a ratio of {p99 / p50:.1f}.")
+
+    def memory(self, idle: float) -> None:
+        progress("memory over 200,000 reviews")
+        self.run("gang", "10 kB, gang scope", 1)
+        before, count = mebibytes(self.gang.process.pid), 0
+        while count < 200_000:
+            count += self.run("gang", "10 kB, gang scope", 10).requests
+        after = mebibytes(self.gang.process.pid)
+        print(f"Resident: {idle:.1f} MiB idle; {before:.1f} MiB before and {after:.1f} MiB after {count:,} reviews.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
+    options = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        bench = Bench(stack)
+        idle = mebibytes(bench.gang.process.pid)
+        rates = bench.throughput(options.rounds, options.seconds)
+        bench.latency(rates["10 kB"]["serve"], options.rounds, options.seconds)
+        bench.memory(idle)
+    if options.chart:
+        options.chart.write_text(chart.bars({size: rates[size] for size in SIZES}))
+
+
+if __name__ == "__main__":
+    main()

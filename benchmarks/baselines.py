@@ -1,0 +1,63 @@
+"""What `serve` is measured against, on the same uvicorn with the same options.
+
+python -m benchmarks.baselines floor|copy-and-diff TLS_DIR PORT
+"""
+
+import base64
+import copy
+import hashlib
+import json
+import sys
+from typing import Any
+
+import jsonpatch
+import uvloop
+from fastapi import FastAPI
+
+from nvlink_webhook.policy import names
+from nvlink_webhook.runtime.http import Server
+
+
+async def floor(scope: Any, receive: Any, send: Any) -> None:
+    """Bare ASGI: read the body, answer {}."""
+    while (await receive()).get("more_body"):
+        pass
+    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+    await send({"type": "http.response.body", "body": b"{}"})
+
+
+copy_and_diff = FastAPI()
+
+
+@copy_and_diff.post("/mutate")
+async def mutate(body: dict[str, Any]) -> dict[str, Any]:
+    """The usual way to write a webhook: decode everything, change a copy, and diff the two."""
+    request = body["request"]
+    pod = copy.deepcopy(request["object"])
+    spec, partition = pod["spec"], f"x{hashlib.sha256(request['namespace'].encode()).hexdigest()[:18]}x"
+    for container in spec["containers"] + spec.get("initContainers", []):
+        if "nvidia.com/gpu" in container.get("resources", {}).get("limits", {}):
+            container["resources"].setdefault("claims", []).append({"name": names.DEFAULT_DOMAIN})
+    claim = {"name": names.DEFAULT_DOMAIN, "resourceClaimTemplateName": names.DEFAULT_TEMPLATE}
+    spec.setdefault("resourceClaims", []).append(claim)
+    pod["metadata"].setdefault("labels", {})[names.PARTITION_LABEL] = partition
+    in_clique = {"matchExpressions": [{"key": names.CLIQUE_LABEL, "operator": "Exists"}]}
+    peers = [
+        {"key": names.PARTITION_LABEL, "operator": "Exists"},
+        {"key": names.PARTITION_LABEL, "operator": "In", "values": [partition]},
+    ]
+    term = {"labelSelector": {"matchExpressions": peers}, "topologyKey": names.CLIQUE_LABEL}
+    spec["affinity"] = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_clique]}},
+        "podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]},
+    }
+    patch = base64.b64encode(json.dumps(jsonpatch.make_patch(request["object"], pod).patch).encode()).decode()
+    response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+if __name__ == "__main__":
+    name, tls, port = sys.argv[1:]
+    app: Any = {"floor": floor, "copy-and-diff": copy_and_diff}[name]
+    server = Server(app, "127.0.0.1", int(port), ssl_certfile=f"{tls}/tls.crt", ssl_keyfile=f"{tls}/tls.key")
+    uvloop.run(server.run_until_stopped())

@@ -1,0 +1,238 @@
+"""`make bench-cluster`: both processes on a real control plane, at two sizes, with the scheduler off."""
+
+import argparse
+import itertools
+import json
+import os
+import queue
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from benchmarks.measure import mebibytes, p50_p99, pin, print_table, progress, recorded, save, two_cores, wrk
+from tests.harness import objects
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.product import Product, installed
+from tests.harness.proxy import Gateway
+from tests.harness.waiting import until
+
+PODS_PER_NAMESPACE = 10
+SAMPLES = 100
+WEBHOOK_WATCHES = 6
+
+Figures = dict[str, str]
+
+
+def populate(cluster: Cluster, namespaces: int) -> None:
+    """Each namespace has a config, a template, and 10 kB Pods that were admitted earlier, each with its claim."""
+    pod = recorded("deployment-worker")["request"]["object"]
+    pod["spec"]["resourceClaims"] = [{"name": objects.DOMAIN, "resourceClaimTemplateName": objects.TEMPLATE}]
+    made = {"status": {"resourceClaimStatuses": [{"name": objects.DOMAIN, "resourceClaimName": "made"}]}}
+    for field in ("namespace", "ownerReferences", "generateName"):
+        pod["metadata"].pop(field, None)
+    template = objects.channel_template(objects.TEMPLATE, "uid")
+    generated = {"resource.kubernetes.io/pod-claim-name": objects.DOMAIN}
+
+    def fill(number: int) -> None:
+        namespace = cluster.namespace(f"tenant-{number}")
+        namespace.create(objects.workload_config(False))
+        namespace.create(template)
+        for index in range(PODS_PER_NAMESPACE):
+            namespace.create(pod | {"metadata": pod["metadata"] | {"name": f"worker-{index}"}})
+            cluster.kube.patch("pods", namespace.name, f"worker-{index}/status", made)
+            claim = {
+                "metadata": {"name": f"worker-{index}", "annotations": generated},
+                "spec": template["spec"]["spec"],
+            }
+            cluster.kube.create("resourceclaims", namespace.name, claim)
+        if (number + 1) % 100 == 0:
+            progress(f"  filled {number + 1} of {namespaces} namespaces")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(fill, range(namespaces)))
+
+
+def asked(product: Product, component: str, since: int = 0) -> list[Any]:
+    return [each for each in product.requests(component) if each["verb"] != "watch"][since:]
+
+
+def at_rest(product: Product, domains: int) -> bool:
+    reconciler = product.reconciler
+    ready = reconciler.metric("nvlink_webhook_domains", state="Ready")
+    return bool(ready >= domains and not reconciler.metric("nvlink_webhook_queue_depth"))
+
+
+def cold_start(product: Product, namespaces: int) -> Figures:
+    started = time.monotonic()
+    product.reconciler = product.spawn("reconciler").ready()
+    synced = time.monotonic() - started
+    until(lambda: at_rest(product, namespaces), "every domain", 600)
+    created = time.monotonic() - started
+    until(
+        lambda: len(product.kube.list("events", fieldSelector="reason=DomainCreated")) >= namespaces, "the Events", 600
+    )
+    requests = [each for each in asked(product, "reconciler") if each.get("objectRef", {}).get("resource") != "events"]
+    seconds = sorted(Counter(each["requestReceivedTimestamp"][:19] for each in requests).values())
+    pages = sum(each["verb"] == "list" and each["objectRef"]["resource"] == "pods" for each in requests)
+    return {
+        "Cold start, to synced caches": f"{synced:.1f} s",
+        "Cold start, to every domain created": f"{created:.1f} s",
+        "Cold start, pages of Pods": str(pages),
+        "Cold start, requests in the busiest second": str(seconds[-1]),
+    }
+
+
+def rest(product: Product) -> Figures:
+    before = {each: len(asked(product, each)) for each in ("reconciler", "webhook")}
+    time.sleep(30)
+    count = sum(len(asked(product, each, since)) for each, since in before.items())
+    return {"Requests in 30 s at rest, less watches and the Lease": str(count)}
+
+
+def flag_changes(product: Product) -> Figures:
+    kube, namespace = product.kube, product.cluster.namespace("flipped")
+    events: queue.Queue[tuple[str, float]] = queue.Queue()
+
+    def watch() -> None:
+        query = {"watch": "true", "resourceVersion": "0", "timeoutSeconds": "300"}
+        with kube.http.stream("GET", kube.path("computedomains", namespace.name), params=query) as stream:
+            changes = (json.loads(line)["type"] for line in stream.iter_lines())
+            for kind in itertools.islice(filter("MODIFIED".__ne__, changes), 2 * SAMPLES + 1):
+                events.put((kind, time.monotonic()))
+
+    def flip(opted_out: bool) -> tuple[float, float]:
+        started = time.monotonic()
+        kube.replace("configmaps", namespace.name, objects.workload_config(opted_out))
+        while namespace.would_claim() is opted_out:
+            assert time.monotonic() < started + 60
+        admitted = time.monotonic()
+        kind, at = events.get(timeout=60)
+        assert kind == ("DELETED" if opted_out else "ADDED")
+        time.sleep(0.1)
+        return (at - started) * 1000, (admitted - started) * 1000
+
+    namespace.create(objects.workload_config(False))
+    threading.Thread(target=watch, daemon=True).start()
+    events.get(timeout=60)
+    time.sleep(1)
+    before = len(asked(product, "reconciler"))
+    samples = [(flip(True), flip(False))[1] for _ in range(SAMPLES)]
+    time.sleep(1)
+    return {
+        "Flag change to domain created, p50 / p99": "{:.0f} / {:.0f} ms".format(
+            *p50_p99([each[0] for each in samples])
+        ),
+        "Flag change to first admission, p50 / p99": "{:.0f} / {:.0f} ms".format(
+            *p50_p99([each[1] for each in samples])
+        ),
+        "Requests for one opt-out and return": f"{len(asked(product, 'reconciler', before)) / SAMPLES:.1f}",
+    }
+
+
+def new_groups(product: Product) -> Figures:
+    namespace, samples = product.cluster.namespace("gangs"), []
+    for number in range(SAMPLES):
+        started = time.monotonic()
+        (name,) = objects.templates_of(
+            namespace.create(objects.pod(f"p{number}", annotations={objects.GROUP: f"g{number}"}))
+        )
+        while not namespace.domain(name):
+            assert time.monotonic() < started + 60
+        samples.append((time.monotonic() - started) * 1000)
+    return {"A group's first Pod to its domain, p50 / p99": "{:.0f} / {:.0f} ms".format(*p50_p99(samples))}
+
+
+def pod_creation(product: Product) -> Figures:
+    cluster = product.cluster
+    places = {
+        "not enrolled": cluster.namespace("plain", labels={}),
+        "enrolled, with a config": cluster.namespace("configured"),
+        "enrolled, with no config": cluster.namespace("unconfigured"),
+    }
+    places["enrolled, with a config"].set_flag(False)
+    pod = recorded("deployment-worker")["request"]["object"]
+    pod["metadata"] = {"generateName": "worker-"}
+    samples: dict[str, list[float]] = {name: [] for name in places}
+    for _ in range(5 * SAMPLES):
+        for name, namespace in places.items():
+            started = time.monotonic()
+            namespace.create(pod)
+            samples[name].append((time.monotonic() - started) * 1000)
+            time.sleep(0.005)
+    return {
+        f"Pod creation, {name}, p50 / p99": "{:.1f} / {:.1f} ms".format(*p50_p99(each))
+        for name, each in samples.items()
+    }
+
+
+def relist(product: Product) -> Figures:
+    """The webhook and its one client get a core; the control plane, which is busy listing, gets the other."""
+    ours, theirs = two_cores()
+    review = recorded("deployment-worker")
+    review["request"]["namespace"] = "tenant-0"
+    body = save(review, product.cluster.plane.dir / "review.json")
+    with Gateway(product.cluster.plane) as link:
+        webhook = product.spawn("webhook", server=link.url).ready()
+        for pid in (
+            os.getpid(),
+            *product.cluster.plane.pids,
+            product.reconciler.process.pid,
+            product.webhook.process.pid,
+        ):
+            pin(pid, theirs)
+        pin(webhook.process.pid, ours)
+
+        def expire() -> None:
+            link.refusals += ["410 Gone"] * WEBHOOK_WATCHES
+            link.cut()
+
+        quiet = wrk(f"127.0.0.1:{webhook.port}", body, ours, 10, connections=1)
+        watches = len(link.watched_at)
+        threading.Timer(1, expire).start()
+        busy = wrk(f"127.0.0.1:{webhook.port}", body, ours, 10, connections=1)
+        assert len(link.watched_at) == watches + 2 * WEBHOOK_WATCHES, "the relist outlasted the measurement"
+        pin(os.getpid(), ours, theirs)
+    return {"Longest admission, quiet / during a relist": f"{quiet.longest:.1f} / {busy.longest:.1f} ms"}
+
+
+def measure(namespaces: int) -> Figures:
+    with running_cluster(nodes=0, doubles=False, scheduler=False, controllers=None) as cluster:
+        populate(cluster, namespaces)
+        with installed(cluster, {"reconciler": {"deleteGrace": 0}}, start=False, defaults={}) as product:
+            progress("  cold start")
+            figures = cold_start(product, namespaces)
+            product.service.__exit__()  # the API server calls the webhook directly
+            product.webhook = product.spawn(
+                "webhook", f"--host={product.service_address}", f"--port={product.service_port}"
+            )
+            product.webhook.ready()
+            product.wait_for_admissions("tenant-0")
+            for step in (rest, flag_changes, new_groups):
+                progress(f"  {step.__name__.replace('_', ' ')}")
+                figures |= step(product)
+            for name in ("reconciler", "webhook"):
+                figures[f"Peak resident memory, {name}"] = (
+                    f"{mebibytes(getattr(product, name).process.pid, 'VmHWM'):.0f} MiB"
+                )
+            for step in (pod_creation, relist):
+                progress(f"  {step.__name__.replace('_', ' ')}")
+                figures |= step(product)
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("namespaces", type=int, nargs="*", default=[100, 1000])
+    two_cores()
+    columns = {}
+    for namespaces in parser.parse_args().namespaces:
+        title = f"{namespaces:,} namespaces, {namespaces * PODS_PER_NAMESPACE:,} Pods"
+        progress(title)
+        columns[title] = measure(namespaces)
+    print_table(["", *columns], [[name, *(each[name] for each in columns.values())] for name in columns[title]])
+
+
+if __name__ == "__main__":
+    main()
