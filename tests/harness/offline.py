@@ -7,7 +7,7 @@ import json
 import httpx
 import jsonpatch
 
-from nvlink_webhook.admission.app import create_app
+from nvlink_webhook.admission.app import Webhook
 from nvlink_webhook.admission.directory import ManifestSource
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
@@ -20,7 +20,7 @@ def post(body, manifests=(), source=None, **policy):
             source.add(manifest)
 
     async def send():
-        transport = httpx.ASGITransport(create_app(source, Policy(**policy)))
+        transport = httpx.ASGITransport(Webhook(source, Policy(**policy)))
         async with httpx.AsyncClient(transport=transport, base_url="https://webhook") as client:
             return await client.post("/mutate", content=json.dumps(body) if isinstance(body, dict) else body)
 

@@ -4,7 +4,7 @@ import pytest
 
 from nvlink_webhook.policy import manifests
 from nvlink_webhook.policy.claims import Devices
-from nvlink_webhook.policy.config import WorkloadConfig
+from nvlink_webhook.policy.config import resolve
 from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.flags import ConfigFile
 from nvlink_webhook.policy.objects import ComputeDomain
@@ -14,8 +14,9 @@ from nvlink_webhook.reconciler.observed import Claimant, Observed
 from nvlink_webhook.reconciler.plan import Rules, make_plan
 from tests.harness import objects
 
-OPTED_OUT = WorkloadConfig(ConfigFile("nvcf-workload-config", flags={"DisableNVLinkComputeDomain": True}))
-INVALID = WorkloadConfig(ConfigFile("nvcf-workload-config", error="broken"))
+NAME = "nvcf-workload-config"
+OPTED_OUT = resolve({NAME: ConfigFile(NAME, flags={"DisableNVLinkComputeDomain": True})})
+INVALID = resolve({NAME: ConfigFile(NAME, error="broken")})
 USER = Claimant("worker", "pod-1", (objects.TEMPLATE,))
 BYSTANDER = Claimant("other", "pod-2", ("rdma",))
 

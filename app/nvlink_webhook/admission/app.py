@@ -1,77 +1,101 @@
 """POST /mutate. HTTP, the uid and crash recovery are here; the decision knows nothing of them."""
 
+import logging
 from time import perf_counter
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
-from prometheus_client import Counter, Histogram
-from starlette.requests import ClientDisconnect
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from nvlink_webhook.admission import review
+from nvlink_webhook.admission.metrics import ADMISSIONS, BAD_REQUESTS
 from nvlink_webhook.admission.source import Source, consult
 from nvlink_webhook.policy.decision import Decision, Reason, deny
+from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.logs import log, review_context
 
+PATH = "/mutate"
 LARGEST_REVIEW = 7 * 1024 * 1024
-
-_DECISIONS = Counter("nvlink_webhook_decisions", "Reviews answered, by the decision's reason.", ["reason"])
-_COUNTERS = {reason: _DECISIONS.labels(reason.value) for reason in Reason}
-_BAD_REQUESTS = Counter("nvlink_webhook_bad_requests", "Bodies that were no AdmissionReview.")
-_DURATION = Histogram(
-    "nvlink_webhook_admission_duration_seconds",
-    "Time from a review's last byte to its response.",
-    buckets=(0.0001, 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5),
-)
+_JSON = (b"content-type", b"application/json")
 
 
-def create_app(source: Source, policy: Policy) -> FastAPI:
-    async def mutate(http: Request) -> Response:
+class Webhook(FastAPI):
+    """A review skips the middleware, which would cost more than deciding it and has nothing to add to it."""
+
+    def __init__(self, source: Source, policy: Policy) -> None:
+        super().__init__(openapi_url=None)
+        self._mutate = _Mutate(source, policy)
+        self.router.routes.append(Route(PATH, self._mutate, methods=["POST"]))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == PATH and scope.get("method") == "POST":
+            await self._mutate(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
+
+
+class _Mutate:
+    def __init__(self, source: Source, policy: Policy) -> None:
+        self._source, self._policy = source, policy
+        self._log_all = log.is_enabled_for(logging.DEBUG)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        chunks, size, more = [], 0, True
+        while more:
+            message = await receive()
+            chunks.append(message.get("body", b""))
+            more = message.get("more_body", False)
+            if (size := size + len(chunks[-1])) > LARGEST_REVIEW:
+                return await _refusal(413, f"the body is larger than {LARGEST_REVIEW:,} bytes")(scope, receive, send)
+        started = perf_counter()
         try:
-            body = await http.body()
-            started = perf_counter()
-            request = review.parse_request(body)
-        except (review.ReviewError, ClientDisconnect) as error:
-            _BAD_REQUESTS.inc()
-            log.warning("bad request", error=str(error) or "the client hung up")
-            return PlainTextResponse(f"{error}\n", 400)
+            request = review.parse(b"".join(chunks))
+        except review.ReviewError as error:
+            return await _refusal(400, str(error))(scope, receive, send)
+
         review_context.set((request.uid, request.namespace))
         try:
-            decision = await _admit(request, source, policy)
+            subject = request.subject
+            if isinstance(subject, Pod):
+                decision = await consult(self._source, subject, request.namespace, self._policy)
+            else:
+                decision = subject
             answer = review.respond(request.uid, decision)
         except Exception as error:
-            log.exception("crashed on a review")
-            decision = deny(
-                Reason.INTERNAL_ERROR,
-                f"nvlink-webhook failed on this Pod ({type(error).__name__})",
-                f"its log has the details under uid {request.uid}",
-            )
+            decision = _crashed(request, error)
             answer = review.respond(request.uid, decision)
-        _COUNTERS[decision.reason].inc()
-        _DURATION.observe(perf_counter() - started)
-        return Response(answer, media_type="application/json")
+        if decision.denial or self._log_all:
+            _log(request, decision)
+        ADMISSIONS.record(decision.reason, perf_counter() - started)
 
-    app = FastAPI(openapi_url=None, max_body_size=LARGEST_REVIEW)
-    app.add_route("/mutate", mutate, methods=["POST"])
-    return app
+        await send(
+            {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(answer))]}
+        )
+        return await send({"type": "http.response.body", "body": answer})
 
 
-async def _admit(request: review.Request, source: Source, policy: Policy) -> Decision:
-    name = None
-    try:
-        if request.is_pod_create:
-            pod = review.parse_pod(request)
-            name = pod.metadata.name or pod.metadata.generate_name
-            decision = await consult(source, pod, request.namespace, policy)
-        else:
-            decision = Decision(Reason.NOT_POD_CREATE)
-    except review.ReviewError as error:
-        decision = deny(Reason.INVALID_POD, str(error), "correct the request")
-    (log.debug if decision.allowed else log.warning)(
-        "allowed" if decision.allowed else "denied",
-        pod=name,
-        reason=decision.reason.value,
-        domain=decision.domain and decision.domain.name,
-        message=decision.denial and str(decision.denial),
-    )
-    return decision
+def _refusal(status: int, cause: str) -> PlainTextResponse:
+    BAD_REQUESTS.inc()
+    log.warning("bad request", error=cause)
+    return PlainTextResponse(f"{cause}\n", status)
+
+
+def _crashed(request: review.Request, error: Exception) -> Decision:
+    """The error's own text may quote the Pod, so only the log has it."""
+    log.exception("crashed on a review")
+    message = f"nvlink-webhook failed on this Pod ({type(error).__name__})"
+    return deny(Reason.INTERNAL_ERROR, message, f"its log has the details under uid {request.uid}")
+
+
+def _log(request: review.Request, decision: Decision) -> None:
+    fields = {"reason": decision.reason.value}
+    if isinstance(pod := request.subject, Pod):
+        fields["pod"] = pod.metadata.name or pod.metadata.generate_name
+    if decision.domain:
+        fields["domain"] = decision.domain.name
+    if decision.denial:
+        log.warning("denied", **fields, message=str(decision.denial))
+    else:
+        log.debug("allowed", **fields)

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer

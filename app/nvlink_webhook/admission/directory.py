@@ -51,11 +51,8 @@ class ManifestSource:
                 domain = manifests.view(manifest, ComputeDomain)
                 self._domains[domain.metadata.namespace][domain.metadata.name] = domain.template
 
-    def config_files(self, namespace: str) -> dict[str, ConfigFile]:
-        return _within(self._configs, namespace)
-
     async def config(self, namespace: str) -> WorkloadConfig:
-        return resolve(self.config_files(namespace))
+        return resolve(_within(self._configs, namespace))
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
         templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)

@@ -1,73 +1,82 @@
 """AdmissionReview v1 on the wire."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy.decision import Decision, Reason, deny
 from nvlink_webhook.policy.notices import printable
 from nvlink_webhook.policy.objects import View
 from nvlink_webhook.policy.pod import Pod
+
+T = TypeVar("T")
 
 
 class ReviewError(Error):
     pass
 
 
-class Kind(View, frozen=True):
+class Request(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    subject: Pod | Decision
+    """The Pod that is being created; for anything else, the answer."""
+
+
+class _Kind(View, frozen=True):
     group: str = ""
     kind: str = ""
 
 
-class Request(View, frozen=True):
-    uid: str
-    kind: Kind
+class _Request(View, Generic[T], frozen=True):
+    uid: Annotated[str, Meta(min_length=1)]
+    kind: _Kind
     operation: str
     namespace: str = ""
     sub_resource: str | None = None
-    object: Raw = Raw(b"null")
-
-    @property
-    def is_pod_create(self) -> bool:
-        return self.operation == "CREATE" and self.kind == _POD and not self.sub_resource
+    object: T | UnsetType = UNSET
 
 
-class _Review(View, frozen=True):
+class _Review(View, Generic[T], frozen=True):
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
-    request: Request
+    request: _Request[T]
 
 
-_POD = Kind("", "Pod")
-_decode_review = msgspec.json.Decoder(_Review).decode
-_decode_pod = msgspec.json.Decoder(Pod).decode
+_POD = _Kind("", "Pod")
+_with_pod = msgspec.json.Decoder(_Review[Pod]).decode
+_with_anything = msgspec.json.Decoder(_Review[Any]).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def parse_request(body: bytes) -> Request:
+def parse(body: bytes) -> Request:
+    """One pass for a review of a Pod. Only if that fails does a second tell a bad review from a bad Pod."""
+    fault = None
     try:
-        request = _decode_review(body).request
-    except (ValueError, RecursionError) as error:
-        raise ReviewError(f"the body is not an admission.k8s.io/v1 AdmissionReview: {_cause(error)}") from None
-    if not request.uid:
-        raise ReviewError("the AdmissionReview's request.uid is empty")
-    return request
-
-
-def parse_pod(request: Request) -> Pod:
-    if not request.namespace:
-        raise ReviewError("request.namespace is empty")
-    try:
-        return _decode_pod(request.object)
-    except (ValueError, RecursionError) as error:
-        raise ReviewError(f"request.object is not a Pod: {_cause(error)}") from None
+        request = _with_pod(body).request
+    except (ValueError, RecursionError) as first:
+        fault = f"request.object is not a Pod: {_cause(first)}"
+        try:
+            request = _with_anything(body).request
+        except (ValueError, RecursionError) as error:
+            raise ReviewError(f"the body is not an admission.k8s.io/v1 AdmissionReview: {_cause(error)}") from None
+    subject: Pod | Decision
+    if request.operation != "CREATE" or request.kind != _POD or request.sub_resource:
+        subject = Decision(Reason.NOT_POD_CREATE)
+    elif isinstance(request.object, Pod) and request.namespace:
+        subject = request.object
+    else:
+        subject = deny(
+            Reason.INVALID_POD, fault or "request.object or request.namespace is missing", "correct the request"
+        )
+    return Request(request.uid, request.namespace, subject)
 
 
 def respond(uid: str, decision: Decision) -> bytes:
-    audit = {"reason": decision.reason.value}
-    response: dict[str, Any] = {"uid": uid, "allowed": decision.allowed, "auditAnnotations": audit}
+    audit: dict[str, str] = {"reason": decision.reason}
+    response: dict[str, Any] = {"uid": uid, "allowed": decision.denial is None, "auditAnnotations": audit}
     if decision.domain:
         audit["domain"] = decision.domain.name
     if decision.patch:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import signal
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ import click
 import uvloop
 from pydantic import DirectoryPath, Field, model_validator
 
-from nvlink_webhook.admission.app import create_app
+from nvlink_webhook.admission.app import Webhook
 from nvlink_webhook.admission.certificate import SecretPair
 from nvlink_webhook.admission.cluster import ClusterSource
 from nvlink_webhook.admission.directory import DirectorySource
@@ -95,7 +96,7 @@ async def _run(settings: ServeSettings) -> None:
         keep_running(process, caches, Api(transport), settings.watch_silence)
 
         server = Server(
-            create_app(source, settings.policy()),
+            Webhook(source, settings.policy()),
             settings.host,
             settings.port,
             ssl_context_factory=lambda *_: certificate.context,
@@ -105,6 +106,7 @@ async def _run(settings: ServeSettings) -> None:
         process.needs("the HTTPS server", lambda: server.started)
         log.info("serving", host=settings.host, port=server.port, health_port=process.health_port)
 
+        gc.freeze()  # what is loaded by now stays for good, and a full collection of it would stall admissions
         await process.stopping.wait()
         # The API server goes on calling a terminating Pod until its endpoints and connections catch up.
         server.config.timeout_lame_duck = settings.shutdown_delay if process.stopped_by is signal.SIGTERM else 0

@@ -5,7 +5,7 @@ from collections import Counter
 from nvlink_webhook.inspection.findings import Result
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.policy import names
-from nvlink_webhook.policy.gpus import is_gpu_resource, pod_gpus, units
+from nvlink_webhook.policy.gpus import gpu_use, is_gpu_resource, units
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -25,7 +25,7 @@ def gpu_nodes(snapshot: Snapshot, policy: Policy) -> list[NodeUse]:
     used: Counter[str | None] = Counter()
     for contents in snapshot.contents.values():
         for pod in contents.pods:
-            used[pod.spec.node_name] += pod_gpus(pod, contents.resolve_claims(pod), policy)
+            used[pod.spec.node_name] += gpu_use(pod, contents.resolve_claims(pod), policy).count
 
     published: Counter[str] = Counter()
     channels = set()

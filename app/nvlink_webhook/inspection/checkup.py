@@ -15,7 +15,7 @@ from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.policy import manifests, names
-from nvlink_webhook.policy.gpus import pod_gpus
+from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.notices import some
 from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.rules import decide
@@ -239,7 +239,7 @@ class Checkup:
                 for each in config_findings(name, contents.config):
                     yield Finding("warning", each.code, each.subject, each.message, each.remedy)
             elif contents.files or any(
-                pod_gpus(pod, contents.resolve_claims(pod), self._policy) for pod in contents.pods
+                gpu_use(pod, contents.resolve_claims(pod), self._policy).count for pod in contents.pods
             ):
                 message = f"it has {'a workload config' if contents.files else 'GPU Pods'} but is not enrolled"
                 remedy = f"kubectl label namespace {name} {names.ENABLED_LABEL}=true --overwrite"

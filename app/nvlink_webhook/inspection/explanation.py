@@ -18,7 +18,7 @@ from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, NAMESPACES, Selection
 from nvlink_webhook.policy import domains, manifests, names
 from nvlink_webhook.policy.decision import Decision, Reason
-from nvlink_webhook.policy.gpus import pod_gpus
+from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.manifests import Manifest
 from nvlink_webhook.policy.objects import Object
 from nvlink_webhook.policy.pod import Pod
@@ -107,11 +107,12 @@ class Explainer:
     async def _explain_object(self, manifest: Manifest, with_diff: bool) -> None:
         name, namespace = manifests.describe(manifest), self._namespace_of(manifest)
         if manifest.get("kind") == "AdmissionReview":
-            request = review.parse_request(msgspec.json.encode(manifest))
-            if not request.is_pod_create:
-                self._result.workloads.append(Explained(name, "", namespace, 0, "unchanged", Reason.NOT_POD_CREATE))
+            subject = review.parse(msgspec.json.encode(manifest)).subject
+            if isinstance(subject, Decision):
+                if subject.denial:
+                    raise Error(subject.denial.message)
+                self._result.workloads.append(Explained(name, "", namespace, 0, _outcome(subject), subject.reason))
                 return
-            review.parse_pod(request)
             manifest = manifest["request"]["object"] | {"apiVersion": "v1", "kind": "Pod"}
             name = manifests.describe(manifest)
         workloads = workloads_in(manifest, self._policy.gpus_per_node)
@@ -127,7 +128,7 @@ class Explainer:
             raise Error("its Pod template has no containers")
         decision = await consult(self._source, pod, namespace, self._policy)
         claims = await self._source.claims(namespace, pod)
-        gpus = 0 if decision.reason is Reason.INVALID_POD else pod_gpus(pod, claims, self._policy)
+        gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, self._policy).count
         domain = decision.domain.name if decision.domain else None
         from_gang = domain and not domain.startswith((domains.DEFAULT.name, "nvl-group-", "nvl-index-"))
         note = workload.domain_note if from_gang else None

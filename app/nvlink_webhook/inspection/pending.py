@@ -5,7 +5,7 @@ from nvlink_webhook.inspection.findings import Finding, Severity
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.inspection.views import Node, PodScheduling, Taint
 from nvlink_webhook.policy import domains, groups, names
-from nvlink_webhook.policy.gpus import pod_gpus
+from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.notices import some
 from nvlink_webhook.policy.pod import Pod, Requirement
 from nvlink_webhook.policy.settings import Policy
@@ -69,7 +69,7 @@ class PodDiagnosis:
             return self._say(
                 "CheckSkipped", "its claims are in order, but you may not read the nodes", "ask an administrator"
             )
-        need = pod_gpus(self.pod, self.claims, self.policy)
+        need = gpu_use(self.pod, self.claims, self.policy).count
         allowed = {node.metadata.name for node in self.snapshot.nodes if self._may_use(node)}
         large = [node for node in gpu_nodes(self.snapshot, self.policy) if node.name in allowed and node.gpus >= need]
         if not large:

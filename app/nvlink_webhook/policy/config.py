@@ -1,17 +1,19 @@
 """A namespace's workload config: the two ConfigMaps, combined."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.flags import ConfigFile
 from nvlink_webhook.policy.notices import Notice
 
 
-@dataclass(frozen=True, slots=True)
-class WorkloadConfig:
+class WorkloadConfig(Struct, frozen=True):
     source: ConfigFile | None = None
     """The ConfigMap that decides, or that cannot be read."""
+    opted_out: bool = False
+    error: str | None = None
     exists: bool = False
     """Whether the namespace has either ConfigMap."""
     has_metadata: bool = False
@@ -22,24 +24,29 @@ class WorkloadConfig:
     def flag(self, name: str) -> bool | None:
         return self.source.flags.get(name) if self.source and self.source.flags else None
 
-    @property
-    def opted_out(self) -> bool:
-        return self.flag(names.OPT_OUT_FLAG) is True
-
-    @property
-    def error(self) -> str | None:
-        return self.source.error if self.source else None
-
 
 def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
     """NVCA's metadata decides where it has a `workloadConfig`, or may have one that we cannot read."""
     metadata, workload = by_name.get(names.METADATA_CONFIG_MAP), by_name.get(names.WORKLOAD_CONFIG_MAP)
-    files = [file for file in (metadata, workload) if file]
-    source = next((file for file in files if file.error or file.flags is not None), None)
-    warnings = [(file, notice) for file in files for notice in file.warnings]
+    source = None
+    warnings: list[tuple[ConfigFile, Notice]] = []
+    for file in (metadata, workload):
+        if file is None:
+            continue
+        if source is None and (file.error or file.flags is not None):
+            source = file
+        if file.warnings:
+            warnings += [(file, notice) for notice in file.warnings]
     if metadata and workload and source is metadata and (notice := _overruled(metadata, workload)):
         warnings.append((workload, notice))
-    return WorkloadConfig(source, bool(files), metadata is not None, tuple(warnings))
+    return WorkloadConfig(
+        source,
+        opted_out=bool(source and source.flags and source.flags.get(names.OPT_OUT_FLAG)),
+        error=source.error if source else None,
+        exists=bool(by_name),
+        has_metadata=metadata is not None,
+        warnings=tuple(warnings),
+    )
 
 
 def _overruled(metadata: ConfigFile, workload: ConfigFile) -> Notice | None:

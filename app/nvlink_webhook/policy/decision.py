@@ -1,7 +1,8 @@
 """The outcome for one Pod. Responses, logs, metrics and reports all derive from it."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from nvlink_webhook.policy.domains import Domain
 from nvlink_webhook.policy.notices import Notice
@@ -30,8 +31,7 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "InternalError"
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     reason: Reason
     patch: tuple[Operation, ...] = ()
     domain: Domain | None = None

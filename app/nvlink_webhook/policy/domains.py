@@ -2,15 +2,15 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.objects import ComputeDomain, Metadata
 
 
-@dataclass(frozen=True, slots=True)
-class Domain:
+class Domain(Struct, frozen=True):
     name: str
     template: str
     """The ResourceClaimTemplate that NVIDIA's driver makes for it, and that Pods refer to."""
@@ -37,8 +37,7 @@ _GROUP_NAME = re.compile(rf"(nvl-[a-z][-a-z0-9]{{0,{_LONGEST_SLUG - 1}}}-[0-9a-f
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
+class Group(Struct, frozen=True):
     """Pods that get a domain of their own."""
 
     kind: str

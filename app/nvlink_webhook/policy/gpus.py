@@ -2,20 +2,22 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.claims import Devices, Request, Resolved
 from nvlink_webhook.policy.notices import quoted
-from nvlink_webhook.policy.pod import Container, Pod, Quantity
+from nvlink_webhook.policy.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
 
 _SUFFIXES = {"": 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}
 _SUFFIXES |= {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
 _SUFFIXES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
+_DIGITS: dict[Quantity, int] = {str(digit): digit for digit in range(10)}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?)(\w{0,2})")
 
 
@@ -23,23 +25,19 @@ class QuantityError(Error):
     pass
 
 
+class GpuUse(Struct, frozen=True):
+    containers: set[str]
+    count: int
+
+
 def units(quantity: Quantity) -> int:
     """A Kubernetes quantity, rounded up to whole devices."""
+    if (plain := _DIGITS.get(quantity)) is not None:
+        return plain
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match or match[2] not in _SUFFIXES:
         raise QuantityError(f"{quoted(str(quantity))} is not a quantity")
     return max(0, math.ceil(float(match[1]) * _SUFFIXES[match[2]]))
-
-
-def requested_gpus(container: Container, policy: Policy) -> dict[str, int]:
-    """The container's non-zero GPU requests or limits, by resource name."""
-    found: dict[str, int] = {}
-    if resources := container.resources:
-        for amounts in (resources.limits, resources.requests):
-            for name, quantity in (amounts or {}).items():
-                if "/" in name and is_gpu_resource(name, policy) and (count := units(quantity)):
-                    found[name] = max(count, found.get(name, 0))
-    return found
 
 
 def is_gpu_resource(name: str, policy: Policy) -> bool:
@@ -50,35 +48,49 @@ def is_gpu_resource(name: str, policy: Policy) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in policy.gpu_resources)
 
 
-def is_gpu_container(container: Container, claims: Resolved, policy: Policy) -> bool:
-    return bool(requested_gpus(container, policy)) or any(
+def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
+    """The GPU containers, and the Pod's GPUs as the scheduler counts them.
+
+    That is, for each resource, the most that is needed at any one time. Sidecars stay from their
+    start; any other init container runs alone beside the sidecars before it.
+    """
+    containers = set()
+    running: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for is_init, group in ((True, pod.spec.init_containers), (False, pod.spec.containers)):
+        for container in group or ():
+            if (resources := container.resources) is None:
+                continue
+            for name, count in _requested(resources, policy).items():
+                containers.add(container.name)
+                needed = running.get(name, 0) + count
+                if needed > peak.get(name, 0):
+                    peak[name] = needed
+                if not is_init or container.restart_policy == "Always":
+                    running[name] = needed
+            if resources.claims and _claims_a_gpu(resources.claims, claims, policy):
+                containers.add(container.name)
+    return GpuUse(containers, sum(peak.values()) + (claimed_gpus(claims.values(), policy) if claims else 0))
+
+
+def _requested(resources: Resources, policy: Policy) -> dict[str, int]:
+    """The non-zero GPU requests or limits, by resource name."""
+    found: dict[str, int] = {}
+    for amounts in (resources.limits, resources.requests):
+        for name, amount in amounts.items() if amounts else ():
+            if "/" in name and is_gpu_resource(name, policy) and (count := units(amount)) > found.get(name, 0):
+                found[name] = count
+    return found
+
+
+def _claims_a_gpu(uses: Iterable[ContainerClaim], claims: Resolved, policy: Policy) -> bool:
+    return any(
         _is_gpu_request(request, policy)
-        for use in container.claims
+        for use in uses
         if use.name in claims
         for request in claims[use.name].requests
         if use.request.partition("/")[0] in ("", request.name)
     )
-
-
-def pod_gpus(pod: Pod, claims: Resolved, policy: Policy) -> int:
-    return resource_gpus(pod, policy) + claimed_gpus(claims.values(), policy)
-
-
-def resource_gpus(pod: Pod, policy: Policy) -> int:
-    """GPUs as the scheduler counts them: for each resource, the most that is needed at any one time.
-
-    Sidecars stay from their start; any other init container runs alone beside the sidecars before it.
-    """
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for container in pod.spec.init_containers or ():
-        if wanted := requested_gpus(container, policy):
-            peak |= running + Counter(wanted)
-            if container.restart_policy == "Always":
-                running.update(wanted)
-    for container in pod.spec.containers or ():
-        running.update(requested_gpus(container, policy))
-    return (peak | running).total()
 
 
 def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:

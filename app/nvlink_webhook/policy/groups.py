@@ -20,8 +20,8 @@ class GroupNameError(Error):
 
 
 def declines(pod: Pod) -> bool:
-    annotation = pod.metadata.annotation
-    return annotation(names.GROUP_ANNOTATION) == NONE or annotation(names.GROVE_GROUP_ANNOTATION) == NONE
+    annotations = pod.metadata.annotations or {}
+    return NONE in (annotations.get(names.GROUP_ANNOTATION), annotations.get(names.GROVE_GROUP_ANNOTATION))
 
 
 def asks_for_a_domain(pod: Pod) -> bool:

@@ -1,10 +1,9 @@
 """Warnings, and the safe quoting of a user's text inside them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """A warning. `code` is stable; `message` says what happened and where; `remedy` what to do."""
 
     code: str

@@ -1,8 +1,9 @@
 """The JSONPatch that gives a Pod its placement. On its own result it is empty."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Set
 from typing import Any
+
+from msgspec import Struct
 
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.objects import NO_METADATA
@@ -17,15 +18,13 @@ _IN_A_CLIQUE = {"key": names.CLIQUE_LABEL, "operator": "Exists"}
 _CLIQUE_SELECTOR = {"nodeSelectorTerms": [{"matchExpressions": [_IN_A_CLIQUE]}]}
 
 
-@dataclass(frozen=True, slots=True)
-class ChannelClaim:
+class ChannelClaim(Struct, frozen=True):
     name: str
     template: str
-    containers: frozenset[str]
+    containers: Set[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     partition: str
     required: bool
     """Whether the Pods of the partition must share a clique, or only prefer to."""
@@ -48,15 +47,15 @@ def _append(path: str, present: object, value: object) -> Operation:
 
 def _claim(pod: Pod, claim: ChannelClaim) -> Iterator[Operation]:
     spec = pod.spec
-    if all(existing.name != claim.name for existing in spec.resource_claims or ()):
+    if not spec.resource_claims or all(each.name != claim.name for each in spec.resource_claims):
         entry = {"name": claim.name, "resourceClaimTemplateName": claim.template}
         yield _append("/spec/resourceClaims", spec.resource_claims, entry)
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for number, container in enumerate(containers or ()):
             # A GPU container always has `resources`, but its name may repeat in a Pod not yet validated.
             if container.name in claim.containers and container.resources:
-                used = container.claims
-                if all(existing.name != claim.name for existing in used):
+                used = container.resources.claims
+                if not used or all(each.name != claim.name for each in used):
                     yield _append(f"/spec/{field}/{number}/resources/claims", used, {"name": claim.name})
 
 

@@ -21,10 +21,6 @@ class Container(View, frozen=True):
     resources: Resources | None = None
     restart_policy: str | None = None
 
-    @property
-    def claims(self) -> tuple[ContainerClaim, ...]:
-        return (self.resources.claims or ()) if self.resources else ()
-
 
 class PodClaim(View, frozen=True):
     name: str = ""
@@ -90,10 +86,6 @@ class PodStatus(View, frozen=True):
 class Pod(Object, frozen=True, kw_only=True):
     spec: PodSpec
     status: PodStatus | None = None
-
-    @property
-    def all_containers(self) -> tuple[Container, ...]:
-        return (self.spec.init_containers or ()) + (self.spec.containers or ())
 
     @property
     def finished(self) -> bool:

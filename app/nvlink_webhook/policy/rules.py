@@ -1,6 +1,6 @@
 """The rules that turn a Pod, its claims and its namespace's config into a Decision."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from nvlink_webhook.policy import domains, gpus, groups, names
 from nvlink_webhook.policy.claims import Resolved, others
@@ -8,7 +8,7 @@ from nvlink_webhook.policy.config import WorkloadConfig
 from nvlink_webhook.policy.decision import Decision, Reason, deny
 from nvlink_webhook.policy.notices import Notice, quoted, some
 from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations
-from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.policy.pod import Pod, PodClaim
 from nvlink_webhook.policy.settings import Policy
 
 _NODE_NAME_SET = Notice(
@@ -30,17 +30,20 @@ _UNCONFIRMED = Notice(
 
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     if config.opted_out:
-        return _warned(Decision(Reason.OPTED_OUT), _config_notices(config))
+        return _with_config_warnings(Decision(Reason.OPTED_OUT), config)
     if groups.declines(pod):
         return Decision(Reason.GROUP_NONE)
-    if any(devices.has_channel for devices in claims.values()):
+    if claims and any(devices.has_channel for devices in claims.values()):
         return Decision(Reason.OWN_CHANNEL, warnings=(_TWO_CHANNELS,) if groups.held_domain(pod) else ())
     try:
-        decision = _warned(_for_pod(pod, namespace, config, claims, policy), _unresolved(pod, claims))
+        decision = _for_pod(pod, namespace, config, claims, policy)
     except gpus.QuantityError as error:
         return deny(Reason.INVALID_POD, f"cannot count this Pod's GPUs: {error}", "use a whole number")
     except groups.GroupNameError as error:
         return deny(Reason.INVALID_GROUP, str(error), groups.NAME_RULE)
+
+    if pod.spec.resource_claims and (missing := [each for each in others(pod) if each.name not in claims]):
+        decision = replace(decision, warnings=(_unresolved(missing), *decision.warnings))
 
     if policy.require_config and not config.exists and (decision.patch or decision.reason is Reason.NO_GPU):
         return _missing_config(namespace, config)
@@ -48,7 +51,7 @@ def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, p
         return decision
     if config.error:
         return deny(Reason.INVALID_CONFIG, config.error, f"fix it in namespace {namespace}")
-    return _warned(decision, _config_notices(config))
+    return _with_config_warnings(decision, config)
 
 
 def sub_node_notice(who: str, count: int, per_node: int) -> Notice:
@@ -72,8 +75,8 @@ def _missing_config(namespace: str, config: WorkloadConfig) -> Decision:
 
 def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     """What the Pod gets where its namespace has not opted out."""
-    containers = frozenset(each.name for each in pod.all_containers if gpus.is_gpu_container(each, claims, policy))
-    if not containers:
+    use = gpus.gpu_use(pod, claims, policy)
+    if not use.containers:
         if _is_infrastructure(pod, namespace):
             return Decision(Reason.INFRASTRUCTURE)
         if not _cpu_pods_get_affinity(config, policy):
@@ -81,17 +84,16 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     if pod.spec.node_name:
         return Decision(Reason.NODE_NAME_SET, warnings=(_NODE_NAME_SET,))
 
-    count = gpus.pod_gpus(pod, claims, policy) if containers else 0
-    is_small = 0 < count < policy.gpus_per_node
+    is_small = bool(use.containers) and use.count < policy.gpus_per_node
     if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
 
     domain = groups.domain_of(pod, policy)
     index = pod.metadata.annotation(names.INDEX_ANNOTATION) or ""
-    claim = ChannelClaim(_claim_name(pod, domain), domain.template, containers) if containers else None
+    claim = ChannelClaim(_claim_name(pod, domain), domain.template, use.containers) if use.containers else None
     patch = operations(pod, Placement(domains.partition(namespace, index, domain), bool(index), claim))
     reason = Reason.ALREADY_APPLIED if not patch else Reason.CLAIMED if claim else Reason.AFFINITY_ONLY
-    warnings = (sub_node_notice("this Pod", count, policy.gpus_per_node),) if is_small else ()
+    warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
     return Decision(reason, patch, domain if claim else None, warnings)
 
 
@@ -109,8 +111,10 @@ def _cpu_pods_get_affinity(config: WorkloadConfig, policy: Policy) -> bool:
 
 def _claim_name(pod: Pod, domain: domains.Domain) -> str:
     """The name under which the Pod has this domain's channel already, else one that is free."""
+    if not pod.spec.resource_claims:
+        return domain.name
     taken = set()
-    for claim in pod.spec.resource_claims or ():
+    for claim in pod.spec.resource_claims:
         if claim.resource_claim_template_name == domain.template:
             return claim.name
         taken.add(claim.name)
@@ -121,18 +125,14 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
     return name
 
 
-def _unresolved(pod: Pod, claims: Resolved) -> list[Notice]:
-    missing = [each for each in others(pod) if each.name not in claims]
-    if not missing:
-        return []
+def _unresolved(missing: list[PodClaim]) -> Notice:
     sources = [quoted(each.resource_claim_template_name or each.resource_claim_name or "") for each in missing]
     message = f"cannot find the claim or template {some(sources, 2)}, so any GPU or channel in it was not counted"
-    return [Notice("UnresolvedClaim", message, "create it before the Pod")]
+    return Notice("UnresolvedClaim", message, "create it before the Pod")
 
 
-def _config_notices(config: WorkloadConfig) -> list[Notice]:
-    return [notice for _, notice in config.warnings] + [_UNCONFIRMED] * config.unconfirmed
-
-
-def _warned(decision: Decision, notices: list[Notice]) -> Decision:
-    return replace(decision, warnings=(*notices, *decision.warnings)) if notices else decision
+def _with_config_warnings(decision: Decision, config: WorkloadConfig) -> Decision:
+    if not (config.warnings or config.unconfirmed):
+        return decision
+    notices = [notice for _, notice in config.warnings] + [_UNCONFIRMED] * config.unconfirmed
+    return replace(decision, warnings=(*notices, *decision.warnings))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.claims import Devices
 from nvlink_webhook.policy.config import WorkloadConfig
-from nvlink_webhook.policy.gpus import claimed_gpus, resource_gpus
+from nvlink_webhook.policy.gpus import claimed_gpus, gpu_use
 from nvlink_webhook.policy.objects import ComputeDomain
 from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.settings import Policy
@@ -51,7 +51,7 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         bound=bool(pod.spec.node_name),
         terminating=pod.metadata.deletion_timestamp is not None,
         has_controller=pod.metadata.controller is not None,
-        gpus=resource_gpus(pod, policy),
+        gpus=gpu_use(pod, {}, policy).count,
     )
 
 

@@ -21,7 +21,6 @@ class Server(uvicorn.Server):
                 http="httptools",
                 ws="none",
                 lifespan="off",
-                reset_contextvars=True,
                 log_config=None,
                 access_log=False,
                 proxy_headers=False,
