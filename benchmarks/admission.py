@@ -14,12 +14,25 @@ from typing import Any
 import httpx
 
 from benchmarks import chart
-from benchmarks.measure import COUNTER, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
+from benchmarks.measure import COUNTER, Load, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
 from tests.harness import objects
 from tests.harness.daemon import Daemon
 from tests.harness.waiting import free_port, until
 
 SIZES = ("2.5 kB", "10 kB", "100 kB")
+SERVERS = ("floor", "serve", "copy-and-diff")
+ROUND = [
+    *((server, "2.5 kB") for server in SERVERS),
+    ("gang", "10 kB, gang scope"),
+    ("serve", "10 kB, opted out"),
+    ("floor", "10 kB"),
+    ("serve", "10 kB"),
+    ("joined-floor", "10 kB"),
+    ("copy-and-diff", "10 kB"),
+    *((server, "100 kB") for server in SERVERS),
+    ("floor", "1 MB"),
+    ("serve", "1 MB"),
+]
 
 
 def grown(size: int) -> dict[str, Any]:
@@ -63,7 +76,7 @@ class Bench:
         self.gang = stack.enter_context(Daemon(self.folder, *serve, "--domain-scope=gang"))
         self.ports = {"serve": self.serve.port, "gang": self.gang.port}
         pids = [self.serve.process.pid, self.gang.process.pid]
-        for name in ("floor", "copy-and-diff"):
+        for name in ("floor", "joined-floor", "copy-and-diff"):
             self.ports[name] = free_port()
             command = [sys.executable, "-m", "benchmarks.baselines", name, f"{self.folder}/tls", str(self.ports[name])]
             baseline = stack.enter_context(subprocess.Popen(command))
@@ -73,12 +86,13 @@ class Bench:
         for pid in pids:
             pin(pid, self.server_core)
 
-    def _check_answers(self) -> None:
-        def answer(server: str, review: str) -> Any:
-            url, headers = f"https://127.0.0.1:{self.ports[server]}/mutate", {"Content-Type": "application/json"}
-            body = self.bodies[review].read_bytes()
-            return until(lambda: httpx.post(url, content=body, headers=headers, verify=False, trust_env=False)).json()
+    def answer(self, server: str, review: str) -> Any:
+        url, headers = f"https://127.0.0.1:{self.ports[server]}/mutate", {"Content-Type": "application/json"}
+        body = self.bodies[review].read_bytes()
+        return until(lambda: httpx.post(url, content=body, headers=headers, verify=False, trust_env=False)).json()
 
+    def _check_answers(self) -> None:
+        answer = self.answer
         assert answer("floor", "10 kB") == {}
         assert answer("copy-and-diff", "10 kB")["response"]["patch"]
         assert all(
@@ -87,65 +101,83 @@ class Bench:
         assert answer("serve", "10 kB, opted out")["response"]["auditAnnotations"]["reason"] == "OptedOut"
         assert answer("gang", "10 kB, gang scope")["response"]["auditAnnotations"]["domain"].startswith("nvl-job-")
 
-    def run(self, server: str, review: str, seconds: int, pause_ms: float = 0) -> Any:
-        return wrk(f"127.0.0.1:{self.ports[server]}", self.bodies[review], self.load_core, seconds, pause_ms=pause_ms)
+    def run(self, server: str, review: str, seconds: int, pause_ms: float = 0) -> Load:
+        load = wrk(f"127.0.0.1:{self.ports[server]}", self.bodies[review], self.load_core, seconds, pause_ms=pause_ms)
+        self.answer(server, "2.5 kB")  # once this returns, the server has worked off what wrk left behind
+        return load
 
     def throughput(self, rounds: int, seconds: int) -> dict[str, dict[str, float]]:
-        runs = [(server, size) for size in SIZES for server in ("floor", "serve", "copy-and-diff")]
-        runs += [("floor", "1 MB"), ("serve", "1 MB"), ("serve", "10 kB, opted out"), ("gang", "10 kB, gang scope")]
-        samples = defaultdict(list)
+        """Medians over the rounds. A ratio is taken within each round first, as a shared machine's speed drifts."""
+        samples: dict[tuple[str, str], list[float]] = defaultdict(list)
         for number in range(rounds):
             progress(f"round {number + 1} of {rounds}")
-            for server, review in runs:
+            for server, review in ROUND:
                 samples[server, review].append(self.run(server, review, seconds).rate)
-        rates: dict[str, dict[str, float]] = defaultdict(dict)
-        for (server, review), each in samples.items():
-            rates[review]["serve" if server == "gang" else server] = statistics.median(each)
-        rows = []
-        for review, row in rates.items():
-            full, ours = rates[review.split(",")[0]], row["serve"]
-            slow = full.get("copy-and-diff")
-            baselines = [f"{full['floor']:,.0f}", f"{slow:,.0f}" if slow else ""]
-            ratios = [f"{ours / full['floor']:.0%}", f"{ours / slow:.1f}" if slow else ""]
-            per_kb = 1e9 / ours / self.bodies[review].stat().st_size
-            rows.append([review, f"{ours:,.0f}", *baselines, *ratios, f"{per_kb:.1f}"])
-        header = ["Review", "`serve`", "Floor", "Copy-and-diff", "Share of floor", "Times copy-and-diff", "µs per kB"]
-        print_table(header, rows)
-        return rates
 
-    def latency(self, peak: float, rounds: int, seconds: int) -> None:
+        def rate(run: tuple[str, str]) -> str:
+            return f"{statistics.median(samples[run]):,.0f}" if run in samples else ""
+
+        def ratio(run: tuple[str, str], other: tuple[str, str], style: str) -> str:
+            pairs = zip(samples[run], samples.get(other, ()), strict=False)
+            return format(statistics.median(ours / theirs for ours, theirs in pairs), style) if other in samples else ""
+
+        rows = []
+        for review, body in self.bodies.items():
+            ours, size = ("gang" if "gang" in review else "serve", review), review.split(",")[0]
+            floor, slow = ("floor", size), ("copy-and-diff", size)
+            per_kb = f"{1e9 / statistics.median(samples[ours]) / body.stat().st_size:.1f}"
+            rows.append(
+                [
+                    review,
+                    rate(ours),
+                    rate(floor),
+                    rate(slow),
+                    ratio(ours, floor, ".0%"),
+                    ratio(ours, slow, ".1f"),
+                    per_kb,
+                ]
+            )
+        print_table(
+            ["Review", "`serve`", "Floor", "Copy-and-diff", "Share of floor", "Times copy-and-diff", "µs per kB"], rows
+        )
+        joined = ("joined-floor", "10 kB")
+        share = ratio(("serve", "10 kB"), joined, ".0%")
+        print(f"\nThe floor with our joined writes, at 10 kB: {rate(joined)}; `serve` is {share} of that.")
+        return {size: {server: statistics.median(samples[server, size]) for server in SERVERS} for size in SIZES}
+
+    def latency(self, peak: float, rounds: int) -> None:
         progress("latency at half of the peak")
         pause = 16 / (peak / 2) * 1000
         for _ in range(2):  # each connection also waits for its answers
             pause -= 16_000 / self.run("serve", "10 kB", 1, pause).rate - 16_000 / (peak / 2)
-        loads = [self.run("serve", "10 kB", seconds, pause) for _ in range(rounds)]
+        loads = [self.run("serve", "10 kB", 3, pause) for _ in range(rounds)]
         rate, p50, p99 = (statistics.median(getattr(each, field) for each in loads) for field in ("rate", "p50", "p99"))
         print(f"\nAt {rate / peak:.0%} of the peak: p50 {p50:.2f} ms, p99 {p99:.2f} ms, a ratio of {p99 / p50:.1f}.")
 
     def memory(self, idle: float) -> None:
         progress("memory over 200,000 reviews")
-        self.run("gang", "10 kB, gang scope", 1)
-        before, count = mebibytes(self.gang.process.pid), 0
+        pid, count = self.gang.process.pid, 0
+        before = mebibytes(pid)
         while count < 200_000:
             count += self.run("gang", "10 kB, gang scope", 10).requests
-        after = mebibytes(self.gang.process.pid)
+        after = mebibytes(pid)
         print(f"Resident: {idle:.1f} MiB idle; {before:.1f} MiB before and {after:.1f} MiB after {count:,} reviews.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         bench = Bench(stack)
         idle = mebibytes(bench.gang.process.pid)
         rates = bench.throughput(options.rounds, options.seconds)
-        bench.latency(rates["10 kB"]["serve"], options.rounds, options.seconds)
+        bench.latency(rates["10 kB"]["serve"], options.rounds)
         bench.memory(idle)
     if options.chart:
-        options.chart.write_text(chart.bars({size: rates[size] for size in SIZES}))
+        options.chart.write_text(chart.bars(rates))
 
 
 if __name__ == "__main__":

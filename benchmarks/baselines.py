@@ -1,6 +1,6 @@
-"""What `serve` is measured against, on the same uvicorn with the same options.
+"""What `serve` is measured against, on the same uvicorn.
 
-python -m benchmarks.baselines floor|copy-and-diff TLS_DIR PORT
+python -m benchmarks.baselines floor|joined-floor|copy-and-diff TLS_DIR PORT
 """
 
 import base64
@@ -16,6 +16,7 @@ from fastapi import FastAPI
 
 from nvlink_webhook.policy import names
 from nvlink_webhook.runtime.http import Server
+from nvlink_webhook.runtime.protocol import JoiningProtocol
 
 
 async def floor(scope: Any, receive: Any, send: Any) -> None:
@@ -58,6 +59,7 @@ async def mutate(body: dict[str, Any]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     name, tls, port = sys.argv[1:]
-    app: Any = {"floor": floor, "copy-and-diff": copy_and_diff}[name]
-    server = Server(app, "127.0.0.1", int(port), ssl_certfile=f"{tls}/tls.crt", ssl_keyfile=f"{tls}/tls.key")
+    app: Any = copy_and_diff if name == "copy-and-diff" else floor
+    http = JoiningProtocol if name == "joined-floor" else "httptools"
+    server = Server(app, "127.0.0.1", int(port), http=http, ssl_certfile=f"{tls}/tls.crt", ssl_keyfile=f"{tls}/tls.key")
     uvloop.run(server.run_until_stopped())

@@ -60,7 +60,8 @@ class ManifestSource:
 
 
 def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:
-    return objects.get(_EVERY_NAMESPACE, {}) | objects.get(namespace, {})
+    own = objects.get(namespace, {})
+    return objects[_EVERY_NAMESPACE] | own if _EVERY_NAMESPACE in objects else own
 
 
 class DirectorySource:

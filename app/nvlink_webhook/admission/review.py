@@ -74,20 +74,28 @@ def parse(body: bytes) -> Request:
     return Request(request.uid, request.namespace, subject)
 
 
+class _Response(View, frozen=True, omit_defaults=True):
+    uid: str
+    allowed: bool
+    audit_annotations: dict[str, str]
+    patch_type: str | None = None
+    patch: bytes | None = None
+    """Encoded as base64."""
+    warnings: list[str] | None = None
+    status: dict[str, object] | None = None
+
+
 def respond(uid: str, decision: Decision) -> bytes:
     audit: dict[str, str] = {"reason": decision.reason}
-    response: dict[str, Any] = {"uid": uid, "allowed": decision.denial is None, "auditAnnotations": audit}
     if decision.domain:
         audit["domain"] = decision.domain.name
-    if decision.patch:
-        response["patchType"] = "JSONPatch"
-        response["patch"] = _encode(decision.patch)  # bytes become base64
-    if decision.warnings:
-        response["warnings"] = [f"nvlink-webhook: {notice}" for notice in decision.warnings]
+    patch = _encode(decision.patch) if decision.patch else None
+    warnings = [f"nvlink-webhook: {notice}" for notice in decision.warnings] if decision.warnings else None
+    status: dict[str, object] | None = None
     if decision.denial:
-        code = 500 if decision.reason is Reason.INTERNAL_ERROR else 403
-        response["status"] = {"code": code, "message": str(decision.denial)}
-    return _encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+        status = {"code": 500 if decision.reason is Reason.INTERNAL_ERROR else 403, "message": str(decision.denial)}
+    response = _Response(uid, status is None, audit, "JSONPatch" if patch else None, patch, warnings, status)
+    return b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":%b}' % _encode(response)
 
 
 def _cause(error: Exception) -> str:

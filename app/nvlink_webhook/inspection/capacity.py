@@ -5,7 +5,7 @@ from collections import Counter
 from nvlink_webhook.inspection.findings import Result
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.policy import names
-from nvlink_webhook.policy.gpus import gpu_use, is_gpu_resource, units
+from nvlink_webhook.policy.gpus import gpu_use, units
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -46,7 +46,7 @@ def gpu_nodes(snapshot: Snapshot, policy: Policy) -> list[NodeUse]:
     found = []
     for node in snapshot.nodes:
         name, offered = node.metadata.name, node.status.allocatable or {}
-        gpus = sum(units(count) for key, count in offered.items() if is_gpu_resource(key, policy)) or published[name]
+        gpus = sum(units(count) for key, count in offered.items() if policy.is_gpu_resource(key)) or published[name]
         if gpus or node.clique:
             stranded = max(0, gpus - used[name]) if name in holders else 0
             found.append(NodeUse(name, node.clique, gpus, used[name], stranded, name in channels, holders.get(name)))

@@ -1,5 +1,6 @@
 """The outcome for one Pod. Responses, logs, metrics and reports all derive from it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -33,7 +34,7 @@ class Reason(StrEnum):
 
 class Decision(Struct, frozen=True):
     reason: Reason
-    patch: tuple[Operation, ...] = ()
+    patch: Sequence[Operation] = ()
     domain: Domain | None = None
     warnings: tuple[Notice, ...] = ()
     denial: Notice | None = None

@@ -3,12 +3,10 @@
 import math
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.policy import names
 from nvlink_webhook.policy.claims import Devices, Request, Resolved
 from nvlink_webhook.policy.notices import quoted
 from nvlink_webhook.policy.pod import ContainerClaim, Pod, Quantity, Resources
@@ -38,14 +36,6 @@ def units(quantity: Quantity) -> int:
     if not match or match[2] not in _SUFFIXES:
         raise QuantityError(f"{quoted(str(quantity))} is not a quantity")
     return max(0, math.ceil(float(match[1]) * _SUFFIXES[match[2]]))
-
-
-def is_gpu_resource(name: str, policy: Policy) -> bool:
-    if name in policy.gpu_resources:
-        return True
-    if name.startswith(names.DEVICE_CLASS_RESOURCE_PREFIX):  # a device class, asked for as an extended resource
-        return name.removeprefix(names.DEVICE_CLASS_RESOURCE_PREFIX) in policy.gpu_device_classes
-    return any(fnmatchcase(name, pattern) for pattern in policy.gpu_resources)
 
 
 def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
@@ -78,7 +68,7 @@ def _requested(resources: Resources, policy: Policy) -> dict[str, int]:
     found: dict[str, int] = {}
     for amounts in (resources.limits, resources.requests):
         for name, amount in amounts.items() if amounts else ():
-            if "/" in name and is_gpu_resource(name, policy) and (count := units(amount)) > found.get(name, 0):
+            if "/" in name and policy.is_gpu_resource(name) and (count := units(amount)) > found.get(name, 0):
                 found[name] = count
     return found
 

@@ -1,6 +1,7 @@
 """The JSONPatch that gives a Pod its placement. On its own result it is empty."""
 
 from collections.abc import Iterator, Set
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,9 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _LABEL_PATH = "/metadata/labels/" + names.PARTITION_LABEL.replace("/", "~1")
 _IN_A_CLIQUE = {"key": names.CLIQUE_LABEL, "operator": "Exists"}
 _CLIQUE_SELECTOR = {"nodeSelectorTerms": [{"matchExpressions": [_IN_A_CLIQUE]}]}
+_NODE_AFFINITY = {_REQUIRED: _CLIQUE_SELECTOR}
+_HAS_A_PARTITION = {"key": names.PARTITION_LABEL, "operator": "Exists"}
+_NAME = attrgetter("name")
 
 
 class ChannelClaim(Struct, frozen=True):
@@ -31,9 +35,25 @@ class Placement(Struct, frozen=True):
     claim: ChannelClaim | None
 
 
-def operations(pod: Pod, placement: Placement) -> tuple[Operation, ...]:
-    claim = _claim(pod, placement.claim) if placement.claim else ()
-    return (*claim, *_label(pod, placement.partition), *_affinity(pod, placement))
+def operations(pod: Pod, placement: Placement) -> list[Operation]:
+    patch = _claim(pod, placement.claim) if placement.claim else []
+    if label := _label(pod, placement.partition):
+        patch.append(label)
+    kind, term = _partition_term(placement)
+    if (affinity := pod.spec.affinity) is None:
+        patch.append(_add("/spec/affinity", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": {kind: [term]}}))
+        return patch
+    patch += _node_affinity(affinity.node_affinity)
+    if affinity.pod_affinity is None:
+        patch.append(_add("/spec/affinity/podAffinity", {kind: [term]}))
+        return patch
+    former = pod.metadata.label(names.PARTITION_LABEL)
+    if former and former != placement.partition:
+        patch += _without_terms_for(affinity.pod_affinity, former)
+    terms = _terms(affinity.pod_affinity, placement.required)
+    if not any(_selects(existing, placement.partition) for existing in terms):
+        patch.append(_append(f"/spec/affinity/podAffinity/{kind}", terms, term))
+    return patch
 
 
 def _add(path: str, value: object) -> Operation:
@@ -42,48 +62,30 @@ def _add(path: str, value: object) -> Operation:
 
 def _append(path: str, present: object, value: object) -> Operation:
     """`add` also replaces, so one operation serves for a list that is absent, null or empty."""
-    return _add(f"{path}/-", value) if present else _add(path, [value])
+    return {"op": "add", "path": f"{path}/-" if present else path, "value": value if present else [value]}
 
 
-def _claim(pod: Pod, claim: ChannelClaim) -> Iterator[Operation]:
-    spec = pod.spec
-    if not spec.resource_claims or all(each.name != claim.name for each in spec.resource_claims):
-        entry = {"name": claim.name, "resourceClaimTemplateName": claim.template}
-        yield _append("/spec/resourceClaims", spec.resource_claims, entry)
+def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
+    spec, name, patch = pod.spec, claim.name, []
+    if not spec.resource_claims or name not in map(_NAME, spec.resource_claims):
+        entry = {"name": name, "resourceClaimTemplateName": claim.template}
+        patch.append(_append("/spec/resourceClaims", spec.resource_claims, entry))
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for number, container in enumerate(containers or ()):
             # A GPU container always has `resources`, but its name may repeat in a Pod not yet validated.
             if container.name in claim.containers and container.resources:
                 used = container.resources.claims
-                if not used or all(each.name != claim.name for each in used):
-                    yield _append(f"/spec/{field}/{number}/resources/claims", used, {"name": claim.name})
+                if not used or name not in map(_NAME, used):
+                    patch.append(_append(f"/spec/{field}/{number}/resources/claims", used, {"name": name}))
+    return patch
 
 
-def _label(pod: Pod, partition: str) -> Iterator[Operation]:
+def _label(pod: Pod, partition: str) -> Operation | None:
     if pod.metadata is NO_METADATA:
-        yield _add("/metadata", {"labels": {names.PARTITION_LABEL: partition}})
-    elif not pod.metadata.labels:
-        yield _add("/metadata/labels", {names.PARTITION_LABEL: partition})
-    elif pod.metadata.labels.get(names.PARTITION_LABEL) != partition:
-        yield _add(_LABEL_PATH, partition)
-
-
-def _affinity(pod: Pod, placement: Placement) -> Iterator[Operation]:
-    affinity = pod.spec.affinity
-    kind, term = _partition_term(placement)
-    if affinity is None:
-        yield _add("/spec/affinity", {"nodeAffinity": {_REQUIRED: _CLIQUE_SELECTOR}, "podAffinity": {kind: [term]}})
-        return
-    yield from _node_affinity(affinity.node_affinity)
-    if affinity.pod_affinity is None:
-        yield _add("/spec/affinity/podAffinity", {kind: [term]})
-        return
-    former = pod.metadata.label(names.PARTITION_LABEL)
-    if former and former != placement.partition:
-        yield from _without_terms_for(affinity.pod_affinity, former)
-    terms = _terms(affinity.pod_affinity, placement.required)
-    if not any(_selects(existing, placement.partition) for existing in terms):
-        yield _append(f"/spec/affinity/podAffinity/{kind}", terms, term)
+        return _add("/metadata", {"labels": {names.PARTITION_LABEL: partition}})
+    if not pod.metadata.labels:
+        return _add("/metadata/labels", {names.PARTITION_LABEL: partition})
+    return None if pod.metadata.labels.get(names.PARTITION_LABEL) == partition else _add(_LABEL_PATH, partition)
 
 
 def _without_terms_for(affinity: PodAffinity, partition: str) -> Iterator[Operation]:
@@ -97,7 +99,7 @@ def _without_terms_for(affinity: PodAffinity, partition: str) -> Iterator[Operat
 def _node_affinity(affinity: NodeAffinity | None) -> Iterator[Operation]:
     path = "/spec/affinity/nodeAffinity"
     if affinity is None:
-        yield _add(path, {_REQUIRED: _CLIQUE_SELECTOR})
+        yield _add(path, _NODE_AFFINITY)
         return
     selector = affinity.required_during_scheduling_ignored_during_execution
     if selector is None:
@@ -113,10 +115,7 @@ def _node_affinity(affinity: NodeAffinity | None) -> Iterator[Operation]:
 
 
 def _partition_term(placement: Placement) -> tuple[str, dict[str, Any]]:
-    expressions = [
-        {"key": names.PARTITION_LABEL, "operator": "Exists"},
-        {"key": names.PARTITION_LABEL, "operator": "In", "values": [placement.partition]},
-    ]
+    expressions = [_HAS_A_PARTITION, {"key": names.PARTITION_LABEL, "operator": "In", "values": [placement.partition]}]
     term = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": names.CLIQUE_LABEL}
     return (_REQUIRED, term) if placement.required else (_PREFERRED, {"weight": 100, "podAffinityTerm": term})
 

@@ -1,6 +1,10 @@
 """What the cluster's operator chooses."""
 
+import fnmatch
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from nvlink_webhook.policy import names
@@ -10,7 +14,7 @@ DomainScope = Literal["namespace", "gang"]
 SubNodePods = Literal["claim", "skip"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Policy:
     require_config: bool = False
     cpu_pod_affinity: CpuPodAffinity = "auto"
@@ -20,3 +24,9 @@ class Policy:
     sub_node_pods: SubNodePods = "claim"
     domain_scope: DomainScope = "namespace"
     gang_labels: tuple[str, ...] = ()
+
+    @cached_property
+    def is_gpu_resource(self) -> Callable[[str], object]:
+        """A GPU device class counts too, where it is asked for as an extended resource."""
+        classes = (names.DEVICE_CLASS_RESOURCE_PREFIX + each for each in self.gpu_device_classes)
+        return re.compile("|".join(map(fnmatch.translate, (*self.gpu_resources, *classes)))).fullmatch

@@ -9,16 +9,17 @@ import uvicorn
 from fastapi import FastAPI
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.runtime.protocol import JoiningProtocol
 
 
 class Server(uvicorn.Server):
     """Binds at once, so that a port in use is an ordinary error, and leaves signals to its owner."""
 
-    def __init__(self, app: FastAPI, host: str, port: int, **options: Any) -> None:
+    def __init__(self, app: FastAPI, host: str, port: int, *, http: Any = JoiningProtocol, **options: Any) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
-                http="httptools",
+                http=http,
                 ws="none",
                 lifespan="off",
                 log_config=None,
