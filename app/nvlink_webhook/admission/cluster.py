@@ -22,6 +22,8 @@ from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
 """An admission makes at most two rounds of live reads, and must still answer within its own timeout."""
+SECOND_OPINION_TIMEOUT = 0.025
+"""For a config that is cached while its watch is broken. An API server in trouble must not slow every admission."""
 MOST_LIVE_CLAIMS = 16
 """So that one Pod cannot turn into thousands of requests."""
 
@@ -47,7 +49,8 @@ class ClusterSource:
         files = self._configs[namespace]
         if files and self._configs.in_touch(namespace):
             return resolve(files)
-        live = await _or_none(self._live_config(namespace))
+        has_fallback = bool(files) and self._configs.has_listed(namespace)
+        live = await _or_none(self._live_config(namespace, SECOND_OPINION_TIMEOUT if has_fallback else None))
         return live or replace(resolve(self._configs[namespace]), unconfirmed=True)
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:

@@ -20,12 +20,12 @@ class Coalescer(Generic[K, V]):
         self._running: dict[K, asyncio.Task[V]] = {}
         self._queued: dict[K, asyncio.Task[V]] = {}
 
-    async def __call__(self, key: K) -> V:
+    async def __call__(self, key: K, patience: float | None = None) -> V:
         task = self._queued.get(key)
         if task is None:
             task = self._queued[key] = asyncio.create_task(self._run(key))
             task.add_done_callback(_retrieve_exception)
-        return await asyncio.wait_for(asyncio.shield(task), self._timeout)
+        return await asyncio.wait_for(asyncio.shield(task), patience or self._timeout)
 
     async def _run(self, key: K) -> V:
         if earlier := self._running.get(key):
