@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -70,11 +70,11 @@ class DirectorySource:
         self._state = self._scan()
         self._source = self._load()
 
-    async def config(self, namespace: str) -> WorkloadConfig:
-        return await self._source.config(namespace)
+    def config(self, namespace: str) -> Awaitable[WorkloadConfig]:
+        return self._source.config(namespace)
 
-    async def claims(self, namespace: str, pod: Pod) -> Resolved:
-        return await self._source.claims(namespace, pod)
+    def claims(self, namespace: str, pod: Pod) -> Awaitable[Resolved]:
+        return self._source.claims(namespace, pod)
 
     async def follow(self) -> None:
         while True:

@@ -1,5 +1,6 @@
 """Where the webhook learns about a namespace."""
 
+from collections.abc import Awaitable
 from typing import Protocol
 
 from nvlink_webhook.policy.claims import Resolved
@@ -11,9 +12,9 @@ from nvlink_webhook.policy.settings import Policy
 
 
 class Source(Protocol):
-    async def config(self, namespace: str) -> WorkloadConfig: ...
+    def config(self, namespace: str) -> Awaitable[WorkloadConfig]: ...
 
-    async def claims(self, namespace: str, pod: Pod) -> Resolved: ...
+    def claims(self, namespace: str, pod: Pod) -> Awaitable[Resolved]: ...
 
 
 async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> Decision:

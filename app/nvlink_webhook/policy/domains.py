@@ -51,14 +51,14 @@ class Group(Struct, frozen=True):
         The hash is 12 digits for the group's identity, then 4 that check the rest of the name. By
         those the reconciler knows our names from a Pod's claim alone, and makes no others.
         """
-        identity = "".join(f"{len(part)}:{part}" for part in (self.kind, self.qualifier, *self.parts))
+        identity = "".join([f"{len(part)}:{part}" for part in (self.kind, self.qualifier, *self.parts)])
         name = f"nvl-{self._slug()}-{_digest(identity)[:12]}"
         name += _digest(name)[:4]
         return Domain(name, name)
 
     def _slug(self) -> str:
         """The owner's name is cut before the replica's number is."""
-        owner, *rest = (_NOT_ALPHANUMERIC.sub("-", part[:253].lower()).strip("-") for part in self.parts)
+        owner, *rest = [_NOT_ALPHANUMERIC.sub("-", part[:253].lower()).strip("-") for part in self.parts]
         replica = "-".join(rest)[-12:].strip("-")
         room = _LONGEST_SLUG - len(self.kind) - 1 - (len(replica) + 1 if replica else 0)
         return "-".join(filter(None, (self.kind, owner[:room].rstrip("-"), replica)))

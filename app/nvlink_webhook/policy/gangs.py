@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.objects import Metadata
 
-Part = Callable[[Metadata], str | None]
+Part = str | Callable[[Metadata], str | None]
+"""A label's key, or a function that finds the value another way."""
 
 
-def _label(key: str) -> Part:
-    return lambda pod: pod.label(key)
-
-
-def _owner(kind: str) -> Part:
-    return lambda pod: next((owner.name for owner in pod.owner_references or () if owner.kind == kind), None)
+def _stateful_set(pod: Metadata) -> str | None:
+    return next((owner.name for owner in pod.owner_references or () if owner.kind == "StatefulSet"), None)
 
 
 def _lws_group_index(pod: Metadata) -> str | None:
@@ -38,25 +35,27 @@ class System:
 
 # The first match wins, so a system stands above those that it is built on.
 SYSTEMS = (
-    System("grove", (_label("app.kubernetes.io/part-of"), _label("grove.io/podcliqueset-replica-index"))),
+    System("grove", ("app.kubernetes.io/part-of", "grove.io/podcliqueset-replica-index")),
     # Dynamo may run prefill and decode as two LeaderWorkerSets, and they must share a domain.
-    System("dynamo", (_label("nvidia.com/dynamo-graph-deployment-name"),)),
-    System("lws", (_label("leaderworkerset.sigs.k8s.io/name"), _lws_group_index)),
-    System("jobset", (_label("jobset.sigs.k8s.io/jobset-name"),)),
-    System("mpi", (_label("training.kubeflow.org/job-name"),)),
-    System("ray", (_label("ray.io/cluster"),), optional=(_label("ray.io/worker-group-replica-name"),)),
-    System("job", (_label("batch.kubernetes.io/job-name"),)),
-    System("sts", (_owner("StatefulSet"),)),
+    System("dynamo", ("nvidia.com/dynamo-graph-deployment-name",)),
+    System("lws", ("leaderworkerset.sigs.k8s.io/name", _lws_group_index)),
+    System("jobset", ("jobset.sigs.k8s.io/jobset-name",)),
+    System("mpi", ("training.kubeflow.org/job-name",)),
+    System("ray", ("ray.io/cluster",), optional=("ray.io/worker-group-replica-name",)),
+    System("job", ("batch.kubernetes.io/job-name",)),
+    System("sts", (_stateful_set,)),
 )
 
 
 def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
     """`own_labels` are the operator's, each `KEY` or `KEY+KEY`. They come before SYSTEMS."""
     for keys in own_labels:
-        if values := _values(pod, [_label(key) for key in keys.split("+")]):
+        if values := _values(pod, keys.split("+")):
             return Group("gang", values, qualifier=keys)
+    labels = pod.labels or {}
     for system in SYSTEMS:
-        if values := _values(pod, system.required):
+        first = system.required[0]
+        if (first in labels or callable(first)) and (values := _values(pod, system.required)):
             return Group(system.name, values + _values(pod, system.optional))
     return None
 
@@ -65,7 +64,7 @@ def _values(pod: Metadata, parts: Sequence[Part]) -> tuple[str, ...]:
     """Each part's value, or nothing if any is missing."""
     values = []
     for part in parts:
-        if not (value := part(pod)):
+        if not (value := pod.label(part) if isinstance(part, str) else part(pod)):
             return ()
         values.append(value)
     return tuple(values)
