@@ -96,7 +96,9 @@ def test_the_same_opt_out_typed_differently(subject):
     assert (config.opted_out, config.warnings, config.error) == (True, (), None)
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "featureFlags:", "featureFlags: {}", "other: 1"])
+@pytest.mark.parametrize(
+    "text", [f"# {FLAG}: true\n", f"a: 1  # {FLAG}", "---\n", "featureFlags:", "featureFlags: {}", "other: 1"]
+)
 def test_an_empty_config_is_no_opt_out(text):
     config = read(as_yaml(text))
     assert (config.opted_out, config.warnings, config.error) == (False, (), None)
@@ -114,6 +116,24 @@ def test_an_empty_config_is_no_opt_out(text):
         (as_yaml(f"feature_flags: {{{FLAG}: true}}"), "MisplacedFlag", "move it under featureFlags"),
         (as_yaml(f"workloadConfig: {{featureFlags: {{{FLAG}: true}}}}"), "MisplacedFlag", "at the top level"),
         (as_json(f'{{"featureFlags": {{"{FLAG}": true}}}}'), "MisplacedFlag", "workloadConfig.featureFlags"),
+        (as_yaml("featureFlags: {EnableNVLinkComputeDomain: false}"), "MisspeltFlag", "true means no domain"),
+        (as_yaml(f"a: 1\nflags: [{FLAG}]"), "MisplacedFlag", "line 2, column 9"),
+        (
+            as_json(json.dumps({"spec": {"workloadConfig": {"featureFlags": {FLAG: True}}}})),
+            "MisplacedFlag",
+            "as a key",
+        ),
+        (
+            config_map("nvcf-workload-config", {"config.yaml": "a: 1", FLAG: "true"}),
+            "MisplacedFlag",
+            "into config.yaml",
+        ),
+        (
+            config_map("nvcf-miniservice-metadata", {"metadata": "{}", "workloadConfig": "{}"}),
+            "MisplacedFlag",
+            "into metadata",
+        ),
+        *[(as_yaml(blank), "EmptyConfig", "indentation") for blank in ("", " \n", None)],
         (config_map("nvcf-workload-config", {"config.yml": ""}), "WrongDataKey", "name the key config.yaml"),
         (config_map("nvcf-miniservice-metadata", None), "WrongDataKey", "name the key metadata"),
     ],
@@ -143,6 +163,7 @@ TOWER = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 
         (as_yaml(f"featureFlags:\n  - {FLAG}"), "line 2, column 3: featureFlags must be a mapping, not a list"),
         (as_yaml(f"featureFlags:\n  {FLAG}:true"), "featureFlags must be a mapping"),
         (as_yaml(f"featureFlags:\n\t{FLAG}: true"), "line 2, column 1: not valid YAML"),
+        (as_yaml("featureFlags: {{ toYaml .Values.flags }}"), "line 1, column 16: a key must be plain text"),
         (as_yaml("a: 1\n---\nb: 2"), "line 3, column 1: a second YAML document"),
         (as_yaml("a: \x00"), "not valid YAML"),
         (as_json(""), "not valid JSON"),

@@ -13,6 +13,6 @@ def diff(pod: dict[str, Any], patch: Sequence[dict[str, Any]]) -> list[str]:
     """A unified diff of the Pod's YAML, without the file header."""
     # Through JSON, so that parts which YAML aliases had shared are patched one at a time.
     pod, operations = json.loads(json.dumps([pod, patch], default=str))
-    pod.get("metadata", {}).pop("managedFields", None)
+    (pod.get("metadata") or {}).pop("managedFields", None)
     before, after = (yaml.safe_dump(each, sort_keys=False) for each in (pod, jsonpatch.apply_patch(pod, operations)))
     return list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2))[2:]

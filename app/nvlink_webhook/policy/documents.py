@@ -40,6 +40,11 @@ def position(mark: object) -> str:
     return f"line {mark.line + 1}, column {mark.column + 1}"  # type: ignore[attr-defined]
 
 
+def mark_at(line: int, column: int) -> yaml.Mark:
+    """Both count from 0."""
+    return yaml.Mark("", 0, line, column, None, 0)
+
+
 def compose_yaml(text: str, limits: Limits) -> list[Node]:
     """The documents in `text` that are not empty."""
     _check_size(text, limits)
@@ -61,7 +66,7 @@ def compose_json(text: str, limits: Limits) -> Node:
         _JSON.decode(text)
         return _JsonComposer(text, limits).node(len(text) - len(text.lstrip()), limits.depth)[0]
     except json.JSONDecodeError as error:
-        raise DocumentError(f"not valid JSON: {error.msg}", _mark(error.lineno - 1, error.colno - 1)) from None
+        raise DocumentError(f"not valid JSON: {error.msg}", mark_at(error.lineno - 1, error.colno - 1)) from None
     except RecursionError:
         raise DocumentError("nested too deeply") from None
 
@@ -76,6 +81,8 @@ def entries(mapping: MappingNode) -> Iterator[tuple[ScalarNode, Node]]:
         elif isinstance(key, ScalarNode):
             seen.add(key.value)
             yield key, value
+        else:
+            raise DocumentError("a key must be plain text; is this a template that was not rendered?", key.start_mark)
     for source in merged:
         if not isinstance(source, MappingNode):
             raise DocumentError("only a mapping can be merged with <<", source.start_mark)
@@ -118,10 +125,6 @@ def _check_shape(text: str, limits: Limits) -> None:
             raise DocumentError(f"more than {limits.nodes:,} values once aliases are expanded", event.start_mark)
 
 
-def _mark(line: int, column: int) -> yaml.Mark:
-    return yaml.Mark("", 0, line, column, None, 0)
-
-
 class _JsonComposer:
     """Finds the positions in text that is known to be valid JSON."""
 
@@ -131,7 +134,7 @@ class _JsonComposer:
         self._nodes = self._scanned = self._line = self._line_start = 0
 
     def node(self, start: int, levels: int) -> tuple[Node, int]:
-        mark = self._mark_at(start)
+        mark = self._advance_to(start)
         self._nodes += 1
         if self._nodes > self._limit:
             raise DocumentError(f"more than {self._limit:,} values", mark)
@@ -154,9 +157,9 @@ class _JsonComposer:
         gap = _JSON_GAP.match(self._text, at)
         return gap.end() if gap else at
 
-    def _mark_at(self, at: int) -> yaml.Mark:
+    def _advance_to(self, at: int) -> yaml.Mark:
         if newlines := self._text.count("\n", self._scanned, at):
             self._line += newlines
             self._line_start = self._text.rindex("\n", self._scanned, at) + 1
         self._scanned = at
-        return _mark(self._line, at - self._line_start)
+        return mark_at(self._line, at - self._line_start)

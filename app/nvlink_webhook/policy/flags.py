@@ -4,7 +4,8 @@ Spellings with one meaning are accepted, likely slips are warnings, and what cou
 value is an error: an opt-out must never be misread silently.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -18,6 +19,7 @@ from nvlink_webhook.policy.documents import (
     compose_json,
     compose_yaml,
     entries,
+    mark_at,
     position,
 )
 from nvlink_webhook.policy.notices import Notice, quoted, some
@@ -32,6 +34,8 @@ MOST_COMPARISONS = 100
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 _KNOWN = {flag.lower(): flag for flag in names.KNOWN_FLAGS}
 _OPT_OUT = names.OPT_OUT_FLAG.lower()
+_MENTION = re.compile(_OPT_OUT, re.IGNORECASE)
+_COMMENT = re.compile("#.*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,7 @@ def decode_config_map(config_map: ConfigMap) -> ConfigFile:
         flags = reader.metadata(data[key]) if is_metadata else reader.workload_config(data[key])
     except DocumentError as error:
         return ConfigFile(name, uid, error=f"{reader.where}: {error}")
+    reader.find_stray_keys(data, key)
     # A slip that may hide an opt-out matters more than a flag of someone else's.
     warnings = sorted(reader.warnings, key=lambda notice: notice.code == "UnknownFlag")
     return ConfigFile(name, uid, flags, tuple(warnings[:MOST_WARNINGS]))
@@ -80,18 +85,29 @@ class _Reader:
         root = compose_json(text, JSON_LIMITS)
         config = self._section(root, "the document", "workloadConfig")
         flags = self._read(config, "workloadConfig") if config else None
-        self._find_misplaced(root, "workloadConfig.featureFlags")
+        self._find_misplaced(root, text, "workloadConfig.featureFlags")
         return flags
 
     def workload_config(self, text: str) -> dict[str, bool]:
         roots = compose_yaml(text, YAML_LIMITS)
         if len(roots) > 1:
             raise DocumentError("a second YAML document starts here; there may be only one", roots[1].start_mark)
+        if not text.strip():  # what a block leaves when its lines are not indented
+            self.warnings.append(
+                Notice("EmptyConfig", f"{self.where}: is blank", "check the indentation below the key")
+            )
         if not roots:
             return {}
         flags = self._read(roots[0], "the document")
-        self._find_misplaced(roots[0], "featureFlags, at the top level")
+        self._find_misplaced(roots[0], _COMMENT.sub("", text), "featureFlags, at the top level")
         return flags
+
+    def find_stray_keys(self, keys: Iterable[str], home: str) -> None:
+        """Keys of the ConfigMap itself that belong inside its document."""
+        for key in keys:
+            if key.lower() in ("featureflags", "workloadconfig") or self._resembles_opt_out(key):
+                message = f"{self.where}: the key {quoted(key)} beside it is ignored"
+                self.warnings.append(Notice("MisplacedFlag", message, f"move it into {home}, under featureFlags"))
 
     def _section(self, parent: Node, what: str, name: str) -> Node | None:
         """The value of the key `name`, in any letter case. None if it is absent or null."""
@@ -114,9 +130,14 @@ class _Reader:
         flag = _KNOWN.get(key.value.lower()) or str(key.value)
         if flag not in names.KNOWN_FLAGS:
             if self._resembles_opt_out(flag):
-                self._warn("MisspeltFlag", key, f"{quoted(flag)} is ignored", f"did you mean {names.OPT_OUT_FLAG}?")
+                remedy = f"did you mean {names.OPT_OUT_FLAG}?"
+                if "dis" not in flag.lower():
+                    remedy += " There, true means no domain"
+                self._warn("MisspeltFlag", key.start_mark, f"{quoted(flag)} is ignored", remedy)
             else:
-                self._warn("UnknownFlag", key, f"unknown flag {quoted(flag)} is ignored", "remove it if unused")
+                self._warn(
+                    "UnknownFlag", key.start_mark, f"unknown flag {quoted(flag)} is ignored", "remove it if unused"
+                )
         value = _boolean(node)
         if flag != names.OPT_OUT_FLAG:  # a fault in another program's flag must not stop Pods
             if value is not None:
@@ -128,10 +149,16 @@ class _Reader:
         if earlier != value:
             raise _set_twice(flag, first, key)
 
-    def _find_misplaced(self, root: Node, home: str) -> None:
+    def _find_misplaced(self, root: Node, text: str, home: str) -> None:
+        remedy = f"move it under {home}"
         for key in _keys(root):
             if id(key) not in self._visited and self._resembles_opt_out(key.value):
-                self._warn("MisplacedFlag", key, f"{quoted(key.value)} is ignored here", f"move it under {home}")
+                self._warn("MisplacedFlag", key.start_mark, f"{quoted(key.value)} is ignored here", remedy)
+        accounted_for = names.OPT_OUT_FLAG in self._flags or any(each.code != "UnknownFlag" for each in self.warnings)
+        if not accounted_for and (mention := _MENTION.search(text)):  # in a value, or deeper than we read
+            lines = text[: mention.start()].split("\n")
+            mark = mark_at(len(lines) - 1, len(lines[-1]))
+            self._warn("MisplacedFlag", mark, f"{quoted(mention[0])} is ignored here", f"{remedy}, as a key")
 
     def _resembles_opt_out(self, key: str) -> bool:
         letters = "".join(filter(str.isalnum, key[:80].lower()))
@@ -142,8 +169,8 @@ class _Reader:
         self._comparisons += 1
         return SequenceMatcher(None, letters, _OPT_OUT).ratio() >= 0.66
 
-    def _warn(self, code: str, key: Node, message: str, remedy: str) -> None:
-        self.warnings.append(Notice(code, f"{self.where}: {position(key.start_mark)}: {message}", remedy))
+    def _warn(self, code: str, mark: object, message: str, remedy: str) -> None:
+        self.warnings.append(Notice(code, f"{self.where}: {position(mark)}: {message}", remedy))
 
 
 def _set_twice(name: str, first: Node, second: Node) -> DocumentError:

@@ -100,8 +100,18 @@ def _json_values(text: str) -> list[object]:
     values, at = [], 0
     while start := _NOT_SPACE.search(text, at):
         value, at = _JSON.raw_decode(text, start.start())
+        _check_depth(value)
         values.append(value)
     return values
+
+
+def _check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(LIMITS.depth):
+        members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [member for each in members for member in each]
+    if any(isinstance(each, dict | list) for each in level):
+        raise DocumentError(f"nested more than {LIMITS.depth} levels deep")
 
 
 def _flatten(document: object) -> Iterator[Manifest]:
@@ -118,10 +128,12 @@ def _flatten(document: object) -> Iterator[Manifest]:
         yield document
 
 
-def _without_nulls(value: object) -> object:
-    """The API server treats a null as an absent field."""
+def _without_nulls(value: object, field: str = "") -> object:
+    """The API server treats a null as an absent field, but in a map of strings as an empty one."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        if field in ("labels", "annotations", "data"):
+            return {key: "" if item is None else item for key, item in value.items()}
+        return {key: _without_nulls(item, key) for key, item in value.items() if item is not None}
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     return value
