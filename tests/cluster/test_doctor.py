@@ -46,8 +46,10 @@ def patched(product, plural, namespace, name, patch):
 
 
 def finds(product, code, exit_status=1):
+    """Returns the finding's severity."""
     report = until(lambda: (each := product.cluster.report("doctor")) and code in each["codes"] and each, code)
     assert (report["exit"], report["healthy"]) == (exit_status, not exit_status)
+    return report["findings"][report["codes"].index(code)]["severity"]
 
 
 def test_a_healthy_install_passes_and_is_not_changed(product):
@@ -89,6 +91,11 @@ def test_namespaces_that_are_not_enrolled_or_misconfigured(product):
         each.remove()
 
 
+def test_what_a_tenant_may_not_see_is_skipped_and_not_called_broken(product):
+    report = product.cluster.report("doctor", kubeconfig=product.cluster.tenant("probe"))
+    assert (set(report["codes"]), report["checks"]["Deployments"], report["exit"]) == ({"CheckSkipped"}, "warning", 0)
+
+
 def test_a_quota_that_refuses_the_test_pod(product):
     hard = {"pods": "0"}
     product.kube.create("resourcequotas", "probe", {"metadata": {"name": "none"}, "spec": {"hard": hard}})
@@ -127,13 +134,12 @@ def test_faults_that_the_reconciler_would_repair_and_wait_seeing_it_do_so(produc
     ]:
         pair = issue.new_serving_pair(authority, ["x"], now - timedelta(days=age))
         with patched(product, "secrets", NAME, SECRET, {"stringData": {"tls.crt": pair.certificate_pem.decode()}}):
-            finds(product, code)
+            assert finds(product, code) == ("warning" if code == "CertificateExpiring" else "error")
     with patched(product, "secrets", NAME, SECRET, None):
-        finds(product, "CertificateMissing")
+        assert finds(product, "CertificateMissing") == "error"
     blank = json.dumps([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}])
     product.cluster.run("kubectl", "patch", "mutatingwebhookconfiguration", NAME, "--type=json", "-p", blank)
-    finds(product, "CABundleMissing")
-    finds(product, "AdmissionFailed")
+    assert finds(product, "CABundleMissing") == finds(product, "AdmissionFailed") == "error"
     assert product.cluster.report("doctor", "--wait", "--timeout=1")["exit"] == 1
 
     command = [*daemon.COMMAND, "doctor", "--wait", "--timeout=90", f"--kubeconfig={product.cluster.plane.kubeconfig}"]

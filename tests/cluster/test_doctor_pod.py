@@ -96,3 +96,35 @@ def test_the_cause_is_not_nvlink(product, team):
     ]:
         code, message = diagnosis(product, team, refused_by_scheduler(team, pod))
         assert (code, cause in message) == ("NotNVLink", True)
+
+
+def test_our_affinity_keeps_a_pod_without_gpus_off_its_node(product, team, request):
+    request.addfinalizer(lambda: team.kube.delete("nodes", None, "cpu"))
+    product.cluster.add_node("cpu", None, gpus=0)
+    team.configure(objects.metadata_config())
+    until(lambda: "affinity" in team.create(objects.pod("probe", 0), dryRun="All")["spec"], "the metadata")
+    assert (
+        diagnosis(product, team, refused_by_scheduler(team, objects.pod("web", 0, **on("cpu"))))[0] == "NoCliqueLabels"
+    )
+
+
+def test_its_node_cannot_prepare_the_channel(product, team):
+    product.cluster.kubelet.pause()
+    uid = team.create(objects.pod("stuck"))["metadata"]["uid"]
+    until(team.bound, "the Pod to be bound")
+    event = {
+        "kind": "Event",
+        "metadata": {"name": "as-the-kubelet-reports-it"},
+        "involvedObject": {"kind": "Pod", "namespace": team.name, "name": "stuck", "uid": uid},
+        "reason": "FailedPrepareDynamicResources",
+        "message": "ComputeDomain not Ready",
+    }
+    team.create(event)
+    code, message = diagnosis(product, team, "stuck")
+    assert (code, message.endswith("ComputeDomain not Ready")) == ("ClaimNotPrepared", True)
+
+    # A tenant who may not list domains must not be told that the Pod's is gone.
+    report = product.cluster.report(
+        "doctor", "--pod", f"{team.name}/stuck", kubeconfig=product.cluster.tenant(team.name)
+    )
+    assert report["codes"] == ["ClaimNotPrepared", "CheckSkipped"]

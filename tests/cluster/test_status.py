@@ -1,8 +1,9 @@
 import json
 import shlex
 
+import pytest
+
 from tests.harness import daemon, objects
-from tests.harness.client import checked
 from tests.harness.waiting import until
 
 VALUES = {"gpusPerNode": 2, "webhook": {"subNodePods": "skip"}}
@@ -15,7 +16,8 @@ def status(product, team):
 
 def test_pods_that_predate_the_flag_in_either_direction_and_the_command_that_restarts_them(product, team):
     team.create(objects.workload("Deployment", "app", 2, gpus=2))
-    team.create(objects.workload("Job", "job", 1, gpus=2))
+    job = objects.workload("Job", "job", 1, gpus=2)
+    team.create(job | {"spec": job["spec"] | {"backoffLimit": 0}})
     team.create(objects.pod("skipped", 1, nodeSelector={"no": "node"}))  # by the installed webhook's own options
     until(lambda: len(team.bound()) == 3, "the Pods")
     report = status(product, team)
@@ -27,12 +29,42 @@ def test_pods_that_predate_the_flag_in_either_direction_and_the_command_that_res
         team.set_flag(flag)
         report = status(product, team)
         assert (report["flag"], report["source"]) == (flag, "nvcf-workload-config")
-        assert [(len(each["pods"]), each["haveChannel"]) for each in report["outdated"]] == [(2, flag), (1, flag)]
+        difference = "HasChannel" if flag else "LacksChannel"
+        assert [(len(each["pods"]), each["difference"]) for each in report["outdated"]] == [
+            (2, difference),
+            (1, difference),
+        ]
         assert not flag or report["domains"][0]["state"] == "Draining"
         for each in report["outdated"]:
-            product.cluster.run(*shlex.split(each["command"]))
+            product.cluster.shell(each["command"])
         until(lambda flag=flag: [bool(objects.templates_of(pod)) for pod in team.bound()] == [not flag] * 3, "restarts")
         until(lambda: status(product, team)["outdated"] == [], "nothing to be out of date")
+
+
+@pytest.mark.parametrize(("replicas", "verb"), [(2, "rollout restart"), (5, "delete pod")])
+def test_a_stateful_set_is_restarted_even_with_a_pod_pending(product, team, replicas, verb):
+    team.create(objects.workload("StatefulSet", "set", replicas, gpus=2))
+    team.running(f"set-{min(replicas, 4) - 1}")
+    until(lambda: len(team.pods()) == replicas, "the last Pod")
+    team.set_flag(True)
+    (outdated,) = status(product, team)["outdated"]
+    assert outdated["command"].startswith(f"kubectl {verb}")
+    product.cluster.shell(outdated["command"])
+    until(lambda: [objects.templates_of(pod) for pod in team.bound()] == [[]] * replicas, "the restart")
+
+
+def test_a_pod_without_gpus_is_out_of_date_by_its_affinity(product, team):
+    team.create(objects.pod("before", 0))
+    team.configure(objects.metadata_config())
+    until(lambda: "affinity" in team.create(objects.pod("probe", 0), dryRun="All")["spec"], "the metadata")
+    team.create(objects.pod("after", 0))
+    assert [(each["pods"], each["difference"]) for each in status(product, team)["outdated"]] == [
+        (["before"], "LacksAffinity")
+    ]
+    team.set_flag(True)
+    assert [(each["pods"], each["difference"]) for each in status(product, team)["outdated"]] == [
+        (["after"], "HasAffinity")
+    ]
 
 
 def test_a_pod_that_named_its_node_is_explained_and_not_out_of_date(product, team):
@@ -43,36 +75,51 @@ def test_a_pod_that_named_its_node_is_explained_and_not_out_of_date(product, tea
 
 def test_a_hostile_owner_name_stays_one_word(product, team):
     # The garbage collector cannot look this version up, and so leaves the Pod.
-    owner = {"apiVersion": "apps/v0", "kind": "StatefulSet", "name": "a; touch x $(y)", "uid": "1", "controller": True}
+    owner = {"apiVersion": "apps/v0", "kind": "DaemonSet", "name": "a; touch x $(y)", "uid": "1", "controller": True}
     pod = objects.pod("odd")
     pod["metadata"]["ownerReferences"] = [owner]
     team.create(pod)
     team.set_flag(True)
     (outdated,) = status(product, team)["outdated"]
-    assert shlex.split(outdated["command"])[3] == "statefulset/a; touch x $(y)"
+    assert shlex.split(outdated["command"])[3] == "daemonset/a; touch x $(y)"
 
 
-def test_a_tenant_sees_their_namespace_without_the_map(product, team):
-    role = {"metadata": {"name": "read"}, "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]}
-    team.kube.create("roles", team.name, role)
-    product.cluster.run(
-        "kubectl",
-        "create",
-        "rolebinding",
-        "read",
-        "--role=read",
-        f"--serviceaccount={team.name}:default",
-        "-n",
-        team.name,
-    )
-    token = checked(team.kube.http.post(team.kube.path("serviceaccounts", team.name, "default/token"), json={}))
-    kubeconfig = product.cluster.plane.write_kubeconfig("tenant", {"token": token["status"]["token"]})
-    report = product.cluster.report("status", "-n", team.name, kubeconfig=kubeconfig)
-    assert (report["namespaces"][0]["domains"][0]["state"], report["nodes"], report["codes"]) == (
-        "Ready",
+def test_a_tenant_with_the_stock_view_role_is_told_what_is_left_out(product, team):
+    team.create(objects.pod("worker"))
+    team.running("worker")
+    team.set_flag(True)
+    tenant = product.cluster.tenant(team.name)
+    report = product.cluster.report("status", "-n", team.name, kubeconfig=tenant)
+    (shown,) = report["namespaces"]
+    assert (shown["flag"], shown["outdated"][0]["pods"], shown["domains"], report["nodes"]) == (
+        True,
+        ["worker"],
         [],
-        ["CheckSkipped"],
+        [],
     )
+    assert [each["subject"] for each in report["findings"]] == ["Nodes", "computedomains", "Policy"]
+
+    rule = ["--verb=list", "--resource=computedomains.resource.nvidia.com", "-n", team.name]
+    product.cluster.run("kubectl", "create", "role", "domains", *rule)
+    binding = ["--role=domains", f"--serviceaccount={team.name}:default", "-n", team.name]
+    product.cluster.run("kubectl", "create", "rolebinding", "domains", *binding)
+    (shown,) = product.cluster.report("status", "-n", team.name, kubeconfig=tenant)["namespaces"]
+    assert shown["domains"][0]["state"] == "Draining"
+
+
+def test_each_namespace_goes_by_the_release_that_serves_it(product, team, new_namespace):
+    theirs, home = new_namespace(), new_namespace(labels={})
+    second = objects.workload("Deployment", "second", 0, gpus=0)
+    second["metadata"]["labels"] = {"app.kubernetes.io/name": "nvlink-webhook"}
+    second["spec"]["template"]["spec"]["containers"][0] |= {
+        "args": ["serve", "--watch-namespaces", theirs.name],
+        "env": [{"name": "NVLINK_WEBHOOK_GPUS_PER_NODE", "value": "1"}],
+    }
+    home.create(second)
+    pods = [objects.pod(gpus=1) | {"metadata": {"name": "a", "namespace": each.name}} for each in (team, theirs)]
+    report = product.cluster.report("explain", "-", stdin=json.dumps(pods))
+    home.kube.delete("deployments", home.name, "second")
+    assert ([each["reason"] for each in report["workloads"]], report["codes"]) == (["SubNode", "Claimed"], [])
 
 
 def test_explain_takes_the_live_config_unless_the_input_replaces_it(product, team, new_namespace):

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from tests.harness import daemon, objects
-from tests.harness.client import Client, Refused
+from tests.harness.client import Client, Refused, checked
 from tests.harness.control_plane import ControlPlane
 from tests.harness.doubles import Driver, Kubelet
 from tests.harness.tools import program
@@ -83,6 +83,19 @@ class Cluster:
         report = json.loads(result.stdout)
         assert all(each["remedy"] for each in report["findings"])
         return report | {"exit": result.returncode, "codes": [each["code"] for each in report["findings"]]}
+
+    def tenant(self, namespace, role="view"):
+        """A kubeconfig for a user who has only that ClusterRole, in that namespace."""
+        account = f"--serviceaccount={namespace}:default"
+        self.run("kubectl", "create", "rolebinding", role, f"--clusterrole={role}", account, "-n", namespace)
+        token = checked(self.kube.http.post(self.kube.path("serviceaccounts", namespace, "default/token"), json={}))
+        return self.plane.write_kubeconfig(f"tenant-{namespace}", {"token": token["status"]["token"]})
+
+    def shell(self, command):
+        """Run a printed kubectl command, which has no kubeconfig but the one that it names."""
+        environment = {"HOME": str(self.plane.dir), "PATH": str(Path(program("kubectl")).parent)}
+        assert f"--kubeconfig={self.plane.kubeconfig}" in command
+        subprocess.run(["/bin/sh", "-ec", command], env=environment, check=True, capture_output=True, timeout=120)
 
     def run(self, name, *arguments, stdin=None, check=True):
         """Run helm or kubectl as the admin."""

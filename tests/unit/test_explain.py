@@ -109,6 +109,15 @@ def test_a_config_applies_to_its_own_namespace():
 
 MNNVL = [{"name": "NCCL_MNNVL_ENABLE", "value": "1"}]
 FROM_MAP = pod(containers=[objects.container(gpus=4, envFrom=[{"configMapRef": {"name": "env"}}])])
+BY_KEY = [{"name": "NCCL_MNNVL_ENABLE", "valueFrom": {"configMapKeyRef": {"name": "env", "key": "on"}}}]
+OVERRIDDEN = pod(containers=[FROM_MAP["spec"]["containers"][0] | {"env": [MNNVL[0] | {"value": "0"}]}])
+OWN_CHANNEL = pod(templates={"channel": "own"})
+OWN_CHANNEL["spec"]["containers"][0]["env"] = MNNVL
+
+
+def job_set(*gpus):
+    jobs = [{"name": f"role-{n}", "template": workload("Job", "x", 1, count)} for n, count in enumerate(gpus)]
+    return example("jobset") | {"spec": {"replicatedJobs": jobs}}
 
 
 @pytest.mark.parametrize(
@@ -131,6 +140,22 @@ FROM_MAP = pod(containers=[objects.container(gpus=4, envFrom=[{"configMapRef": {
         ],
         ([OPT_OUT, example("dynamo")], ["OptOutMultiNode"] * 2),
         ([OPT_OUT, workload("Deployment", "a", 16, gpus=1)], []),
+        ([OPT_OUT, workload("StatefulSet", "a", 16, gpus=1)], []),
+        ([OPT_OUT, workload("StatefulSet", "a", 2)], ["OptOutMultiNode"]),
+        ([OPT_OUT, job_set(4, 4)], ["OptOutMultiNode"] * 2),
+        ([OPT_OUT, job_set(0, 4)], []),
+        (
+            [OPT_OUT, pod(containers=[objects.container(env=BY_KEY)]), objects.config_map("env", {"on": "1"})],
+            ["OptOutWithMNNVL"],
+        ),
+        ([OPT_OUT, OVERRIDDEN, objects.config_map("env", {"NCCL_MNNVL_ENABLE": "1"})], []),
+        ([OPT_OUT, OWN_CHANNEL, objects.domain("own", "own")], []),
+        ([workload_config(True, "prod"), pod()], ["ConfigElsewhere"]),
+        ([OPT_OUT | {"metadata": {"name": "release-workload-config"}}, pod()], ["WrongConfigMapName"]),
+        ([pod() | {"metadata": {"name": "a", "namespace": "kube-system"}}], ["NamespaceNotEnrolled"]),
+        ([pod(nodeName="a")], ["NodeNameSet"]),
+        ([pod(nodeName="a") | {"status": {"phase": "Running"}}], []),
+        ([{"kind": "Workflow", "apiVersion": "a/v1", "spec": [{"container": objects.container()}]}], ["UnknownKind"]),
         ([pod(gpus=1)], ["SubNodeClaim"]),
         ([workload("Deployment", "a", 1) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}], ["UnknownKind"]),
         ([workload("Job", "a", 1) | {"apiVersion": "batch.volcano.sh/v1alpha1"}], ["UnknownKind"]),
@@ -151,6 +176,7 @@ def test_known_mistakes_are_warnings_that_fail_strict(manifests, codes):
     [
         (workload_config("maybe"), "InvalidConfig"),
         (pod(annotations={GROUP: "A"}), "InvalidGroup"),
+        (pod(annotations={GROUP: None}), "InvalidGroup"),
         (pod(annotations={INDEX: 0}), "InvalidManifest"),
         (workload("Deployment", "a", 1) | {"spec": []}, "InvalidManifest"),
         (workload("Deployment", "a", 1) | {"spec": {"template": None}}, "InvalidManifest"),
@@ -177,6 +203,7 @@ def test_an_error_fails_and_the_rest_is_still_explained(manifest, code):
         (b"", "holds no Kubernetes objects"),
         (b"kind: Pod\n  name: [", "standard input: line 2, column 7: not valid YAML"),
         (b"Error: chart not found", "no kind"),
+        (b'{"kind": "X", "a":' + b"[" * 100 + b"]" * 100 + b"}", "more than 100 levels deep"),
         (b"just words", "expected a Kubernetes object"),
         (b"a: 1\nb: \xff", "line 2: not UTF-8"),
         (b"a: !!python/object/apply:os.getpid []", "could not determine a constructor"),
@@ -196,10 +223,11 @@ def test_bad_input_names_its_cause(text, message):
     assert message in result.stderr
 
 
-def test_the_diff_shows_the_change():
-    lines = run("-", "--diff", stdin=json.dumps(pod())).stdout.splitlines()
+@pytest.mark.parametrize("metadata", [{"name": "a"}, None])
+def test_the_diff_shows_the_change(metadata):
+    lines = run("-", "--diff", stdin=json.dumps(pod() | {"metadata": metadata})).stdout.splitlines()
     assert "    +    resourceClaimTemplateName: nvcf-cd-channel-0" in lines
-    assert not [line for line in lines if line.startswith("    -")]
+    assert not [line for line in lines if line.startswith("    -") and "null" not in line]
 
 
 def test_a_users_text_stays_text_and_a_pipe_gets_plain_lines():

@@ -91,29 +91,34 @@ class DirectorySource:
 
     def _scan(self) -> object:
         try:
-            stats = ((path, path.stat()) for path in manifest_files(self._directory))
+            stats = ((path, path.stat()) for path in _manifest_files(self._directory))
             return [(path, stat.st_ino, stat.st_ctime_ns, stat.st_size) for path, stat in stats]
         except OSError as error:
             return str(error)
 
     def _load(self) -> ManifestSource:
         source = ManifestSource()
-        try:
-            for path in manifest_files(self._directory):
-                load(source, str(path), path.read_bytes())
-        except OSError as error:
-            raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+        for origin, content in read_files(self._directory):
+            load(source, origin, content)
         return source
 
 
-def manifest_files(directory: Path) -> Iterable[Path]:
+def read_files(path: Path) -> list[tuple[str, bytes]]:
+    """The name and content of a file, or of each manifest in a directory."""
+    try:
+        return [(str(each), each.read_bytes()) for each in (_manifest_files(path) if path.is_dir() else [path])]
+    except OSError as error:
+        raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _manifest_files(directory: Path) -> Iterable[Path]:
     """Hidden entries are passed over: a mounted ConfigMap holds each file a second time under one."""
     for path in sorted(directory.iterdir()):
         if path.name.startswith("."):
             continue
         if path.is_dir():
             if not path.is_symlink():
-                yield from manifest_files(path)
+                yield from _manifest_files(path)
         elif path.suffix.lower() in (".yaml", ".yml", ".json"):
             yield path
 

@@ -17,12 +17,13 @@ from typing import Any
 import click
 import httpx
 
-from nvlink_webhook.cli.options import ENV_PREFIX, Settings, options
+from nvlink_webhook.cli.options import Settings, options
 from nvlink_webhook.cli.output import Printer
 from nvlink_webhook.cli.settings import Port
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.diff import diff
 from nvlink_webhook.policy import names
+from nvlink_webhook.policy.names import ENV_PREFIX
 
 DATA = Path(__file__).with_name("demo_data")
 SCENES = (

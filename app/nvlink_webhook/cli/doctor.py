@@ -11,18 +11,12 @@ from pydantic import AfterValidator, Field
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
-from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.checkup import Check, Checkup
 from nvlink_webhook.inspection.findings import Finding, fails
-from nvlink_webhook.inspection.installation import find_installation
-from nvlink_webhook.inspection.pending import PodDiagnosis
-from nvlink_webhook.inspection.snapshot import read_for
-from nvlink_webhook.inspection.views import PodScheduling
-from nvlink_webhook.kube.api import Api, Json
-from nvlink_webhook.kube.resources import PODS
+from nvlink_webhook.inspection.installation import find_installations
+from nvlink_webhook.inspection.pending import diagnose
+from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport
-from nvlink_webhook.policy import manifests
-from nvlink_webhook.policy.pod import Pod
 
 
 def _pod_reference(value: str) -> str:
@@ -88,16 +82,14 @@ async def _run(settings: DoctorSettings) -> list[Check]:
 
 
 async def _check(api: Api, settings: DoctorSettings) -> list[Check]:
-    installation = await find_installation(api, settings.namespace)
-    policy = settings.policy_over(installation.options("serve"))
+    installations = await find_installations(api, settings.namespace)
     if not settings.pod:
-        return await Checkup(api, installation, policy).run()
+        installation = installations.at(settings.namespace)
+        policy = settings.policy_over(installation.options("serve"))
+        return await Checkup(api, installation, installations, policy).run()
     namespace, name = settings.pod.split("/")
-    if (pod := await api.get(PODS, Json, namespace, name)) is None:
-        raise Error(f"Pod {settings.pod} does not exist; if its controller cannot create it, run doctor without --pod")
-    snapshot = await read_for(api, namespace)
-    diagnosis = PodDiagnosis(manifests.view(pod, Pod), manifests.view(pod, PodScheduling), snapshot, policy)
-    return [Check("Pod", [diagnosis.finding()])]
+    policy = installations.policies(settings.policy_over)(namespace)
+    return [Check("Pod", await diagnose(api, namespace, name, policy))]
 
 
 def _findings(checks: list[Check]) -> list[Finding]:

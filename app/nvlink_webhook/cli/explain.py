@@ -9,14 +9,15 @@ from typing import Annotated
 import click
 from msgspec.structs import replace
 
-from nvlink_webhook.admission.directory import ManifestSource, load, manifest_files
+from nvlink_webhook.admission.directory import ManifestSource, load, read_files
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.explanation import Explainer, Explanation
 from nvlink_webhook.inspection.findings import fails
-from nvlink_webhook.inspection.installation import find_installation
+from nvlink_webhook.inspection.inputs import Inputs
+from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
 
@@ -61,27 +62,19 @@ async def _explain(settings: ExplainSettings, files: tuple[Path, ...]) -> Explan
     if not objects:
         raise Error("the input holds no Kubernetes objects")
     if not (settings.kubeconfig or settings.context):
-        explainer = Explainer(objects, source, settings.namespace or "default", settings.policy())
-        return await explainer.explain(with_diff=settings.diff)
+        inputs, policy = Inputs(objects, source, settings.namespace or "default"), settings.policy()
+        return await Explainer(inputs, lambda _: policy, with_diff=settings.diff).explain()
     async with Transport(settings.kubeconfig, settings.context) as transport:
-        api = Api(transport)
-        installation = await find_installation(api)
-        policy = settings.policy_over(installation.options("serve"))
-        explainer = Explainer(objects, source, settings.namespace or transport.default_namespace, policy)
-        await explainer.add_live_objects(api, installation)
-    return await explainer.explain(with_diff=settings.diff)
+        api, inputs = Api(transport), Inputs(objects, source, settings.namespace or transport.default_namespace)
+        installations = await find_installations(api)
+        explainer = Explainer(inputs, installations.policies(settings.policy_over), with_diff=settings.diff)
+        await explainer.consult_cluster(api, installations)
+    return await explainer.explain()
 
 
 def _contents(files: tuple[Path, ...]) -> Iterator[tuple[str, bytes]]:
-    try:
-        for file in files:
-            if str(file) == "-":
-                yield "standard input", sys.stdin.buffer.read()
-            else:
-                for path in manifest_files(file) if file.is_dir() else [file]:
-                    yield str(path), path.read_bytes()
-    except OSError as error:
-        raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+    for file in files:
+        yield from [("standard input", sys.stdin.buffer.read())] if str(file) == "-" else read_files(file)
 
 
 def _print(report: Explanation) -> None:

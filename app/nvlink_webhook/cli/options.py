@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-ENV_PREFIX = "NVLINK_WEBHOOK_"
+from nvlink_webhook.policy.names import ENV_PREFIX
 
 
 class Settings(BaseSettings):

@@ -13,7 +13,8 @@ from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.capacity import NodeUse
-from nvlink_webhook.inspection.installation import find_installation
+from nvlink_webhook.inspection.installation import find_installations
+from nvlink_webhook.inspection.restarts import Difference
 from nvlink_webhook.inspection.snapshot import read_cluster, read_for
 from nvlink_webhook.inspection.standing import Status, status_of
 from nvlink_webhook.kube.api import Api
@@ -23,6 +24,12 @@ from nvlink_webhook.policy.notices import printable, some
 
 _NODES_PER_LINE = 4
 _LONGEST_BAR = 16
+_DIFFERENCES = {
+    Difference.HAS_CHANNEL: "still claiming a channel",
+    Difference.HAS_AFFINITY: "still kept to NVLink nodes",
+    Difference.LACKS_CHANNEL: "without a channel",
+    Difference.LACKS_AFFINITY: "without NVLink affinity",
+}
 
 
 class StatusSettings(PolicySettings, ClusterSettings, OutputSettings):
@@ -60,8 +67,10 @@ async def _read(settings: StatusSettings) -> Status:
         snapshot = await (read_for(api, only) if only else read_cluster(api))
         if only and only not in snapshot.namespaces:
             raise Error(f"namespace {only} does not exist")
-        installation = await find_installation(api)
-    return status_of(snapshot, only, installation, settings.policy_over(installation.options("serve")))
+        installations = await find_installations(api)
+    # A printed command must act on the cluster that was read.
+    cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]
+    return status_of(snapshot, only, installations, installations.policies(settings.policy_over), cluster)
 
 
 def _print(report: Status) -> None:
@@ -86,7 +95,7 @@ def _print(report: Status) -> None:
     if outdated := [each for home in report.namespaces for each in home.outdated]:
         printer.section("Pods that predate a change of the flag")
         for each in outdated:
-            printer.line(f"{some(each.pods, 2)}: {'still claiming' if each.have_channel else 'without'} a channel")
+            printer.line(f"{some(each.pods, 2)}: {_DIFFERENCES[each.difference]}")
             printer.line(f"  {each.command}")
     if report.stranded:
         printer.section(f"{sum(each.gpus for each in report.stranded)} stranded GPU(s)")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from nvlink_webhook.inspection import rights
 from nvlink_webhook.inspection.capacity import gpu_nodes
 from nvlink_webhook.inspection.findings import Finding, Result, Severity, config_findings
-from nvlink_webhook.inspection.installation import SELECTOR, Installation
+from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json
@@ -35,7 +35,9 @@ class Check(Result, frozen=True):
 
 
 class Checkup:
-    def __init__(self, api: Api, installation: Installation, policy: Policy) -> None:
+    def __init__(self, api: Api, installation: Installation, among: Installations, policy: Policy) -> None:
+        """Checks `installation`, which is one of `among`."""
+        self._installations = among
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
         self._snapshot: Snapshot | None = None
@@ -63,9 +65,7 @@ class Checkup:
             except ApiError as error:
                 if error.status != 403:
                     raise
-                findings = [
-                    Finding("warning", "CheckSkipped", name, str(error), "run doctor as a cluster administrator")
-                ]
+                findings = [_skipped(name, str(error))]
             results.append(Check(name, findings))
         return results
 
@@ -110,9 +110,12 @@ class Checkup:
             )
 
     async def _deployments(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("Deployments", "you may not list them")
+            return
         for command in ("serve", "reconcile"):
             if (component := self._installation.components.get(command)) is None:
-                message = f"no Deployment that you may see runs `{command}`"
+                message = f"no Deployment runs `{command}`"
                 yield Finding("error", "NotInstalled", f"Namespace/{self._own}", message, _REINSTALL)
             elif not component.ready:
                 remedy = f"kubectl logs deployment/{component.name} -n {self._own}"
@@ -134,6 +137,9 @@ class Checkup:
             yield Finding("error", "CABundleMissing", subject, "its caBundle holds no certificate", remedy)
 
     async def _certificate(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("Certificate", "the Deployments say where it is, and you may not list them")
+            return
         if not (name := self._installation.options("serve").get("tls_secret")):
             message = "the webhook's certificate is not in a Secret"
             yield Finding("info", "CheckSkipped", "Certificate", message, "watch its expiry metric instead")
@@ -157,6 +163,8 @@ class Checkup:
                 return
 
     async def _rbac(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("RBAC", "the Deployments say which rights are needed, and you may not list them")
         for command, component in self._installation.components.items():
             needed = rights.needed_by(command, self._installation)
             if missing := [str(each) for each in needed if not await self._is_allowed(component.account, each)]:
@@ -232,9 +240,9 @@ class Checkup:
         snapshot = await self._cluster()
         for name, metadata in sorted(snapshot.namespaces.items()):
             contents = snapshot.contents[name]
-            if name in ("kube-system", self._own) or metadata.deletion_timestamp:
+            if name in (names.SYSTEM_NAMESPACE, self._own) or metadata.deletion_timestamp:
                 continue
-            if self._installation.enrols(metadata):
+            if self._installations.enrol(metadata):
                 # One tenant's config does not make the installation unhealthy.
                 for each in config_findings(name, contents.config):
                     yield Finding("warning", each.code, each.subject, each.message, each.remedy)
@@ -243,9 +251,13 @@ class Checkup:
             ):
                 message = f"it has {'a workload config' if contents.files else 'GPU Pods'} but is not enrolled"
                 remedy = f"kubectl label namespace {name} {names.ENABLED_LABEL}=true --overwrite"
-                if self._installation.watched and name not in self._installation.watched:
+                if name not in (self._installations.serving(name).watched or [name]):
                     remedy = f"add it to watchNamespaces, and run {remedy}"
                 yield Finding("warning", "NamespaceNotEnrolled", f"Namespace/{name}", message, remedy)
+
+
+def _skipped(check: str, cause: str) -> Finding:
+    return Finding("warning", "CheckSkipped", check, cause, "run doctor as a cluster administrator")
 
 
 def _probe(policy: Policy) -> Json:

@@ -1,22 +1,22 @@
 """What the webhook will do with the Pods that some manifests lead to."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import msgspec
+import json
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, NamedTuple
 
 from nvlink_webhook.admission import review
-from nvlink_webhook.admission.directory import ManifestSource
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection import mistakes
 from nvlink_webhook.inspection.diff import diff
-from nvlink_webhook.inspection.findings import Finding, Result, Severity, config_findings, from_notice
-from nvlink_webhook.inspection.installation import Installation
+from nvlink_webhook.inspection.findings import Finding, Result, config_findings, from_notice
+from nvlink_webhook.inspection.inputs import Inputs
+from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.workloads import Workload, holds_containers, workloads_in
-from nvlink_webhook.kube.api import Api, Json, ignoring
-from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, NAMESPACES, Selection
-from nvlink_webhook.policy import domains, manifests, names
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.resources import NAMESPACES
+from nvlink_webhook.policy import domains, groups, manifests, names
 from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.manifests import Manifest
@@ -43,137 +43,126 @@ class Explanation(Result, frozen=True):
     findings: list[Finding]
 
 
-class Explainer:
-    def __init__(self, objects: list[Manifest], source: ManifestSource, namespace: str, policy: Policy) -> None:
-        """`source` holds `objects` already. `namespace` is for those that name none."""
-        self._objects, self._source, self._default, self._policy = objects, source, namespace, policy
-        self._result = Explanation([], [])
-        self._mnnvl_maps = {
-            _field(each, "metadata", "name")
-            for each in objects
-            if each.get("kind") == "ConfigMap" and _field(each, "data", mistakes.MNNVL) == "1"
-        }
+class _Decided(NamedTuple):
+    workload: Workload
+    pod: Pod
+    decision: Decision
+    gpus: int
+    brings_channel: bool
 
-    async def add_live_objects(self, api: Api, installation: Installation) -> None:
-        """From the cluster, whatever applying the input would not replace."""
-        for namespace in self._namespaces():
+
+class Explainer:
+    def __init__(self, inputs: Inputs, policy_in: Callable[[str], Policy], *, with_diff: bool) -> None:
+        """`policy_in` takes a namespace."""
+        self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
+        self._workloads: list[Explained] = []
+        self._findings: list[Finding] = []
+
+    async def consult_cluster(self, api: Api, installations: Installations) -> None:
+        self._findings += installations.findings()
+        for namespace in self._inputs.namespaces:
             found = await api.get(NAMESPACES, Object, None, namespace)
-            if found is None or not installation.enrols(found.metadata):
+            if found is None or not installations.enrol(found.metadata):
                 message = f"it {'is not enrolled' if found else 'does not exist'}, so none of this applies yet"
                 remedy = f"label it {names.ENABLED_LABEL}=true"
-                self._found(Finding("warning", "NamespaceNotEnrolled", f"Namespace/{namespace}", message, remedy))
-            live = [await api.get(CONFIG_MAPS, Json, namespace, name) for name in names.CONFIG_MAPS]
-            for resource, kind in _CLAIM_KINDS.items():
-                if await api.served_version(resource):
-                    with ignoring(403):  # the claims that this leaves unresolved are reported
-                        live += [
-                            each | {"kind": kind} for each in await api.items(Selection(resource, namespace), Json)
-                        ]
-            given = {
-                manifests.describe(each)
-                for each in self._objects
-                if _field(each, "metadata", "namespace") in ("", namespace)
-            }
-            for each in filter(None, live):
-                if manifests.describe(each) not in given:
-                    self._source.add(each)
+                self._warn("NamespaceNotEnrolled", f"Namespace/{namespace}", message, remedy)
+            await self._inputs.add_live_objects(api, namespace)
 
-    async def explain(self, *, with_diff: bool) -> Explanation:
-        for namespace in self._namespaces():
-            self._result.findings.extend(config_findings(namespace, await self._source.config(namespace)))
-        for manifest in self._objects:
+    async def explain(self) -> Explanation:
+        self._findings += self._inputs.unused_configs()
+        for namespace in self._inputs.namespaces:
+            self._findings += config_findings(namespace, await self._inputs.source.config(namespace))
+        for manifest in self._inputs.objects:
             try:
-                await self._explain_object(manifest, with_diff)
-            except (Error, RecursionError) as error:
-                self._found(Finding("error", "InvalidManifest", manifests.describe(manifest), str(error), "correct it"))
-        return self._result
+                await self._explain_object(manifest)
+            except Error as error:
+                self._findings.append(
+                    Finding("error", "InvalidManifest", manifests.describe(manifest), str(error), "correct it")
+                )
+        return Explanation(self._workloads, self._findings)
 
-    def _namespace_of(self, manifest: Manifest) -> str:
-        holder = "request" if manifest.get("kind") == "AdmissionReview" else "metadata"
-        return _field(manifest, holder, "namespace") or self._default
-
-    def _namespaces(self) -> list[str]:
-        """Those with workloads or config. Other objects may have none at all."""
-        return sorted(
-            {
-                self._namespace_of(each)
-                for each in self._objects
-                if _field(each, "metadata", "name") in names.CONFIG_MAPS
-                or str(each.get("kind")).startswith("Dynamo")
-                or holds_containers(each)
-            }
-        )
-
-    async def _explain_object(self, manifest: Manifest, with_diff: bool) -> None:
-        name, namespace = manifests.describe(manifest), self._namespace_of(manifest)
+    async def _explain_object(self, manifest: Manifest) -> None:
+        name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
         if manifest.get("kind") == "AdmissionReview":
-            subject = review.parse(msgspec.json.encode(manifest)).subject
+            subject = review.parse(json.dumps(manifest, default=str).encode()).subject
             if isinstance(subject, Decision):
                 if subject.denial:
                     raise Error(subject.denial.message)
-                self._result.workloads.append(Explained(name, "", namespace, 0, _outcome(subject), subject.reason))
+                self._workloads.append(Explained(name, "", namespace, 0, _outcome(subject), subject.reason))
                 return
             manifest = manifest["request"]["object"] | {"apiVersion": "v1", "kind": "Pod"}
             name = manifests.describe(manifest)
-        workloads = workloads_in(manifest, self._policy.gpus_per_node)
+        per_node = self._policy_in(namespace).gpus_per_node
+        workloads = workloads_in(manifest, per_node)
         if workloads == [] or (workloads is None and holds_containers(manifest)):
             message = "its Pods cannot be explained, as this kind or layout is unknown; the webhook still handles them"
-            self._found(Finding("warning", "UnknownKind", name, message, "explain a Pod that it has made"))
-        for workload in workloads or ():
-            await self._explain_workload(name, namespace, workload, with_diff)
+            self._warn("UnknownKind", name, message, "explain a Pod that it has made")
 
-    async def _explain_workload(self, name: str, namespace: str, workload: Workload, with_diff: bool) -> None:
+        roles = [await self._decide(each, namespace) for each in workloads or ()]
+        gpu_pods: Counter[str] = Counter()
+        for each in roles:
+            if each.gpus >= (per_node if each.workload.may_be_independent else 1):
+                gpu_pods[each.workload.gang] += each.workload.replicas
+        for each in roles:
+            self._workloads.append(self._row(name, namespace, each))
+            about = f"{name} ({each.workload.role})" if each.workload.role else name
+            self._findings += [
+                finding async for finding in self._findings_for(about, namespace, each, gpu_pods[each.workload.gang])
+            ]
+
+    async def _decide(self, workload: Workload, namespace: str) -> _Decided:
+        source, policy = self._inputs.source, self._policy_in(namespace)
         pod = manifests.view(workload.pod, Pod, "its Pod template")
         if not pod.spec.containers:
             raise Error("its Pod template has no containers")
-        decision = await consult(self._source, pod, namespace, self._policy)
-        claims = await self._source.claims(namespace, pod)
-        gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, self._policy).count
+        decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
+        gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy).count
+        brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
+        return _Decided(workload, pod, decision, gpus, brings_channel)
+
+    def _row(self, name: str, namespace: str, decided: _Decided) -> Explained:
+        workload, decision = decided.workload, decided.decision
         domain = decision.domain.name if decision.domain else None
         from_gang = domain and not domain.startswith((domains.DEFAULT.name, "nvl-group-", "nvl-index-"))
-        note = workload.domain_note if from_gang else None
-        lines = diff(workload.pod, decision.patch) if with_diff else None
-        self._result.workloads.append(
-            Explained(
-                name,
-                workload.role,
-                namespace,
-                gpus,
-                _outcome(decision),
-                decision.reason,
-                domain,
-                note or None,
-                decision.patch,
-                lines,
-            )
+        return Explained(
+            workload=name,
+            role=workload.role,
+            namespace=namespace,
+            gpus=decided.gpus,
+            decision=_outcome(decision),
+            reason=decision.reason,
+            domain=domain,
+            domain_note=workload.domain_note if from_gang else None,
+            patch=decision.patch,
+            diff=diff(workload.pod, decision.patch) if self._with_diff else None,
         )
 
-        subject = f"{name} ({workload.role})" if workload.role else name
-        severity: Severity = "info" if workload.hypothetical else "warning"
-        of_config = {notice for _, notice in (await self._source.config(namespace)).warnings}
+    async def _findings_for(
+        self, subject: str, namespace: str, decided: _Decided, gpu_pods: int
+    ) -> AsyncIterator[Finding]:
+        workload, pod, decision, gpus, brings_channel = decided
         if decision.denial and decision.reason is not Reason.INVALID_CONFIG:  # that one is said once, for its namespace
-            self._found(from_notice("error", subject, decision.denial))
-        for notice in (
-            *(each for each in decision.warnings if each not in of_config),
-            *mistakes.misplaced_annotations(workload, pod),
-            *mistakes.lost_nvlink(workload, pod, gpus, decision, self._mnnvl_maps),
-        ):
-            self._found(from_notice(severity, subject, notice))
-        if domain and pod.metadata.annotation(names.GROVE_GROUP_ANNOTATION):
+            yield from_notice("error", subject, decision.denial)
+        if decision.patch and namespace == names.SYSTEM_NAMESPACE:
+            message = f"{namespace} is never enrolled, so its Pods get none of this"
+            yield Finding("warning", "NamespaceNotEnrolled", subject, message, "run it in another namespace")
+
+        of_config = {notice for _, notice in (await self._inputs.source.config(namespace)).warnings}
+        notices = [each for each in decision.warnings if each not in of_config]
+        notices += mistakes.misplaced_annotations(workload, pod)
+        if not brings_channel:
+            spans_nodes = bool(gpus) and (gpu_pods > 1 or bool(pod.metadata.annotation(names.INDEX_ANNOTATION)))
+            notices += mistakes.lost_nvlink(workload, decision, self._inputs.config_maps, spans_nodes=spans_nodes)
+        for notice in notices:
+            yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
+
+        if decision.domain and pod.metadata.annotation(names.GROVE_GROUP_ANNOTATION):
             message = "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone"
-            self._found(Finding("info", "GroveChannel", subject, message, "none is needed"))
+            yield Finding("info", "GroveChannel", subject, message, "none is needed")
 
-    def _found(self, finding: Finding) -> None:
-        self._result.findings.append(finding)
-
-
-_CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
+    def _warn(self, code: str, subject: str, message: str, remedy: str) -> None:
+        self._findings.append(Finding("warning", code, subject, message, remedy))
 
 
 def _outcome(decision: Decision) -> str:
     return "denied" if decision.denial else "patched" if decision.patch else "unchanged"
-
-
-def _field(manifest: Manifest, section: str, key: str) -> str:
-    holder = manifest.get(section)
-    return str(holder.get(key) or "") if isinstance(holder, dict) else ""

@@ -1,12 +1,16 @@
 """How nvlink-webhook is installed in a cluster, so that reports go by the options that it runs with."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Self
 
+from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, Selection
 from nvlink_webhook.policy import domains, names
 from nvlink_webhook.policy.objects import Metadata
+from nvlink_webhook.policy.settings import Policy
 
 SELECTOR = f"app.kubernetes.io/name={names.PRODUCT}"
 
@@ -24,14 +28,25 @@ class Component:
     def of(cls, deployment: Json) -> Self:
         pod = deployment["spec"]["template"]["spec"]
         command, *arguments = pod["containers"][0].get("args") or [""]
-        pairs = (each.removeprefix("--").partition("=") for each in arguments if each.startswith("--"))
+        variables = {
+            each["name"].removeprefix(names.ENV_PREFIX).lower(): each["value"]
+            for each in pod["containers"][0].get("env") or ()
+            if each["name"].startswith(names.ENV_PREFIX) and each.get("value")
+        }
         return cls(
             name=deployment["metadata"]["name"],
             account=pod.get("serviceAccountName", "default"),
             ready=deployment.get("status", {}).get("readyReplicas", 0),
-            options={name.replace("-", "_"): value if equals else "true" for name, equals, value in pairs},
+            options=variables | dict(_options(arguments)),
             command=command,
         )
+
+
+def _options(arguments: list[str]) -> Iterator[tuple[str, str]]:
+    for argument, following in zip_longest(arguments, arguments[1:], fillvalue="--"):
+        if argument.startswith("--"):
+            name, equals, value = argument.removeprefix("--").partition("=")
+            yield name.replace("-", "_"), value if equals else "true" if following.startswith("--") else following
 
 
 @dataclass(frozen=True)
@@ -51,11 +66,45 @@ class Installation:
         return domains.is_enrolled(namespace, self.namespace) and namespace.name in (self.watched or [namespace.name])
 
 
-async def find_installation(api: Api, namespace: str | None = None) -> Installation:
-    """One with no components, where there is none or the user may not look."""
-    deployments: list[Json] = []
-    with ignoring(403):
-        deployments = await api.items(Selection(DEPLOYMENTS, namespace, labels=SELECTOR), Json)
-    home = namespace or (deployments[0]["metadata"]["namespace"] if deployments else names.PRODUCT)
-    components = [Component.of(each) for each in deployments if each["metadata"]["namespace"] == home]
-    return Installation(home, {each.command: each for each in components if each.command in ("serve", "reconcile")})
+@dataclass(frozen=True)
+class Installations:
+    releases: list[Installation]
+    """Never empty: where none was found, one with no components."""
+    hidden: bool = False
+    """None was found, but the user may not look."""
+
+    def serving(self, namespace: str) -> Installation:
+        return max(self.releases, key=lambda each: (namespace in each.watched, not each.watched))
+
+    def at(self, home: str | None) -> Installation:
+        """The release in the namespace `home`; with None, the first."""
+        return next((each for each in self.releases if home in (None, each.namespace)), Installation(home or "", {}))
+
+    def policies(self, policy_from: Callable[[dict[str, str]], Policy]) -> Callable[[str], Policy]:
+        """For a namespace, the policy made from the options of the webhook that serves it."""
+        by_home = {each.namespace: policy_from(each.options("serve")) for each in self.releases}
+        return lambda namespace: by_home[self.serving(namespace).namespace]
+
+    def enrol(self, namespace: Metadata) -> bool:
+        return self.serving(namespace.name).enrols(namespace)
+
+    def findings(self) -> Iterator[Finding]:
+        if self.hidden:
+            message = "you may not list the webhook's Deployments, so its policy options are taken to be the defaults"
+            yield Finding("info", "CheckSkipped", "Policy", message, "give the options that it runs with")
+
+
+async def find_installations(api: Api, home: str | None = None) -> Installations:
+    """A user who may not look in every namespace may still see `home`, or the usual one."""
+    home = home or names.PRODUCT
+    for scope in (None, home):
+        with ignoring(403):
+            releases: dict[str, Installation] = {}
+            for deployment in await api.items(Selection(DEPLOYMENTS, scope, labels=SELECTOR), Json):
+                namespace, component = deployment["metadata"]["namespace"], Component.of(deployment)
+                if component.command in ("serve", "reconcile"):
+                    releases.setdefault(namespace, Installation(namespace, {})).components[component.command] = (
+                        component
+                    )
+            return Installations(list(releases.values()) or [Installation(home, {})])
+    return Installations([Installation(home, {})], hidden=True)

@@ -1,11 +1,12 @@
 """The known mistakes in a workload's manifest that the webhook cannot see in a Pod."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nvlink_webhook.inspection.workloads import Workload
 from nvlink_webhook.policy import manifests, names
 from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy.manifests import Manifest
 from nvlink_webhook.policy.notices import Notice
 from nvlink_webhook.policy.objects import Object, View
 from nvlink_webhook.policy.pod import Pod
@@ -19,13 +20,23 @@ _UNDO = {
 }
 
 
+class _Reference(View, frozen=True):
+    name: str = ""
+    key: str = ""
+
+
+class _ValueSource(View, frozen=True):
+    config_map_key_ref: _Reference = _Reference()
+
+
 class _Variable(View, frozen=True):
     name: str = ""
     value: Any = None
+    value_from: _ValueSource = _ValueSource()
 
 
 class _EnvSource(View, frozen=True):
-    config_map_ref: _Variable = _Variable()
+    config_map_ref: _Reference = _Reference()
 
 
 class _Container(View, frozen=True):
@@ -59,24 +70,25 @@ def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Notice]:
 
 
 def lost_nvlink(
-    workload: Workload, pod: Pod, gpus: int, decision: Decision, mnnvl_maps: Container[str]
+    workload: Workload, decision: Decision, config_maps: Mapping[str, Manifest], *, spans_nodes: bool
 ) -> Iterator[Notice]:
-    """`mnnvl_maps` names the ConfigMaps that turn multi-node NVLink on."""
-    if decision.reason not in _UNDO:
+    """`config_maps` holds each one's data, by name."""
+    if (remedy := _UNDO.get(decision.reason)) is None:
         return
-    remedy = _UNDO[decision.reason]
     spec = manifests.view(workload.pod, _Pod, "its Pod template").spec
-    if any(_enables_mnnvl(each, mnnvl_maps) for each in spec.containers + spec.init_containers):
+    if any(_enables_mnnvl(each, config_maps) for each in spec.containers + spec.init_containers):
         yield Notice("OptOutWithMNNVL", f"it sets {MNNVL}=1 but gets no IMEX channel, so NCCL will fail", remedy)
-    elif gpus and (workload.gang_size > 1 or pod.metadata.annotation(names.INDEX_ANNOTATION)):
-        yield Notice(
-            "OptOutMultiNode", "it spans nodes but gets no IMEX channel, so it has no NVLink between them", remedy
-        )
+    elif spans_nodes:
+        message = "it spans nodes but gets no IMEX channel, so it has no NVLink between them"
+        yield Notice("OptOutMultiNode", message, remedy)
 
 
-def _enables_mnnvl(container: _Container, mnnvl_maps: Container[str]) -> bool:
-    return (
-        any(each.name == MNNVL and str(each.value) == "1" for each in container.env)
-        or any(each.config_map_ref.name in mnnvl_maps for each in container.env_from)
-        or any(f"{MNNVL}=1" in str(word) for word in container.command + container.args)
-    )
+def _enables_mnnvl(container: _Container, config_maps: Mapping[str, Manifest]) -> bool:
+    """The last value counts, and `env` comes after `envFrom`."""
+    values = [config_maps.get(each.config_map_ref.name, {}).get(MNNVL) for each in container.env_from]
+    for variable in container.env:
+        if variable.name == MNNVL:
+            reference = variable.value_from.config_map_key_ref
+            values.append(config_maps.get(reference.name, {}).get(reference.key, variable.value))
+    last = next((each for each in reversed(values) if each is not None), None)
+    return str(last) == "1" or any(f"{MNNVL}=1" in str(word) for word in container.command + container.args)

@@ -1,20 +1,46 @@
 """Why one Pod waits."""
 
+from collections.abc import Container
+
+from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.capacity import NodeUse, gpu_nodes
 from nvlink_webhook.inspection.findings import Finding, Severity
-from nvlink_webhook.inspection.snapshot import Snapshot
-from nvlink_webhook.inspection.views import Node, PodScheduling, Taint
-from nvlink_webhook.policy import domains, groups, names
+from nvlink_webhook.inspection.snapshot import Snapshot, read_for
+from nvlink_webhook.inspection.views import Event, Node, PodScheduling, Taint
+from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, COMPUTE_DOMAINS, EVENTS, PODS, Resource, Selection
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.policy import domains, groups, manifests, names
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.notices import some
 from nvlink_webhook.policy.pod import Pod, Requirement
 from nvlink_webhook.policy.settings import Policy
 
 
-class PodDiagnosis:
+async def diagnose(api: Api, namespace: str, name: str, policy: Policy) -> list[Finding]:
+    if (raw := await api.get(PODS, Json, namespace, name)) is None:
+        hint = "if its controller cannot create it, run doctor without --pod"
+        raise Error(f"Pod {namespace}/{name} does not exist; {hint}")
+    pod, snapshot = manifests.view(raw, Pod), await read_for(api, namespace)
+    fields, events = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources", []
+    try:
+        events = await api.items(Selection(EVENTS, namespace, fields=fields), Event)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        snapshot.unreadable.append(EVENTS)
+    diagnosis = _Diagnosis(pod, manifests.view(raw, PodScheduling), events, snapshot, policy)
+    return [diagnosis.finding(), *snapshot.findings()]
+
+
+class _Diagnosis:
     """Follows a Pod's way to a node, and stops at the first obstacle. CPU and memory are left to the scheduler."""
 
-    def __init__(self, pod: Pod, scheduling: PodScheduling, snapshot: Snapshot, policy: Policy) -> None:
+    def __init__(
+        self, pod: Pod, scheduling: PodScheduling, unprepared: list[Event], snapshot: Snapshot, policy: Policy
+    ) -> None:
+        """`unprepared` holds the kubelet's Events about claims that it could not prepare."""
+        self.unprepared = unprepared
         self.pod, self.scheduling, self.snapshot, self.policy = pod, scheduling, snapshot, policy
         self.contents = snapshot.contents[pod.metadata.namespace]
         self.claims = self.contents.resolve_claims(pod)
@@ -28,7 +54,7 @@ class PodDiagnosis:
     def finding(self) -> Finding:
         if (phase := self.pod.status.phase if self.pod.status else "Pending") != "Pending":
             return self._say("NotWaiting", f"it is {phase}", "none is needed", "info")
-        return self._claims() or self._placement() or self._not_nvlink()
+        return self._claims() or self._placement() or self._preparation() or self._not_nvlink()
 
     def _claims(self) -> Finding | None:
         if len(self.channels) > 1:
@@ -41,13 +67,16 @@ class PodDiagnosis:
         live = {each.metadata.uid for each in self.contents.domains if not each.metadata.deletion_timestamp}
         for claim in self.pod.spec.resource_claims or ():
             template = claim.resource_claim_template_name
-            if template and claim.name not in made and template not in self.contents.templates:
+            if template and claim.name not in made and self._lacks(CLAIM_TEMPLATES, template, self.contents.templates):
                 return self._template_missing(template)
             devices = self.contents.claims.get(claim.resource_claim_name or made.get(claim.name) or "")
-            if devices and devices.domain_uid and devices.domain_uid not in live:
+            if devices and devices.domain_uid and self._lacks(COMPUTE_DOMAINS, devices.domain_uid, live):
                 message = f"its claim belongs to ComputeDomain uid {devices.domain_uid}, which was deleted or replaced"
                 return self._say("StaleClaim", message, "delete the Pod, so that its replacement gets a new claim")
         return None
+
+    def _lacks(self, resource: Resource, key: str, found: Container[str]) -> bool:
+        return key not in found and resource not in self.snapshot.unreadable
 
     def _template_missing(self, template: str) -> Finding:
         message = f"its ResourceClaimTemplate {template} does not exist"
@@ -55,6 +84,8 @@ class PodDiagnosis:
             remedy = (
                 f"NVIDIA's controller has yet to make it for ComputeDomain {domain.metadata.name}: check that it runs"
             )
+        elif COMPUTE_DOMAINS in self.snapshot.unreadable:
+            remedy = "read the namespace's Events, or ask an administrator whether its ComputeDomain exists"
         elif domains.for_template(template):
             remedy = "its ComputeDomain is missing too: check the reconciler with `doctor`, and the namespace's Events"
         else:
@@ -67,12 +98,12 @@ class PodDiagnosis:
             return None
         if not self.snapshot.whole_cluster:
             return self._say(
-                "CheckSkipped", "its claims are in order, but you may not read the nodes", "ask an administrator"
+                "CheckSkipped", "no fault shows in its claims, and you may not read the nodes", "ask an administrator"
             )
         need = gpu_use(self.pod, self.claims, self.policy).count
         allowed = {node.metadata.name for node in self.snapshot.nodes if self._may_use(node)}
         large = [node for node in gpu_nodes(self.snapshot, self.policy) if node.name in allowed and node.gpus >= need]
-        if not large:
+        if not (large if need else allowed):  # a Pod without GPUs fits on any node, GPU node or not
             return None
         if not (in_a_clique := [node for node in large if node.clique]):
             message = f"no node that it could use has the label {names.CLIQUE_LABEL}"
@@ -89,6 +120,23 @@ class PodDiagnosis:
             )
             return self._say("CliqueFull", f"no node that it may use in {where} has {need} free GPU(s)", remedy)
         return self._channel(roomy) if self.channels else None
+
+    def _preparation(self) -> Finding | None:
+        """On its node, the driver sets up IMEX before any container starts. Only an Event tells of a failure."""
+        if not (self.channels and self.unprepared) or self._waiting_for() not in (
+            "",
+            "ContainerCreating",
+            "PodInitializing",
+        ):
+            return None
+        latest = max(self.unprepared, key=lambda event: event.metadata.creation_timestamp or "")
+        message = f"{self.pod.spec.node_name} cannot prepare its claims: {latest.message}"
+        remedy = "check the domain's IMEX daemon Pods and NVIDIA's DRA kubelet plugin on that node"
+        return self._say("ClaimNotPrepared", message, remedy)
+
+    def _waiting_for(self) -> str:
+        states = (each.get("state", {}) for each in self.scheduling.status.container_statuses)
+        return next((reason for state in states if (reason := state.get("waiting", {}).get("reason"))), "")
 
     def _channel(self, roomy: list[NodeUse]) -> Finding | None:
         if any(node.has_channel and not node.channel_holder for node in roomy):
@@ -124,15 +172,13 @@ class PodDiagnosis:
         )
 
     def _not_nvlink(self) -> Finding:
-        status = self.scheduling.status
-        causes = [each.message for each in status.conditions if each.type == "PodScheduled" and each.message]
-        causes += [
-            reason
-            for each in status.container_statuses
-            if (reason := each.get("state", {}).get("waiting", {}).get("reason"))
-        ]
-        where = f"it is bound to {self.pod.spec.node_name}" if self.pod.spec.node_name else "it is not scheduled"
-        message = f"{where}, and the cause is not NVLink" + (f": {causes[0]}" if causes else "")
+        conditions = self.scheduling.status.conditions
+        cause = next((each.message for each in conditions if each.type == "PodScheduled"), "") or self._waiting_for()
+        if node := self.pod.spec.node_name:
+            message = f"it is bound to {node}, and nothing points to NVLink"
+        else:
+            message = "it is not scheduled, and the cause is not NVLink"
+        message += f": {cause}" if cause else ""
         return self._say(
             "NotNVLink", message, f"kubectl describe pod {self.pod.metadata.name} -n {self.pod.metadata.namespace}"
         )

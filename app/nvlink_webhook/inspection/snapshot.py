@@ -1,11 +1,12 @@
 """One reading of a cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from nvlink_webhook.inspection.views import AllocatedClaim, Node, ResourceSlice
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.views import NAMED_ITS_NODE, AllocatedClaim, Node, PodScheduling, ResourceSlice
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
@@ -28,6 +29,7 @@ class Contents:
     """Those that have not finished."""
     self_bound: set[str] = field(default_factory=set)
     """The Pods that named their node themselves."""
+    ready: set[str] = field(default_factory=set)
     domains: list[ComputeDomain] = field(default_factory=list)
     templates: dict[str, Devices] = field(default_factory=dict)
     claims: dict[str, Devices] = field(default_factory=dict)
@@ -49,6 +51,13 @@ class Snapshot:
     slices: list[ResourceSlice] = field(default_factory=list)
     whole_cluster: bool = False
     """False where the user may read only their namespace, and so nothing is known about nodes."""
+    unreadable: list[Resource] = field(default_factory=list)
+    """What the user may not list even there. The stock `view` and `edit` roles do not cover ComputeDomains."""
+
+    def findings(self) -> Iterator[Finding]:
+        for resource in self.unreadable:
+            message = f"you may not list {resource.plural}, so whatever depends on them is left out"
+            yield Finding("info", "CheckSkipped", resource.plural, message, "ask for that right in your namespace")
 
 
 async def read_cluster(api: Api) -> Snapshot:
@@ -56,7 +65,7 @@ async def read_cluster(api: Api) -> Snapshot:
         {each.metadata.name: each.metadata for each in await api.items(Selection(resources.NAMESPACES), Object)}
     )
     snapshot.nodes = await api.items(Selection(resources.NODES), Node)
-    snapshot.slices = list(await _all(api, resources.SLICES, None, ResourceSlice))
+    snapshot.slices = await _all(api, snapshot, resources.SLICES, None, ResourceSlice)
     await _fill(api, snapshot, None)
     snapshot.whole_cluster = True
     return snapshot
@@ -83,16 +92,21 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
         for raw in page.items or ():
             if not (pod := decode(raw, Pod)).finished:
                 home(pod).pods.append(pod)
-                if b'"f:nodeName"' in bytes(raw):  # a scheduler's binding leaves no such entry in managedFields
+                if f'"{NAMED_ITS_NODE}"'.encode() in bytes(raw):
                     home(pod).self_bound.add(pod.metadata.name)
-    for domain in await _all(api, resources.COMPUTE_DOMAINS, namespace, ComputeDomain):
+                if decode(raw, PodScheduling).ready:
+                    home(pod).ready.add(pod.metadata.name)
+    for domain in await _all(api, snapshot, resources.COMPUTE_DOMAINS, namespace, ComputeDomain):
         home(domain).domains.append(domain)
-    for template in await _all(api, resources.CLAIM_TEMPLATES, namespace, ResourceClaimTemplate):
+    for template in await _all(api, snapshot, resources.CLAIM_TEMPLATES, namespace, ResourceClaimTemplate):
         home(template).templates[template.metadata.name] = devices_of(template)
-    for claim in await _all(api, resources.CLAIMS, namespace, AllocatedClaim):
+    for claim in await _all(api, snapshot, resources.CLAIMS, namespace, AllocatedClaim):
         home(claim).claims[claim.metadata.name] = devices_of(claim)
         snapshot.claims.append(claim)
 
 
-async def _all(api: Api, resource: Resource, namespace: str | None, shape: type[T]) -> Iterable[T]:
-    return await api.items(Selection(resource, namespace), shape) if await api.served_version(resource) else ()
+async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str | None, shape: type[T]) -> list[T]:
+    with ignoring(403) if namespace else ignoring():
+        return await api.items(Selection(resource, namespace), shape) if await api.served_version(resource) else []
+    snapshot.unreadable.append(resource)
+    return []

@@ -1,17 +1,17 @@
 """How each namespace stands: its flag, its domains, and the Pods that are out of step with them."""
 
-import shlex
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from nvlink_webhook.inspection.capacity import NodeUse, gpu_nodes
 from nvlink_webhook.inspection.findings import Finding, Result, config_findings, from_notice
-from nvlink_webhook.inspection.installation import Installation
+from nvlink_webhook.inspection.installation import Installations
+from nvlink_webhook.inspection.restarts import Outdated, outdated, owner_of
 from nvlink_webhook.inspection.snapshot import Contents, Snapshot
-from nvlink_webhook.policy import groups, names
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
+from nvlink_webhook.policy import names
+from nvlink_webhook.policy.decision import Decision
 from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
@@ -23,14 +23,6 @@ class DomainStatus(Result, frozen=True):
     name: str
     state: State
     pods: list[str]
-
-
-class Outdated(Result, frozen=True):
-    """Pods of one owner that predate a change of the flag."""
-
-    pods: list[str]
-    have_channel: bool
-    command: str
 
 
 class NamespaceStatus(Result, frozen=True):
@@ -56,8 +48,14 @@ class Status(Result, frozen=True):
     findings: list[Finding]
 
 
-def status_of(snapshot: Snapshot, only: str | None, installation: Installation, policy: Policy) -> Status:
-    nodes = gpu_nodes(snapshot, policy)
+def status_of(
+    snapshot: Snapshot,
+    only: str | None,
+    installations: Installations,
+    policy_in: Callable[[str], Policy],
+    kubectl_options: Sequence[str],
+) -> Status:
+    nodes = gpu_nodes(snapshot, policy_in(only or ""))
     stranded = [
         Stranded(node.channel_holder, node.name, node.stranded)
         for node in nodes
@@ -65,22 +63,26 @@ def status_of(snapshot: Snapshot, only: str | None, installation: Installation, 
     ]
     status = Status([], sorted(stranded, key=lambda each: each.holder), nodes, [])
     for name in [only] if only else sorted(snapshot.namespaces):
-        contents, enrolled = snapshot.contents[name], installation.enrols(snapshot.namespaces[name])
+        contents, enrolled = snapshot.contents[name], installations.enrol(snapshot.namespaces[name])
         if not (only or enrolled or contents.domains or contents.files):
             continue
-        config = contents.config
+        config, policy = contents.config, policy_in(name)
         decisions = [(pod, _decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
-        source = config.source.name if config.source else None
-        domains = _domains(contents, enrolled, policy)
         status.namespaces.append(
             NamespaceStatus(
-                name, enrolled, config.flag(names.OPT_OUT_FLAG), source, domains, _outdated(name, decisions)
+                name=name,
+                enrolled=enrolled,
+                flag=config.flag(names.OPT_OUT_FLAG),
+                source=config.source.name if config.source else None,
+                domains=[] if COMPUTE_DOMAINS in snapshot.unreadable else _domains(contents, enrolled, policy),
+                outdated=outdated(decisions, contents.ready, ["-n", name, *kubectl_options]),
             )
         )
         status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions)])
     if not snapshot.whole_cluster:
         message = "you may not read the whole cluster, so nodes and stranded GPUs are left out"
         status.findings.append(Finding("info", "CheckSkipped", "Nodes", message, "ask a cluster administrator"))
+    status.findings.extend([*snapshot.findings(), *installations.findings()])
     return status
 
 
@@ -100,47 +102,11 @@ def _decision_now(pod: Pod, namespace: str, contents: Contents, policy: Policy) 
     return decide(pod, namespace, contents.config, contents.resolve_claims(pod), policy)
 
 
-def _outdated(namespace: str, decisions: list[tuple[Pod, Decision]]) -> list[Outdated]:
-    owners: defaultdict[tuple[str, bool], list[Pod]] = defaultdict(list)
-    for pod, decision in decisions:
-        has_channel = groups.held_domain(pod) is not None
-        if (
-            decision.reason is (Reason.OPTED_OUT if has_channel else Reason.CLAIMED)
-            and not pod.metadata.deletion_timestamp
-        ):
-            owners[_owner(pod), has_channel].append(pod)
-    return [
-        Outdated([pod.metadata.name for pod in pods], has_channel, _restart(namespace, owner, pods))
-        for (owner, has_channel), pods in sorted(owners.items(), key=lambda item: item[0])
-    ]
-
-
-def _owner(pod: Pod) -> str:
-    owner = pod.metadata.controller
-    if owner is None:
-        return f"pod/{pod.metadata.name}"
-    if lws := pod.metadata.label("leaderworkerset.sigs.k8s.io/name"):  # it would undo a restart of its StatefulSets
-        return f"leaderworkerset/{lws}"
-    suffix = f"-{pod.metadata.label('pod-template-hash')}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return f"deployment/{owner.name.removesuffix(suffix)}"
-    if owner.kind in ("StatefulSet", "DaemonSet") and not owner.api_version.startswith("apps/"):
-        return f"{owner.api_version}/{owner.name}"
-    return f"{owner.kind.lower()}/{owner.name}"
-
-
-def _restart(namespace: str, owner: str, pods: list[Pod]) -> str:
-    if owner.startswith(("deployment/", "statefulset/", "daemonset/")):
-        return shlex.join(["kubectl", "rollout", "restart", owner, "-n", namespace])
-    command = shlex.join(["kubectl", "delete", "pod", *(pod.metadata.name for pod in pods), "-n", namespace])
-    return command if pods[0].metadata.controller else f"{command}  # it has no owner: create it again yourself"
-
-
 def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Decision]]) -> Iterator[Finding]:
     """The admission warnings that went to a controller, where nobody read them: once for each owner."""
     said = {notice.code for _, notice in contents.config.warnings}
     for pod, decision in decisions:
         for notice in decision.warnings:
-            if notice.code not in said and (key := f"{notice.code} {_owner(pod)}") not in said:
+            if notice.code not in said and (key := f"{notice.code} {owner_of(pod)}") not in said:
                 said.add(key)
-                yield from_notice("warning", f"{namespace}/{_owner(pod)}", notice)
+                yield from_notice("warning", f"{namespace}/{owner_of(pod)}", notice)

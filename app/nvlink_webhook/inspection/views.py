@@ -7,6 +7,9 @@ from nvlink_webhook.policy.claims import ResourceClaim
 from nvlink_webhook.policy.objects import Object, View
 from nvlink_webhook.policy.pod import Quantity
 
+NAMED_ITS_NODE = "f:nodeName"
+"""In the managedFields of a Pod that set nodeName itself. A scheduler's binding leaves no such entry."""
+
 
 class Taint(View, frozen=True):
     """Also a toleration."""
@@ -78,6 +81,7 @@ class AllocatedClaim(ResourceClaim, frozen=True):
 
 class _Condition(View, frozen=True):
     type: str = ""
+    status: str = ""
     message: str = ""
 
 
@@ -95,3 +99,11 @@ class _Progress(View, frozen=True):
 class PodScheduling(View, frozen=True):
     spec: _Scheduling = _Scheduling()
     status: _Progress = _Progress()
+
+    @property
+    def ready(self) -> bool:
+        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
+
+
+class Event(Object, frozen=True):
+    message: str = ""

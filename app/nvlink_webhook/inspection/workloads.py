@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nvlink_webhook.inspection.views import NAMED_ITS_NODE
 from nvlink_webhook.policy import groups, names
 from nvlink_webhook.policy.documents import DocumentError
 from nvlink_webhook.policy.manifests import Manifest
 
-_LWS = "leaderworkerset.sigs.k8s.io"
-_DYNAMO_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 _PER_REPLICA = "for replica 0; each replica has its own"
 _GENERATED = "the real name depends on one that is generated later"
 
@@ -18,11 +17,15 @@ _GENERATED = "the real name depends on one that is generated later"
 class Workload:
     pod: Manifest
     role: str = ""
-    gang_size: int = 1
-    """How many Pods work together, where the kind of workload says so."""
+    replicas: int = 1
+    """How many of these Pods are in one gang."""
+    gang: str = ""
+    """An object's roles work together where this is the same."""
+    may_be_independent: bool = False
+    """The kind runs gangs and unrelated replicas alike. Pods that each fill a node are then taken for a gang."""
     wrappers: tuple[Manifest, ...] = ()
     """The objects around the Pod template, whose annotations never reach the Pod."""
-    domain_note: str = ""
+    domain_note: str | None = None
     hypothetical: bool = False
 
 
@@ -33,7 +36,7 @@ def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | Non
     if not manifest.get("apiVersion") and holds_containers(manifest):
         raise DocumentError("it has no apiVersion")
     if (group, kind) == ("", "Pod"):
-        return [Workload(manifest)]
+        return [Workload(_as_created(manifest))]
     if (group, kind) == ("nvidia.com", "DynamoGraphDeploymentRequest"):
         return list(_dynamo_request(name, gpus_per_node))
     if reader := _READERS.get((group, str(kind))):
@@ -45,10 +48,18 @@ def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | Non
 
 def holds_containers(value: object) -> bool:
     if isinstance(value, dict):
-        if isinstance(value.get("containers"), list) or "image" in _loosely(value.get("mainContainer")):
+        single = (_loosely(value.get(key)) for key in ("container", "mainContainer", "script"))
+        if isinstance(value.get("containers"), list) or any("image" in each for each in single):
             return True
         value = list(value.values())
     return isinstance(value, list) and any(map(holds_containers, value))
+
+
+def _as_created(pod: Manifest) -> Manifest:
+    """A Pod saved from a cluster has the nodeName that its scheduler gave it."""
+    if not _at(pod, "status.phase", str) or NAMED_ITS_NODE in str(_at(pod, "metadata.managedFields", list)):
+        return pod
+    return pod | {"spec": {key: value for key, value in _at(pod, "spec", dict).items() if key != "nodeName"}}
 
 
 def _loosely(value: object) -> Manifest:
@@ -79,16 +90,17 @@ def _pod(template: object, labels: dict[str, str] | None = None, owner: tuple[st
 def _replicated(kind: str) -> "Reader":
     def read(name: str, spec: Manifest) -> Iterator[Workload]:
         pod = _pod(_at(spec, "template", dict), owner=(kind, name))
-        # Replicas are independent, unless they ask to be a group.
         grouped = _at(pod, "metadata.annotations", dict).get(names.GROUP_ANNOTATION, groups.NONE) != groups.NONE
-        yield Workload(pod, gang_size=_at(spec, "replicas", int, 1) if grouped else 1)
+        replicas = _at(spec, "replicas", int, 1) if grouped or kind == "StatefulSet" else 1
+        yield Workload(pod, replicas=replicas, may_be_independent=not grouped)
 
     return read
 
 
 def _job(name: str, spec: Manifest) -> Iterator[Workload]:
-    pod = _pod(_at(spec, "template", dict), {"batch.kubernetes.io/job-name": name}, ("Job", name))
-    yield Workload(pod, gang_size=_at(spec, "parallelism", int, 1) if spec.get("completionMode") == "Indexed" else 1)
+    pod = _pod(_at(spec, "template", dict), {names.JOB_LABEL: name}, ("Job", name))
+    indexed = spec.get("completionMode") == "Indexed"
+    yield Workload(pod, replicas=_at(spec, "parallelism", int, 1), may_be_independent=not indexed)
 
 
 def _cron_job(name: str, spec: Manifest) -> Iterator[Workload]:
@@ -98,42 +110,41 @@ def _cron_job(name: str, spec: Manifest) -> Iterator[Workload]:
 
 def _leader_worker_set(name: str, spec: Manifest) -> Iterator[Workload]:
     group = _at(spec, "leaderWorkerTemplate", dict)
-    labels, size = {f"{_LWS}/name": name, f"{_LWS}/group-index": "0"}, _at(group, "size", int, 1)
+    labels, size = {names.LWS_LABEL: name, names.LWS_GROUP_LABEL: "0"}, _at(group, "size", int, 1)
     if leader := _at(group, "leaderTemplate", dict):
-        yield Workload(_pod(leader, labels), "leader", size, domain_note=_PER_REPLICA)
+        yield Workload(_pod(leader, labels), "leader", domain_note=_PER_REPLICA)
+        size -= 1
     yield Workload(_pod(_at(group, "workerTemplate", dict), labels), "worker", size, domain_note=_PER_REPLICA)
 
 
 def _job_set(name: str, spec: Manifest) -> Iterator[Workload]:
     for job in _at(spec, "replicatedJobs", list):
-        pod = _pod(_at(job, "template.spec.template", dict), {"jobset.sigs.k8s.io/jobset-name": name})
+        pod = _pod(_at(job, "template.spec.template", dict), {names.JOB_SET_LABEL: name})
         size = _at(job, "replicas", int, 1) * _at(job, "template.spec.parallelism", int, 1)
-        yield Workload(pod, _at(job, "name", str), size, (_at(job, "template", dict),))
+        yield Workload(pod, _at(job, "name", str), size, wrappers=(_at(job, "template", dict),))
 
 
 def _mpi_job(name: str, spec: Manifest) -> Iterator[Workload]:
     for role, replicas in _at(spec, "mpiReplicaSpecs", dict).items():
-        pod = _pod(_at(replicas, "template", dict), {"training.kubeflow.org/job-name": name})
+        pod = _pod(_at(replicas, "template", dict), {names.MPI_JOB_LABEL: name})
         yield Workload(pod, role, _at(replicas, "replicas", int, 1))
 
 
 def _ray_cluster(name: str, spec: Manifest) -> Iterator[Workload]:
-    labels = {"ray.io/cluster": name}
+    labels = {names.RAY_LABEL: name}
     yield Workload(_pod(_at(spec, "headGroupSpec.template", dict), labels), "head")
     for group in _at(spec, "workerGroupSpecs", list):
         role, hosts = _at(group, "groupName", str), _at(group, "numOfHosts", int, 1)
-        replica = {"ray.io/worker-group-replica-name": f"{role}-xxxxx"} if hosts > 1 else {}
+        replica = {names.RAY_REPLICA_LABEL: f"{role}-xxxxx"} if hosts > 1 else {}
         pod = _pod(_at(group, "template", dict), labels | replica)
-        yield Workload(pod, role, hosts, domain_note=_GENERATED if replica else "")
+        yield Workload(pod, role, hosts, gang=role, domain_note=_GENERATED if replica else None)
 
 
 def _pod_clique_set(name: str, spec: Manifest) -> Iterator[Workload]:
-    cliques = _at(spec, "template.cliques", list)
-    labels = {"app.kubernetes.io/part-of": name, "grove.io/podcliqueset-replica-index": "0"}
-    size = sum(_at(clique, "spec.replicas", int, 1) for clique in cliques)
-    for clique in cliques:
+    labels = {names.PART_OF_LABEL: name, names.GROVE_REPLICA_LABEL: "0"}
+    for clique in _at(spec, "template.cliques", list):
         pod = _pod({"metadata": clique, "spec": _at(clique, "spec.podSpec", dict)}, labels)
-        yield Workload(pod, _at(clique, "name", str), size, domain_note=_PER_REPLICA)
+        yield Workload(pod, _at(clique, "name", str), _at(clique, "spec.replicas", int, 1), domain_note=_PER_REPLICA)
 
 
 def _dynamo_graph(name: str, spec: Manifest) -> Iterator[Workload]:
@@ -149,10 +160,9 @@ def _dynamo_graph(name: str, spec: Manifest) -> Iterator[Workload]:
         main, *rest = _at(pod_spec, "containers", list) or [{"name": "main"}]
         env = [*_at(spec, "envs", list), *_at(spec, "env", list), *_at(part, "envs", list), *_at(main, "env", list)]
         containers = [main | {"env": env} if env else main, *rest]
-        pod = _pod({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {_DYNAMO_LABEL: name})
-        yield Workload(
-            pod, role, _at(part, "multinode.nodeCount", int, 1), domain_note="unless Dynamo runs it on Grove"
-        )
+        pod = _pod({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {names.DYNAMO_LABEL: name})
+        nodes = _at(part, "multinode.nodeCount", int, 1)
+        yield Workload(pod, role, nodes, gang=role, domain_note="unless Dynamo runs it on Grove")
 
 
 def _dynamo_template(service: Manifest) -> Manifest:
@@ -178,9 +188,9 @@ def _dynamo_request(name: str, gpus_per_node: int) -> Iterator[Workload]:
         kinds["1-GPU worker"] = 1
     for role, gpus in kinds.items():
         container = {"name": "main", "resources": {"limits": {"nvidia.com/gpu": gpus}} if gpus else {}}
-        pod = _pod({"spec": {"containers": [container]}}, {_DYNAMO_LABEL: name})
+        pod = _pod({"spec": {"containers": [container]}}, {names.DYNAMO_LABEL: name})
         size = 2 if gpus == gpus_per_node else 1
-        yield Workload(pod, f"later: {role}", size, domain_note=_GENERATED, hypothetical=True)
+        yield Workload(pod, f"later: {role}", size, gang=role, domain_note=_GENERATED, hypothetical=True)
 
 
 Reader = Callable[[str, Manifest], Iterator[Workload]]

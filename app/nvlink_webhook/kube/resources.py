@@ -31,11 +31,12 @@ class Selection:
     name: str | None = None
     labels: str | None = None
     metadata_only: bool = False
+    fields: str | None = None
 
     @property
     def query(self) -> dict[str, str]:
         selectors = {
-            "fieldSelector": self.name and f"metadata.name={self.name}",
+            "fieldSelector": f"metadata.name={self.name}" if self.name else self.fields,
             "labelSelector": self.labels,
         }
         return {key: value for key, value in selectors.items() if value}

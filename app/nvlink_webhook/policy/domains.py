@@ -91,7 +91,7 @@ def is_ours(domain: ComputeDomain) -> bool:
 
 def is_enrolled(namespace: Metadata, own_namespace: str) -> bool:
     """The same selection as the chart's webhook registration."""
-    if namespace.name in ("kube-system", own_namespace):
+    if namespace.name in (names.SYSTEM_NAMESPACE, own_namespace):
         return False
     return any(namespace.label(key) == value for key, value in names.ENROLMENT_LABELS.items())
 

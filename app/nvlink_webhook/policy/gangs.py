@@ -7,6 +7,7 @@ domains, so an existing row must never change.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from nvlink_webhook.policy import names
 from nvlink_webhook.policy.domains import Group
 from nvlink_webhook.policy.objects import Metadata
 
@@ -20,10 +21,10 @@ def _stateful_set(pod: Metadata) -> str | None:
 
 def _lws_group_index(pod: Metadata) -> str | None:
     """A leader gets this label from LWS's own webhook, which may run after us. It is the ordinal in its name."""
-    if index := pod.label("leaderworkerset.sigs.k8s.io/group-index"):
+    if index := pod.label(names.LWS_GROUP_LABEL):
         return index
     ordinal = pod.name.rpartition("-")[2]
-    return ordinal if pod.label("leaderworkerset.sigs.k8s.io/worker-index") == "0" and ordinal.isdecimal() else None
+    return ordinal if pod.label(names.LWS_WORKER_LABEL) == "0" and ordinal.isdecimal() else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +36,14 @@ class System:
 
 # The first match wins, so a system stands above those that it is built on.
 SYSTEMS = (
-    System("grove", ("app.kubernetes.io/part-of", "grove.io/podcliqueset-replica-index")),
+    System("grove", (names.PART_OF_LABEL, names.GROVE_REPLICA_LABEL)),
     # Dynamo may run prefill and decode as two LeaderWorkerSets, and they must share a domain.
-    System("dynamo", ("nvidia.com/dynamo-graph-deployment-name",)),
-    System("lws", ("leaderworkerset.sigs.k8s.io/name", _lws_group_index)),
-    System("jobset", ("jobset.sigs.k8s.io/jobset-name",)),
-    System("mpi", ("training.kubeflow.org/job-name",)),
-    System("ray", ("ray.io/cluster",), optional=("ray.io/worker-group-replica-name",)),
-    System("job", ("batch.kubernetes.io/job-name",)),
+    System("dynamo", (names.DYNAMO_LABEL,)),
+    System("lws", (names.LWS_LABEL, _lws_group_index)),
+    System("jobset", (names.JOB_SET_LABEL,)),
+    System("mpi", (names.MPI_JOB_LABEL,)),
+    System("ray", (names.RAY_LABEL,), optional=(names.RAY_REPLICA_LABEL,)),
+    System("job", (names.JOB_LABEL,)),
     System("sts", (_stateful_set,)),
 )
 

@@ -1,11 +1,23 @@
 """Names that other software defines, and ours that live in clusters. None of them may change."""
 
 # Kubernetes
+SYSTEM_NAMESPACE = "kube-system"
 GENERATED_CLAIM_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
 DEVICE_CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+PART_OF_LABEL = "app.kubernetes.io/part-of"
+JOB_LABEL = "batch.kubernetes.io/job-name"
 
-# Grove
+# Workload operators
 GROVE_GROUP_ANNOTATION = "grove.io/mnnvl-group"
+GROVE_REPLICA_LABEL = "grove.io/podcliqueset-replica-index"
+DYNAMO_LABEL = "nvidia.com/dynamo-graph-deployment-name"
+LWS_LABEL = "leaderworkerset.sigs.k8s.io/name"
+LWS_GROUP_LABEL = "leaderworkerset.sigs.k8s.io/group-index"
+LWS_WORKER_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
+MPI_JOB_LABEL = "training.kubeflow.org/job-name"
+RAY_LABEL = "ray.io/cluster"
+RAY_REPLICA_LABEL = "ray.io/worker-group-replica-name"
 
 # NVIDIA's GPU operator and DRA driver
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
@@ -34,6 +46,7 @@ NVCA_JOB_SUFFIX = "-cred-init"
 
 # Ours
 PRODUCT = "nvlink-webhook"
+ENV_PREFIX = "NVLINK_WEBHOOK_"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 ENABLED_LABEL = "nvlink-webhook.io/enabled"
 ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}

@@ -1,0 +1,86 @@
+"""The objects given to `explain`, taken as a whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from nvlink_webhook.admission.directory import ManifestSource
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.workloads import holds_containers
+from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection
+from nvlink_webhook.policy import manifests, names
+from nvlink_webhook.policy.manifests import Manifest
+
+_CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    objects: list[Manifest]
+    source: ManifestSource
+    """Holds `objects` already."""
+    default_namespace: str
+
+    def namespace_of(self, manifest: Manifest) -> str:
+        return _own_namespace(manifest) or self.default_namespace
+
+    @cached_property
+    def namespaces(self) -> list[str]:
+        """Those with workloads or config. Other objects may have none at all."""
+        return sorted({self.namespace_of(each) for each in self.objects if _is_config(each) or _is_workload(each)})
+
+    @cached_property
+    def config_maps(self) -> dict[str, Manifest]:
+        """The data of every ConfigMap, by name."""
+        return {_name(each): _section(each, "data") for each in self.objects if each.get("kind") == "ConfigMap"}
+
+    async def add_live_objects(self, api: Api, namespace: str) -> None:
+        """From the cluster, whatever applying the input would not replace."""
+        live = [await api.get(CONFIG_MAPS, Json, namespace, name) for name in names.CONFIG_MAPS]
+        for resource, kind in _CLAIM_KINDS.items():
+            if await api.served_version(resource):
+                with ignoring(403):  # the claims that this leaves unresolved are reported
+                    live += [each | {"kind": kind} for each in await api.items(Selection(resource, namespace), Json)]
+        given = {manifests.describe(each) for each in self.objects if _own_namespace(each) in ("", namespace)}
+        for each in filter(None, live):
+            if manifests.describe(each) not in given:
+                self.source.add(each)
+
+    def unused_configs(self) -> Iterator[Finding]:
+        """ConfigMaps that look meant for these workloads, and do not count for them."""
+        homes = {_own_namespace(each) for each in self.objects if _is_workload(each)}
+        for each in self.objects:
+            subject, home = manifests.describe(each), _own_namespace(each)
+            if _is_config(each):
+                if "" in homes and home not in (*homes, self.default_namespace):
+                    message = f"it is in namespace {home}, so it was not applied to the workloads that name none"
+                    yield Finding("warning", "ConfigElsewhere", subject, message, "give their namespace with -n")
+            elif each.get("kind") == "ConfigMap" and (
+                any(name in _name(each) for name in names.CONFIG_MAPS)
+                or names.OPT_OUT_FLAG.lower() in str(_section(each, "data")).lower()
+            ):
+                message = "it looks like a workload config, but is not read under this name"
+                remedy = f"name it {names.WORKLOAD_CONFIG_MAP}, with no prefix"
+                yield Finding("warning", "WrongConfigMapName", subject, message, remedy)
+
+
+def _is_config(manifest: Manifest) -> bool:
+    return manifest.get("kind") == "ConfigMap" and _name(manifest) in names.CONFIG_MAPS
+
+
+def _is_workload(manifest: Manifest) -> bool:
+    return str(manifest.get("kind")).startswith("Dynamo") or holds_containers(manifest)
+
+
+def _own_namespace(manifest: Manifest) -> str:
+    holder = "request" if manifest.get("kind") == "AdmissionReview" else "metadata"
+    return str(_section(manifest, holder).get("namespace") or "")
+
+
+def _name(manifest: Manifest) -> str:
+    return str(_section(manifest, "metadata").get("name") or "")
+
+
+def _section(manifest: Manifest, key: str) -> Manifest:
+    return section if isinstance(section := manifest.get(key), dict) else {}

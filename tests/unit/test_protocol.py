@@ -1,0 +1,54 @@
+import asyncio
+
+import uvloop
+from fastapi import FastAPI, Request, Response
+
+from nvlink_webhook.runtime.http import Server
+
+app = FastAPI()
+
+
+@app.post("/")
+async def echo(request: Request):
+    return Response(await request.body())
+
+
+def post(body, *headers):
+    return b"\r\n".join([b"POST / HTTP/1.1", b"Host: a", b"Content-Length: %d" % len(body), *headers, b"", body])
+
+
+def talk(conversation):
+    async def run():
+        server = Server(app, "127.0.0.1", 0)
+        serving = asyncio.create_task(server.run_until_stopped())
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
+        try:
+            return await asyncio.wait_for(conversation(reader, writer), 30)
+        finally:
+            writer.close()
+            server.should_exit = True
+            await serving
+
+    return uvloop.run(run())
+
+
+def test_pipelined_responses_keep_their_order_and_a_close_loses_nothing():
+    large = b"x" * 5_000_000
+
+    async def conversation(reader, writer):
+        writer.write(post(b"<first>") + post(b"<second>") + post(large, b"Connection: close"))
+        return await reader.read()
+
+    bodies = [each.partition(b"\r\n\r\n")[2] for each in talk(conversation).split(b"HTTP/1.1 200")[1:]]
+    assert bodies == [b"<first>", b"<second>", large]
+
+
+def test_an_interim_response_is_not_held_back():
+    async def conversation(reader, writer):
+        writer.write(post(b"late", b"Expect: 100-continue", b"Connection: close").removesuffix(b"late"))
+        interim = await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"late")
+        return interim, await reader.read()
+
+    interim, final = talk(conversation)
+    assert (interim.split()[1], final.endswith(b"late")) == (b"100", True)
