@@ -81,8 +81,20 @@ def test_across_an_api_server_restart_the_cache_answers_and_nothing_is_deleted(p
     until(lambda: product.reconciler.metric("nvlink_webhook_domains", state="Ready") >= 2, "the leader to resume")
     stays(lambda: quiet.domain_uid() == uid, "the domain survives", 4)
     until(lambda: any(line["cache"] == "configmaps" for line in product.webhook.lines("listing again")), "a relist")
-    assert ask(product.webhook, quiet) == ("Claimed", [])
+    until(lambda: ask(product.webhook, quiet) == ("Claimed", []), "the cache to be in touch")
     assert product.reconciler.health("/healthz").is_success
+
+
+def test_a_cache_that_must_list_again_is_not_trusted_until_it_has(product, team):
+    team.set_flag(True)
+    link = product.webhook_link
+    link.blackhole_watches()
+    team.configure(objects.workload_config(False))
+    link.expiring = link.dropping_lists = True
+    link.cut()
+    until(lambda: sum(line["cache"] == "configmaps" for line in product.webhook.lines("listing again")) == 2, "410s")
+    stays(lambda: ask(product.webhook, team) != ("OptedOut", []), "no stale answer without a warning", 2)
+    until(lambda: ask(product.webhook, team) == ("Claimed", []), "a live read")
 
 
 def test_objects_that_the_watch_has_not_delivered_are_read_live(product, team):

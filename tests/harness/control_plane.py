@@ -14,7 +14,10 @@ from nvlink_webhook.tls import files
 from tests.harness.tools import program
 from tests.harness.waiting import free_port, until
 
-CONTROLLERS = "namespace,serviceaccount,garbagecollector,deployment,replicaset,statefulset,job,disruption,resource-claim-controller"  # noqa: E501
+CONTROLLERS = (
+    "namespace,serviceaccount,garbagecollector,clusterrole-aggregation,"
+    "deployment,replicaset,statefulset,job,disruption,resource-claim-controller"
+)
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",

@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import itertools
+import re
 import select
 import socket
 import ssl
@@ -57,11 +58,10 @@ class Proxy:
             for source in select.select([client, server], [], [])[0]:
                 if not (data := source.recv(65536)):
                     return
-                if self._passes(client, data if source is client else None):
-                    (server if source is client else client).sendall(data)
+                (server if source is client else client).sendall(self._filter(client, data, source is client))
 
-    def _passes(self, client, request):
-        return True
+    def _filter(self, client, data, is_request):
+        return data
 
 
 class Gateway(Proxy):
@@ -74,6 +74,9 @@ class Gateway(Proxy):
         self.refusals = []
         """Status lines, with any headers, to answer the next watches with."""
         self.watched_at = []
+        self.expiring = False
+        """Whether watches ask for a version that the API server has long forgotten."""
+        self.dropping_lists = False
         super().__init__([plane.port])
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -84,14 +87,18 @@ class Gateway(Proxy):
     def _connect(self, port):
         return self._tls.wrap_socket(super()._connect(port), server_hostname="127.0.0.1")
 
-    def _passes(self, client, request):
-        if request and b"watch=true" in request:
+    def _filter(self, client, data, is_request):
+        if is_request and b"watch=true" in data:
             self.watched_at.append(time.monotonic())
             if self.refusals:
                 client.sendall(f"HTTP/1.1 {self.refusals.pop(0)}\r\nContent-Length: 0\r\n\r\n".encode())
-                return False
+                return b""
             self._watches.add(client)
-        return client not in self._silenced
+            if self.expiring:
+                data = re.sub(rb"resourceVersion=\d+", b"resourceVersion=1", data)
+        if is_request and self.dropping_lists and b"limit=" in data:
+            return b""
+        return b"" if client in self._silenced else data
 
 
 def _shut(connection):

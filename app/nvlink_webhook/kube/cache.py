@@ -121,7 +121,7 @@ class Cache(Generic[V]):
             await asyncio.Future()
 
     async def _follow(self, api: Api, feed: _Feed, silence: float) -> None:
-        failures = 0
+        failures, unreachable = 0, False
         while True:
             started, retry_after = time.monotonic(), 0.0
             try:
@@ -130,12 +130,14 @@ class Cache(Generic[V]):
                     await self._list(api, feed)
                 await self._watch(api, feed, silence)
             except ApiError as error:
-                retry_after = error.retry_after
+                retry_after, feed.failing = error.retry_after, True
                 if error.status in (404, 410, 504):  # the API is gone, or our version too old, or ahead of etcd's
                     feed.version = None
+                    if unreachable:  # it answers again, and we are behind: the outage's backoff no longer applies
+                        failures, unreachable = 0, False
                     log.debug("listing again", cache=self.name, cause=str(error))
                 else:
-                    feed.failing = True
+                    unreachable = True
                     if error.status == 403 and len(self._scopes) > 1:
                         # A deleted namespace takes our Role with it, and must not keep us from serving the others.
                         self._stop_waiting_for(feed)
