@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,8 +22,13 @@ from tests.harness.waiting import until
 PODS_PER_NAMESPACE = 10
 SAMPLES = 100
 WEBHOOK_WATCHES = 6
+RECONCILER_WATCHES = 10
 
 Figures = dict[str, str]
+
+
+def milliseconds(samples: Sequence[float]) -> str:
+    return "{:.1f} / {:.1f} ms".format(*p50_p99(samples))
 
 
 def populate(cluster: Cluster, namespaces: int) -> None:
@@ -80,7 +86,7 @@ def cold_start(product: Product, namespaces: int) -> Figures:
         "Cold start, to synced caches": f"{synced:.1f} s",
         "Cold start, to every domain created": f"{created:.1f} s",
         "Cold start, pages of Pods": str(pages),
-        "Cold start, requests in the busiest second": str(seconds[-1]),
+        "Cold start, requests in the busiest second, less Events": str(seconds[-1]),
     }
 
 
@@ -118,15 +124,12 @@ def flag_changes(product: Product) -> Figures:
     events.get(timeout=60)
     time.sleep(1)
     before = len(asked(product, "reconciler"))
-    samples = [(flip(True), flip(False))[1] for _ in range(SAMPLES)]
+    away, back = zip(*[(flip(True), flip(False)) for _ in range(SAMPLES)], strict=True)
     time.sleep(1)
     return {
-        "Flag change to domain created, p50 / p99": "{:.0f} / {:.0f} ms".format(
-            *p50_p99([each[0] for each in samples])
-        ),
-        "Flag change to first admission, p50 / p99": "{:.0f} / {:.0f} ms".format(
-            *p50_p99([each[1] for each in samples])
-        ),
+        "Flag cleared to domain created, p50 / p99": milliseconds([each[0] for each in back]),
+        "Flag cleared to first admission, p50 / p99": milliseconds([each[1] for each in back]),
+        "Flag set to first admission, p50 / p99": milliseconds([each[1] for each in away]),
         "Requests for one opt-out and return": f"{len(asked(product, 'reconciler', before)) / SAMPLES:.1f}",
     }
 
@@ -141,7 +144,7 @@ def new_groups(product: Product) -> Figures:
         while not namespace.domain(name):
             assert time.monotonic() < started + 60
         samples.append((time.monotonic() - started) * 1000)
-    return {"A group's first Pod to its domain, p50 / p99": "{:.0f} / {:.0f} ms".format(*p50_p99(samples))}
+    return {"A group's first Pod to its domain, p50 / p99": milliseconds(samples)}
 
 
 def pod_creation(product: Product) -> Figures:
@@ -161,40 +164,58 @@ def pod_creation(product: Product) -> Figures:
             namespace.create(pod)
             samples[name].append((time.monotonic() - started) * 1000)
             time.sleep(0.005)
+    return {f"Pod creation, {name}, p50 / p99": milliseconds(each) for name, each in samples.items()}
+
+
+def expire(link: Gateway, watches: int) -> None:
+    link.refusals += ["410 Gone"] * watches
+    link.cut()
+
+
+def under_load(product: Product) -> Figures:
+    """The webhook and its client get a core; the control plane, which is busy listing, gets the other."""
+    ours, theirs = two_cores()
+    review, folder = recorded("deployment-worker"), product.cluster.plane.dir
+    bodies = {}
+    for namespace in ("tenant-0", "unconfigured"):
+        review["request"]["namespace"] = namespace
+        bodies[namespace] = save(review, folder / f"{namespace}.json")
+    for pid in (os.getpid(), *product.cluster.plane.pids, product.reconciler.process.pid, product.webhook.process.pid):
+        pin(pid, theirs)
+    with Gateway(product.cluster.plane) as link:
+        webhook = product.spawn("webhook", server=link.url).ready()
+        pin(webhook.process.pid, ours)
+        address = f"127.0.0.1:{webhook.port}"
+        quiet = wrk(address, bodies["tenant-0"], ours, 10, connections=1)
+        watches = len(link.watched_at)
+        threading.Timer(1, expire, (link, WEBHOOK_WATCHES)).start()
+        busy = wrk(address, bodies["tenant-0"], ours, 10, connections=1)
+        assert len(link.watched_at) == watches + 2 * WEBHOOK_WATCHES, "the relist outlasted the measurement"
+        peak = mebibytes(webhook.process.pid, "VmHWM")
+        webhook.stop()
+
+    pin(product.webhook.process.pid, ours)
+    address = f"{product.service_address}:{product.service_port}"
+    cached, live = (wrk(address, body, theirs, 5).rate for body in bodies.values())
+    pin(os.getpid(), ours, theirs)
     return {
-        f"Pod creation, {name}, p50 / p99": "{:.1f} / {:.1f} ms".format(*p50_p99(each))
-        for name, each in samples.items()
+        "Longest admission, quiet / during a relist": f"{quiet.longest:.1f} / {busy.longest:.1f} ms",
+        "Reviews a second, with a config / with none": f"{cached:,.0f} / {live:,.0f}",
+        "Webhook, peak resident memory through a relist": f"{peak:.0f} MiB",
     }
 
 
-def relist(product: Product) -> Figures:
-    """The webhook and its one client get a core; the control plane, which is busy listing, gets the other."""
-    ours, theirs = two_cores()
-    review = recorded("deployment-worker")
-    review["request"]["namespace"] = "tenant-0"
-    body = save(review, product.cluster.plane.dir / "review.json")
+def reconciler_memory(product: Product) -> Figures:
+    peak = mebibytes(product.reconciler.process.pid, "VmHWM")
+    product.reconciler.stop()
     with Gateway(product.cluster.plane) as link:
-        webhook = product.spawn("webhook", server=link.url).ready()
-        for pid in (
-            os.getpid(),
-            *product.cluster.plane.pids,
-            product.reconciler.process.pid,
-            product.webhook.process.pid,
-        ):
-            pin(pid, theirs)
-        pin(webhook.process.pid, ours)
-
-        def expire() -> None:
-            link.refusals += ["410 Gone"] * WEBHOOK_WATCHES
-            link.cut()
-
-        quiet = wrk(f"127.0.0.1:{webhook.port}", body, ours, 10, connections=1)
-        watches = len(link.watched_at)
-        threading.Timer(1, expire).start()
-        busy = wrk(f"127.0.0.1:{webhook.port}", body, ours, 10, connections=1)
-        assert len(link.watched_at) == watches + 2 * WEBHOOK_WATCHES, "the relist outlasted the measurement"
-        pin(os.getpid(), ours, theirs)
-    return {"Longest admission, quiet / during a relist": f"{quiet.longest:.1f} / {busy.longest:.1f} ms"}
+        reconciler = product.spawn("reconciler", server=link.url).ready()
+        until(lambda: len(link.watched_at) == RECONCILER_WATCHES, "a new leader's watches")
+        expire(link, RECONCILER_WATCHES)
+        until(lambda: len(link.watched_at) == 3 * RECONCILER_WATCHES, "its relist", 120)
+        peak = max(peak, mebibytes(reconciler.process.pid, "VmHWM"))
+        reconciler.stop()
+    return {"Reconciler, peak resident memory through a relist": f"{peak:.0f} MiB"}
 
 
 def measure(namespaces: int) -> Figures:
@@ -209,14 +230,7 @@ def measure(namespaces: int) -> Figures:
             )
             product.webhook.ready()
             product.wait_for_admissions("tenant-0")
-            for step in (rest, flag_changes, new_groups):
-                progress(f"  {step.__name__.replace('_', ' ')}")
-                figures |= step(product)
-            for name in ("reconciler", "webhook"):
-                figures[f"Peak resident memory, {name}"] = (
-                    f"{mebibytes(getattr(product, name).process.pid, 'VmHWM'):.0f} MiB"
-                )
-            for step in (pod_creation, relist):
+            for step in (rest, flag_changes, new_groups, pod_creation, under_load, reconciler_memory):
                 progress(f"  {step.__name__.replace('_', ' ')}")
                 figures |= step(product)
     return figures

@@ -1,5 +1,6 @@
 """What the benchmarks share: wrk, cores, memory and percentiles."""
 
+import itertools
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from tests.harness.tools import ROOT
 
 COUNTER = "@@@@@@@@@"
 """post.lua puts a new number here in each request."""
+_COUNTER_STARTS = itertools.cycle(range(0, 10**9, 10**6))
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def save(review: dict[str, Any], path: Path) -> Path:
 
 def wrk(address: str, body: Path, core: int, seconds: int, connections: int = 16, pause_ms: float = 0) -> Load:
     command = ["taskset", "-c", str(core), "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
-    command += ["-s", str(Path(__file__).with_name("post.lua")), f"https://{address}", "--", str(body), str(pause_ms)]
+    command += ["-s", str(Path(__file__).with_name("post.lua")), f"https://{address}"]
+    command += ["--", str(body), str(next(_COUNTER_STARTS)), str(pause_ms)]
     output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=seconds + 60).stdout
     load = Load(**json.loads(output.splitlines()[-1]))
     if load.errors or not load.requests:

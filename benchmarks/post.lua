@@ -1,5 +1,5 @@
 -- For wrk: POST the file in the first argument, with a counter in place of its first @@@@@@@@@, so that no
--- two requests are the same. A second argument is each connection's mean pause, in milliseconds.
+-- two requests are the same. Then come the counter's start, and each connection's mean pause in milliseconds.
 local before, after, count, pause = nil, nil, 0, 0
 
 function init(args)
@@ -7,7 +7,7 @@ function init(args)
   local whole = wrk.format("POST", "/mutate", {["Content-Type"] = "application/json"}, file:read("*a"))
   local at = assert(whole:find("@@@@@@@@@", 1, true))
   before, after = whole:sub(1, at - 1), whole:sub(at + 9)
-  pause = tonumber(args[2])
+  count, pause = tonumber(args[2]), tonumber(args[3])
   if pause > 0 then
     delay = function() return math.floor(math.random() * 2 * pause + 0.5) end
   end
