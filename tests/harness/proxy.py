@@ -3,12 +3,13 @@
 import contextlib
 import ipaddress
 import itertools
-import re
 import select
 import socket
 import ssl
 import threading
 import time
+
+_EXPIRED = b'{"type": "ERROR", "object": {"code": 410, "message": "too old resource version"}}\n'
 
 
 class Proxy:
@@ -75,7 +76,7 @@ class Gateway(Proxy):
         """Status lines, with any headers, to answer the next watches with."""
         self.watched_at = []
         self.expiring = False
-        """Whether watches ask for a version that the API server has long forgotten."""
+        """Whether to answer watches as a restarted API server does: with 200, and only then with 410."""
         self.dropping_lists = False
         super().__init__([plane.port])
         self.url = f"http://127.0.0.1:{self.port}"
@@ -93,9 +94,10 @@ class Gateway(Proxy):
             if self.refusals:
                 client.sendall(f"HTTP/1.1 {self.refusals.pop(0)}\r\nContent-Length: 0\r\n\r\n".encode())
                 return b""
-            self._watches.add(client)
             if self.expiring:
-                data = re.sub(rb"resourceVersion=\d+", b"resourceVersion=1", data)
+                client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(_EXPIRED), _EXPIRED))
+                return b""
+            self._watches.add(client)
         if is_request and self.dropping_lists and b"limit=" in data:
             return b""
         return b"" if client in self._silenced else data

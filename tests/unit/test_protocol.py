@@ -1,4 +1,8 @@
 import asyncio
+import gc
+import socket
+import struct
+import weakref
 
 import uvloop
 from fastapi import FastAPI, Request, Response
@@ -19,11 +23,11 @@ def post(body, *headers):
 
 def talk(conversation):
     async def run():
-        server = Server(app, "127.0.0.1", 0)
+        server = Server(app, "127.0.0.1", 0, timeout_keep_alive=120)
         serving = asyncio.create_task(server.run_until_stopped())
         reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
         try:
-            return await asyncio.wait_for(conversation(reader, writer), 30)
+            return await asyncio.wait_for(conversation(reader, writer, server), 30)
         finally:
             writer.close()
             server.should_exit = True
@@ -35,7 +39,7 @@ def talk(conversation):
 def test_pipelined_responses_keep_their_order_and_a_close_loses_nothing():
     large = b"x" * 5_000_000
 
-    async def conversation(reader, writer):
+    async def conversation(reader, writer, _server):
         writer.write(post(b"<first>") + post(b"<second>") + post(large, b"Connection: close"))
         return await reader.read()
 
@@ -44,7 +48,7 @@ def test_pipelined_responses_keep_their_order_and_a_close_loses_nothing():
 
 
 def test_an_interim_response_is_not_held_back():
-    async def conversation(reader, writer):
+    async def conversation(reader, writer, _server):
         writer.write(post(b"late", b"Expect: 100-continue", b"Connection: close").removesuffix(b"late"))
         interim = await reader.readuntil(b"\r\n\r\n")
         writer.write(b"late")
@@ -52,3 +56,20 @@ def test_an_interim_response_is_not_held_back():
 
     interim, final = talk(conversation)
     assert (interim.split()[1], final.endswith(b"late")) == (b"100", True)
+
+
+def test_a_connection_that_was_reset_is_let_go():
+    async def conversation(reader, writer, server):
+        writer.write(post(b"<body>"))
+        await reader.readuntil(b"<body>")
+        (connection,) = map(weakref.ref, server.server_state.connections)
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        writer.transport.abort()
+        for _ in range(100):
+            await asyncio.sleep(0.01)
+            if not server.server_state.connections:
+                break
+        gc.collect()
+        return connection()
+
+    assert talk(conversation) is None

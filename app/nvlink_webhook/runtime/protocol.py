@@ -1,7 +1,7 @@
 """uvicorn's HTTP protocol, with each response sent in one piece.
 
 uvicorn writes a response's head and body separately: two TLS records, two system calls, and two
-wake-ups of the client. That costs more than deciding a review does.
+wake-ups of the client. Joining them saves about as much as deciding a review costs.
 """
 
 import asyncio
@@ -13,6 +13,11 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 class JoiningProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _JoiningTransport(transport)))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # After a reset uvicorn leaves this timer running, and it holds the connection's buffers until it fires.
+        self._unset_keepalive_if_required()
 
 
 class _JoiningTransport:
