@@ -99,7 +99,7 @@ reconciler:
   onOptOut: wait
   # Most domains for groups and gangs in one namespace.
   maxGroupDomains: 1000
-  # Most requests a second to the API server.
+  # Sustained requests a second to the API server, after a burst of twice as many.
   apiQps: 50
   # Seconds before a standby replaces a silent leader.
   leaseDuration: 15

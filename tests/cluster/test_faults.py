@@ -1,6 +1,7 @@
 """The API server restarts, watches go silent, and leaders die. These tests have a cluster to themselves."""
 
 import asyncio
+from datetime import datetime
 
 import httpx
 import pytest
@@ -135,6 +136,24 @@ def test_the_live_check_saves_a_domain_that_the_cache_would_delete(product, team
         team.configure(objects.workload_config(False))
     until(lambda: product.reconciler.metric("nvlink_webhook_reconciles_total", result="deferred"), "the live check")
     assert team.domain_uid() == uid
+
+
+def test_deletions_wait_for_the_rate_limit_before_their_last_check_and_not_after(product, team):
+    """At 2 requests a second, 16 deletions are 8 s of waiting."""
+    product.reconciler.stop()
+    for number in range(16):
+        team.create(objects.domain(f"unused-{number}", f"unused-{number}", labels=objects.OURS))
+    product.spawn("reconciler", "--api-qps=2").ready()
+    until(lambda: team.domains() == {objects.DOMAIN}, "the deletions", 120)
+    ages = []
+    for request in product.requests("reconciler"):
+        target, at = request.get("objectRef", {}), datetime.fromisoformat(request["requestReceivedTimestamp"])
+        if (request["verb"], target.get("resource"), target.get("namespace")) == ("list", "pods", team.name):
+            checked = at
+        elif (request["verb"], target.get("namespace")) == ("delete", team.name):
+            ages.append((at - checked).total_seconds())
+    assert len(ages) == 16
+    assert max(ages) < 4
 
 
 def test_watches_survive_429_and_5xx_and_respect_retry_after(product, team):

@@ -4,6 +4,7 @@ from tests.harness import objects
 from tests.harness.client import Refused
 from tests.harness.cluster import running_cluster
 from tests.harness.product import installed
+from tests.harness.proxy import Gateway
 from tests.harness.waiting import stays, until
 
 VALUES = {"webhook": {"domainScope": "gang"}, "reconciler": {"deleteGrace": 4, "maxGroupDomains": 3}}
@@ -120,13 +121,21 @@ def test_an_older_dra_api_is_used_where_it_is_the_one_served(control_plane_progr
     flags = [f"--runtime-config=resource.k8s.io/v1=false,resource.k8s.io/{version}=true", "--emulated-version=1.33"]
     flags += ["--feature-gates=DynamicResourceAllocation=true"]
     options = {"nodes": 0, "doubles": False, "scheduler": False, "controllers": None, "apiserver_flags": flags}
-    with running_cluster(dra_version=version, **options) as cluster, installed(cluster):
+    with (
+        running_cluster(dra_version=version, **options) as cluster,
+        Gateway(cluster.plane) as link,
+        installed(cluster, start=False) as product,
+    ):
+        product.start(webhook=link.url)
         assert cluster.kube.http.get("/apis/resource.k8s.io/v1").status_code == 404
         team = cluster.namespace()
         request = objects.request("gpu.nvidia.com")
         template = objects.claim_template(
             "gpu", {"name": "gpu", **request["exactly"]} if version == "v1beta1" else request
         )
+        until(team.would_claim, "the API server to see the namespace")
+        link.blackhole_watches()  # so that the template is read live
         team.create(template | {"apiVersion": f"resource.k8s.io/{version}"})
         pod = team.create(objects.pod(gpus=0, templates={"gpu": "gpu"}))
         assert objects.templates_of(pod) == ["gpu", objects.TEMPLATE]
+        assert not product.webhook.lines("the cluster does not serve this resource")

@@ -22,11 +22,12 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Webhook(FastAPI):
-    """A review skips the middleware, which would cost more than deciding it and has nothing to add to it."""
+    """A review skips the middleware and the router, which would cost more than deciding it and add nothing."""
 
     def __init__(self, source: Source, policy: Policy) -> None:
         super().__init__(openapi_url=None)
         self._mutate = _Mutate(source, policy)
+        # The router answers all else, such as a GET of this path with 405.
         self.router.routes.append(Route(PATH, self._mutate, methods=["POST"]))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -38,7 +38,7 @@ class ReconcileSettings(GpuSettings, DaemonSettings):
     max_group_domains: int = Field(1000, ge=0)
     """Most domains for groups and gangs in one namespace."""
     api_qps: float = Field(50, ge=1)
-    """Most requests a second to the API server. Events have a second budget of this size."""
+    """Sustained requests a second to the API server, after a burst of twice as many. Events have a second budget."""
     lease_duration: int = Field(15, ge=1)
     """Seconds before a standby replaces a silent leader."""
     tls_secret: Name | None = None
@@ -95,12 +95,12 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
     # The Lease and the certificate never wait behind other requests, nor domains behind Events.
-    limited = api.behind(RateLimit(settings.api_qps).wait)
+    limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
     recorder = Recorder(names.PRODUCT)
     reconciler = Reconciler(
-        limited.behind(election.fence), recorder, settings.rules(), namespace, settings.watch_namespaces
+        api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
     caches = list(reconciler.observer.caches)
     jobs: list[Work] = [reconciler.run, lambda: recorder.run(for_events)]
@@ -120,6 +120,6 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
             for job in jobs:
                 group.create_task(job())
 
-    keep_running(process, caches, limited, settings.watch_silence)
+    keep_running(process, caches, api.behind(limit.wait), settings.watch_silence)
     process.spawn("leader", election.run(lead))
     log.info("reconciling", own_namespace=namespace, identity=identity, health_port=process.health_port)

@@ -71,6 +71,7 @@ async def _run(settings: ServeSettings) -> None:
     certificate = ServingCertificate(settings.client_ca)
     async with contextlib.AsyncExitStack() as stack:
         transport = Transport(settings.kubeconfig, settings.context)
+        api = Api(transport)  # live reads use the versions that the caches discover through it
         if not settings.config_dir:
             await stack.enter_async_context(transport)
         process = await stack.enter_async_context(Process(settings.host, settings.health_port))
@@ -82,7 +83,7 @@ async def _run(settings: ServeSettings) -> None:
             source = DirectorySource(settings.config_dir)
             process.spawn("manifests", source.follow())
         else:
-            source = ClusterSource(Api(transport), settings.watch_namespaces)
+            source = ClusterSource(api, settings.watch_namespaces)
             caches += source.caches
         if settings.tls_secret:
             secret = SecretPair(settings.namespace, settings.tls_secret)
@@ -93,7 +94,7 @@ async def _run(settings: ServeSettings) -> None:
             read = functools.partial(files.read, settings.tls_dir)
             certificate.load(*read(), str(settings.tls_dir))
             process.spawn("certificate", certificate.follow(read, str(settings.tls_dir)))
-        keep_running(process, caches, Api(transport), settings.watch_silence)
+        keep_running(process, caches, api, settings.watch_silence)
 
         server = Server(
             Webhook(source, settings.policy()),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.api import Api, Gate
 from nvlink_webhook.kube.events import Event, Recorder
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.reconciler.actions import IRREVERSIBLE, Action, Create, Delete, Evict, Mark, Report
@@ -19,7 +19,7 @@ from nvlink_webhook.reconciler.observer import Observer
 from nvlink_webhook.reconciler.plan import Plan, Rules, make_plan
 from nvlink_webhook.reconciler.queue import WorkQueue
 from nvlink_webhook.runtime.logs import log
-from nvlink_webhook.runtime.pacing import backoff
+from nvlink_webhook.runtime.pacing import RateLimit, backoff
 
 WORKERS = 8
 ACTIONS_PER_TURN = 20
@@ -41,8 +41,19 @@ class _NotYetError(Exception):
 
 
 class Reconciler:
-    def __init__(self, api: Api, recorder: Recorder, rules: Rules, own_namespace: str, only: Sequence[str]) -> None:
-        self._api = api
+    def __init__(
+        self,
+        api: Api,
+        limit: RateLimit,
+        fence: Gate,
+        recorder: Recorder,
+        rules: Rules,
+        own_namespace: str,
+        only: Sequence[str],
+    ) -> None:
+        self._limit = limit
+        self._api = api.behind(limit.wait).behind(fence)
+        self._prepaid_api = api.behind(fence)
         self._recorder = recorder
         self._rules = rules
         self._queue: WorkQueue | None = None
@@ -122,7 +133,9 @@ class Reconciler:
 
         busy = len(plan.actions) > ACTIONS_PER_TURN
         actions = most_urgent(plan.actions, memory.refused) if busy else plan.actions
-        errors = await self._apply(namespace, [each for each in actions if not isinstance(each, IRREVERSIBLE)])
+        errors = await self._apply(
+            self._api, namespace, [each for each in actions if not isinstance(each, IRREVERSIBLE)]
+        )
         if risky := [each for each in actions if isinstance(each, IRREVERSIBLE)]:
             errors += await self._apply_if_confirmed(namespace, risky, memory, now)
         if errors:
@@ -134,22 +147,28 @@ class Reconciler:
     async def _apply_if_confirmed(
         self, namespace: str, actions: Sequence[Action], memory: _Memory, now: float
     ) -> list[Exception]:
+        for _ in actions:  # wait for the rate limit now: after the live read, each wait would make it staler
+            await self._limit.wait()
         uids = [action.about.uid for action in actions if isinstance(action, Delete)]
         observed = await self.observer.live(self._api, namespace, uids)
         second = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
         memory.timers = second.timers
-        confirmed = [action for action in actions if action in second.actions]
-        errors = await self._apply(namespace, confirmed)
-        return (
-            errors if len(confirmed) == len(actions) else [*errors, _NotYetError("a live read contradicts the cache")]
-        )
+        errors: list[Exception] = []
+        for action in actions:
+            if action not in second.actions:
+                errors.append(_NotYetError("a live read contradicts the cache"))
+            elif isinstance(action, Delete) and self.observer.sees_a_user(namespace, action.about.name):
+                errors.append(_NotYetError("a Pod has arrived since the live read"))
+            else:
+                errors += await self._apply(self._prepaid_api, namespace, [action])
+        return errors
 
-    async def _apply(self, namespace: str, actions: Sequence[Action]) -> list[Exception]:
+    async def _apply(self, api: Api, namespace: str, actions: Sequence[Action]) -> list[Exception]:
         errors: list[Exception] = []
         created = set()
         for action in actions:
             try:
-                if report := await apply(self._api, namespace, action):
+                if report := await apply(api, namespace, action):
                     self._report(namespace, report)
                     self._memory[namespace].failures = 0  # progress: a rolling eviction should not slow down
                     if isinstance(action, Create):

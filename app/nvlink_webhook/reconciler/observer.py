@@ -95,6 +95,10 @@ class Observer:
             claims=self._claims[namespace],
         )
 
+    def sees_a_user(self, namespace: str, domain: str) -> bool:
+        observed, found = self.cached(namespace), self._domains[namespace].get(domain)
+        return bool(observed and found and found.template in observed.users())
+
     async def catch_up(self, namespace: str, created: Set[str]) -> None:
         """Without this the next plan would create the same domains again, and miscount them."""
         await self._domains.catch_up(lambda: self._domains[namespace].keys() >= created, seconds=1)

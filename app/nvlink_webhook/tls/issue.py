@@ -49,25 +49,23 @@ class Pair:
         )
 
 
-def new_authority(now: datetime, lifetime: timedelta = CA_LIFETIME) -> Pair:
+def new_authority(now: datetime) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     # Two CAs are trusted together during a rotation, so each has a name of its own.
     name = _common_name(f"nvlink-webhook CA {x509.random_serial_number() % 16**8:08x}")
     builder = (
-        _builder(name, name, key, now, lifetime)
+        _builder(name, name, key, now, CA_LIFETIME)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(signs_certificates=True), critical=True)
     )
     return Pair(builder.sign(key, hashes.SHA256()), key)
 
 
-def new_serving_pair(
-    authority: Pair, hosts: Sequence[str], now: datetime, lifetime: timedelta = SERVING_LIFETIME
-) -> Pair:
+def new_serving_pair(authority: Pair, hosts: Sequence[str], now: datetime) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
     issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.key.public_key())
     builder = (
-        _builder(_common_name("nvlink-webhook"), authority.certificate.subject, key, now, lifetime)
+        _builder(_common_name("nvlink-webhook"), authority.certificate.subject, key, now, SERVING_LIFETIME)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
