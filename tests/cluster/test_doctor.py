@@ -91,9 +91,9 @@ def test_namespaces_that_are_not_enrolled_or_misconfigured(product):
         each.remove()
 
 
-def test_what_a_tenant_may_not_see_is_skipped_and_not_called_broken(product):
+def test_what_a_tenant_may_not_see_is_called_neither_broken_nor_healthy(product):
     report = product.cluster.report("doctor", kubeconfig=product.cluster.tenant("probe"))
-    assert (set(report["codes"]), report["checks"]["Deployments"], report["exit"]) == ({"CheckSkipped"}, "warning", 0)
+    assert (set(report["codes"]), report["checks"]["Deployments"], report["exit"]) == ({"CheckSkipped"}, "warning", 1)
 
 
 def test_a_quota_that_refuses_the_test_pod(product):

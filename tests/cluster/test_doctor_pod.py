@@ -32,6 +32,9 @@ def test_the_channel_is_held_by_a_pod_of_another_namespace(product, team, new_na
     code, message = diagnosis(product, team, refused_by_scheduler(team, objects.pod("next", 1, **on("gb200-2"))))
     assert (code, message.split(": ")[1]) == ("ChannelHeld", f"gb200-2 by {other.name}/holder")
     assert diagnosis(product, other, "holder")[0] == "NotWaiting"
+    team.set_flag(True)
+    (finding,) = product.cluster.report("doctor", "--pod", f"{team.name}/next")["findings"]
+    assert "predates the opt-out" in finding["remedy"]
 
 
 def test_the_template_is_missing(product, team):

@@ -53,6 +53,32 @@ def test_a_stateful_set_is_restarted_even_with_a_pod_pending(product, team, repl
     until(lambda: [objects.templates_of(pod) for pod in team.bound()] == [[]] * replicas, "the restart")
 
 
+@pytest.mark.parametrize(
+    ("kind", "patch"),
+    [
+        ("Deployment", {"paused": True}),
+        ("StatefulSet", {"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}}),
+    ],
+)
+def test_an_owner_that_does_not_roll_has_its_pods_deleted(product, team, kind, patch):
+    team.create(objects.workload(kind, "app", 1))
+    team.running(until(team.bound, "the Pod")[0]["metadata"]["name"])
+    team.kube.patch(f"{kind.lower()}s", team.name, "app", {"spec": patch})
+    team.set_flag(True)
+    product.cluster.shell(status(product, team)["outdated"][0]["command"])
+    until(lambda: [objects.templates_of(pod) for pod in team.bound()] == [[]], "the restart")
+
+
+def test_a_rollout_that_finds_no_room_is_followed_by_a_deletion(product, team):
+    team.create(objects.workload("Deployment", "app", 1, nodeSelector={"kubernetes.io/hostname": "gb200-1"}))
+    team.running(until(team.bound, "the Pod")[0]["metadata"]["name"])
+    team.set_flag(True)
+    product.cluster.shell(status(product, team)["outdated"][0]["command"])
+    until(lambda: len(team.pods()) == 2, "the surge Pod")
+    product.cluster.shell(status(product, team)["outdated"][0]["command"])
+    until(lambda: [objects.templates_of(pod) for pod in team.bound()] == [[]], "the restart")
+
+
 def test_a_pod_without_gpus_is_out_of_date_by_its_affinity(product, team):
     team.create(objects.pod("before", 0))
     team.configure(objects.metadata_config())

@@ -38,6 +38,7 @@ def codes(config):
         ([metadata_config(True)], True, []),
         ([metadata_config(), workload_config(True)], True, []),
         ([as_json('{"workloadConfig": null}'), workload_config(True)], True, []),
+        ([as_json(json.dumps({"envVars": {"NOTE": f"see {FLAG}"}})), workload_config(True)], True, []),
         ([metadata_config(True), workload_config(True)], True, []),
         ([metadata_config(True), workload_config(False)], True, ["ConfigConflict"]),
         ([metadata_config(False), workload_config(True)], False, ["ConfigConflict"]),
@@ -82,6 +83,7 @@ def test_every_spelling_of_a_boolean(spelling, value):
     [
         as_yaml(f"\ufefffeatureFlags:\r\n  {FLAG}: true\r\n"),
         as_yaml(f"---\n# why\nfeatureFlags:  # which\n  {FLAG}: true  # so\n---\n"),
+        as_yaml(f"notes: {{{{ .Values.x }}}}\nfeatureFlags: {{{FLAG}: true, StatusByWorkerReadiness: {{{{ .x }}}}}}"),
         as_yaml(f"FEATUREFLAGS:\n  {FLAG.lower()}: true"),
         as_yaml(f'{{"featureFlags": {{"{FLAG}": true}}}}'),
         as_yaml(f"featureFlags:\n  {FLAG}: true\n  {FLAG}: yes"),
@@ -135,6 +137,7 @@ def test_an_empty_config_is_no_opt_out(text):
         ),
         *[(as_yaml(blank), "EmptyConfig", "indentation") for blank in ("", " \n", None)],
         (config_map("nvcf-workload-config", {"config.yml": ""}), "WrongDataKey", "name the key config.yaml"),
+        (config_map("nvcf-workload-config", {FLAG: "true"}), "WrongDataKey", "in a document under the key"),
         (config_map("nvcf-miniservice-metadata", None), "WrongDataKey", "name the key metadata"),
     ],
 )

@@ -130,7 +130,7 @@ def job_set(*gpus):
         ([OPT_OUT, pod(containers=[objects.container(gpus=4, env=MNNVL)])], ["OptOutWithMNNVL"]),
         ([OPT_OUT, FROM_MAP, objects.config_map("env", {"NCCL_MNNVL_ENABLE": "1"})], ["OptOutWithMNNVL"]),
         (
-            [pod(annotations={GROUP: "none"}, containers=[objects.container(args=["-x NCCL_MNNVL_ENABLE=1"])])],
+            [pod(annotations={GROUP: "none"}, containers=[objects.container(gpus=4, args=["-x NCCL_MNNVL_ENABLE=1"])])],
             ["OptOutWithMNNVL"],
         ),
         ([pod(containers=[objects.container(gpus=4, env=MNNVL)])], []),
@@ -144,8 +144,13 @@ def job_set(*gpus):
         ([OPT_OUT, workload("StatefulSet", "a", 2)], ["OptOutMultiNode"]),
         ([OPT_OUT, job_set(4, 4)], ["OptOutMultiNode"] * 2),
         ([OPT_OUT, job_set(0, 4)], []),
+        ([OPT_OUT, job_set(1, 1)], []),
+        ([OPT_OUT, pod(containers=[objects.container(env=MNNVL)])], []),
+        ([OPT_OUT, pod(), objects.config_map("scripts", {"a": "DisableNVLinkComputeDomain: x"})], []),
+        ([pod(), objects.config_map("scripts", {"a": "# see DisableNVLinkComputeDomain: it matters"})], []),
+        ([workload_config(True, "a"), objects.review(pod(), "b")], ["ConfigElsewhere"]),
         (
-            [OPT_OUT, pod(containers=[objects.container(env=BY_KEY)]), objects.config_map("env", {"on": "1"})],
+            [OPT_OUT, pod(containers=[objects.container(gpus=4, env=BY_KEY)]), objects.config_map("env", {"on": "1"})],
             ["OptOutWithMNNVL"],
         ),
         ([OPT_OUT, OVERRIDDEN, objects.config_map("env", {"NCCL_MNNVL_ENABLE": "1"})], []),
@@ -154,7 +159,6 @@ def job_set(*gpus):
         ([OPT_OUT | {"metadata": {"name": "release-workload-config"}}, pod()], ["WrongConfigMapName"]),
         ([pod() | {"metadata": {"name": "a", "namespace": "kube-system"}}], ["NamespaceNotEnrolled"]),
         ([pod(nodeName="a")], ["NodeNameSet"]),
-        ([pod(nodeName="a") | {"status": {"phase": "Running"}}], []),
         ([{"kind": "Workflow", "apiVersion": "a/v1", "spec": [{"container": objects.container()}]}], ["UnknownKind"]),
         ([pod(gpus=1)], ["SubNodeClaim"]),
         ([workload("Deployment", "a", 1) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}], ["UnknownKind"]),
@@ -209,7 +213,7 @@ def test_an_error_fails_and_the_rest_is_still_explained(manifest, code):
         (b"a: !!python/object/apply:os.getpid []", "could not determine a constructor"),
         (
             b"kind: ConfigMap\nmetadata: {name: nvcf-workload-config}\ndata: {config.yaml: {a: b}}",
-            "Expected `str`, got `object`",
+            "put | after",
         ),
         (
             b"kind: ConfigMap\nmetadata: {name: nvcf-workload-config}\ndata: {config.yaml: a, config.yaml: b}",
@@ -221,6 +225,19 @@ def test_bad_input_names_its_cause(text, message):
     result = run("-", stdin=text)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("managed", "reason", "codes"),
+    [
+        (None, "Claimed", ["NodeNameAssumed"]),
+        ([{"fieldsV1": {"f:spec": {}}}], "Claimed", []),
+        ([{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}], "NodeNameSet", ["NodeNameSet"]),
+    ],
+)
+def test_a_saved_pod_is_explained_as_it_was_created(managed, reason, codes):
+    report = explain(annotated(pod(nodeName="a"), managed, "managedFields") | {"status": {"phase": "Running"}})
+    assert (report["workloads"][0]["reason"], report["codes"]) == (reason, codes)
 
 
 @pytest.mark.parametrize("metadata", [{"name": "a"}, None])

@@ -14,6 +14,7 @@ from nvlink_webhook.policy.config import WorkloadConfig, resolve
 from nvlink_webhook.policy.documents import DocumentError
 from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
 from nvlink_webhook.policy.manifests import Manifest
+from nvlink_webhook.policy.notices import quoted
 from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap
 from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.runtime.logs import log
@@ -37,7 +38,7 @@ class ManifestSource:
         name = metadata.get("name") if isinstance(metadata, dict) else None
         match manifest.get("kind"):
             case "ConfigMap" if name in names.CONFIG_MAPS:
-                config_map = manifests.view(manifest, ConfigMap)
+                config_map = _config_map(manifest)
                 file = decode_config_map(config_map)
                 if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
                     raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
@@ -57,6 +58,15 @@ class ManifestSource:
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
         templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)
         return look_up(pod, templates, claims, _within(self._domains, namespace).values())
+
+
+def _config_map(manifest: Manifest) -> ConfigMap:
+    data = manifest.get("data")
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if isinstance(value, dict | list):
+            where = f"{manifests.describe(manifest)}: the value of {quoted(key)}"
+            raise DocumentError(f"{where} must be text; put | after the key's colon")
+    return manifests.view(manifest, ConfigMap)
 
 
 def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:

@@ -15,7 +15,7 @@ from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.capacity import NodeUse
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.inspection.restarts import Difference
-from nvlink_webhook.inspection.snapshot import read_cluster, read_for
+from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
 from nvlink_webhook.inspection.standing import Status, status_of
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
@@ -67,6 +67,7 @@ async def _read(settings: StatusSettings) -> Status:
         snapshot = await (read_for(api, only) if only else read_cluster(api))
         if only and only not in snapshot.namespaces:
             raise Error(f"namespace {only} does not exist")
+        await read_owners(api, snapshot, only)
         installations = await find_installations(api)
     # A printed command must act on the cluster that was read.
     cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]

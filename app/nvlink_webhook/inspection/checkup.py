@@ -257,7 +257,9 @@ class Checkup:
 
 
 def _skipped(check: str, cause: str) -> Finding:
-    return Finding("warning", "CheckSkipped", check, cause, "run doctor as a cluster administrator")
+    """Without the checks that see each process at work, a dead install would pass for healthy."""
+    severity: Severity = "error" if check in ("Lease", "Dry-run Pod") else "warning"
+    return Finding(severity, "CheckSkipped", check, cause, "run doctor as a cluster administrator")
 
 
 def _probe(policy: Policy) -> Json:

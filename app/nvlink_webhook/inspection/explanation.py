@@ -1,7 +1,6 @@
 """What the webhook will do with the Pods that some manifests lead to."""
 
 import json
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -99,16 +98,11 @@ class Explainer:
             self._warn("UnknownKind", name, message, "explain a Pod that it has made")
 
         roles = [await self._decide(each, namespace) for each in workloads or ()]
-        gpu_pods: Counter[str] = Counter()
-        for each in roles:
-            if each.gpus >= (per_node if each.workload.may_be_independent else 1):
-                gpu_pods[each.workload.gang] += each.workload.replicas
         for each in roles:
             self._workloads.append(self._row(name, namespace, each))
             about = f"{name} ({each.workload.role})" if each.workload.role else name
-            self._findings += [
-                finding async for finding in self._findings_for(about, namespace, each, gpu_pods[each.workload.gang])
-            ]
+            spans_nodes = _spans_nodes(each, roles, per_node)
+            self._findings += [finding async for finding in self._findings_for(about, namespace, each, spans_nodes)]
 
     async def _decide(self, workload: Workload, namespace: str) -> _Decided:
         source, policy = self._inputs.source, self._policy_in(namespace)
@@ -138,7 +132,7 @@ class Explainer:
         )
 
     async def _findings_for(
-        self, subject: str, namespace: str, decided: _Decided, gpu_pods: int
+        self, subject: str, namespace: str, decided: _Decided, spans_nodes: bool
     ) -> AsyncIterator[Finding]:
         workload, pod, decision, gpus, brings_channel = decided
         if decision.denial and decision.reason is not Reason.INVALID_CONFIG:  # that one is said once, for its namespace
@@ -150,18 +144,33 @@ class Explainer:
         of_config = {notice for _, notice in (await self._inputs.source.config(namespace)).warnings}
         notices = [each for each in decision.warnings if each not in of_config]
         notices += mistakes.misplaced_annotations(workload, pod)
-        if not brings_channel:
-            spans_nodes = bool(gpus) and (gpu_pods > 1 or bool(pod.metadata.annotation(names.INDEX_ANNOTATION)))
+        # An MPI launcher has no GPUs, but hands its environment to the workers.
+        if not brings_channel and (gpus or pod.spec.resource_claims or pod.metadata.label(names.MPI_JOB_LABEL)):
             notices += mistakes.lost_nvlink(workload, decision, self._inputs.config_maps, spans_nodes=spans_nodes)
         for notice in notices:
             yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
 
+        if workload.assumed_scheduled and decision.patch:
+            message = "its nodeName is taken to be the scheduler's; a Pod that sets its own gets no patch"
+            yield Finding("info", "NodeNameAssumed", subject, message, "save it with --show-managed-fields")
         if decision.domain and pod.metadata.annotation(names.GROVE_GROUP_ANNOTATION):
             message = "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone"
             yield Finding("info", "GroveChannel", subject, message, "none is needed")
 
     def _warn(self, code: str, subject: str, message: str, remedy: str) -> None:
         self._findings.append(Finding("warning", code, subject, message, remedy))
+
+
+def _spans_nodes(role: _Decided, roles: list[_Decided], per_node: int) -> bool:
+    """Whether it has an index, or its gang has more GPUs than a node does."""
+    gang = [
+        each
+        for each in roles
+        if each.workload.gang == role.workload.gang
+        and each.gpus >= (per_node if each.workload.may_be_independent else 1)
+    ]
+    too_large = sum(each.gpus * each.workload.replicas for each in gang) > max(per_node, role.gpus)
+    return bool(role.gpus and (role.pod.metadata.annotation(names.INDEX_ANNOTATION) or (role in gang and too_large)))
 
 
 def _outcome(decision: Decision) -> str:

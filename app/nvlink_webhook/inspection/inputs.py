@@ -10,7 +10,9 @@ from nvlink_webhook.inspection.workloads import holds_containers
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection
 from nvlink_webhook.policy import manifests, names
+from nvlink_webhook.policy.flags import sets_opt_out
 from nvlink_webhook.policy.manifests import Manifest
+from nvlink_webhook.policy.notices import some
 
 _CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
 
@@ -49,20 +51,20 @@ class Inputs:
 
     def unused_configs(self) -> Iterator[Finding]:
         """ConfigMaps that look meant for these workloads, and do not count for them."""
-        homes = {_own_namespace(each) for each in self.objects if _is_workload(each)}
-        for each in self.objects:
-            subject, home = manifests.describe(each), _own_namespace(each)
-            if _is_config(each):
-                if "" in homes and home not in (*homes, self.default_namespace):
-                    message = f"it is in namespace {home}, so it was not applied to the workloads that name none"
-                    yield Finding("warning", "ConfigElsewhere", subject, message, "give their namespace with -n")
-            elif each.get("kind") == "ConfigMap" and (
-                any(name in _name(each) for name in names.CONFIG_MAPS)
-                or names.OPT_OUT_FLAG.lower() in str(_section(each, "data")).lower()
-            ):
+        in_use = {self.namespace_of(each) for each in self.objects if _is_workload(each)}
+        if configs := list(filter(_is_config, self.objects)):
+            for each in configs:
+                if in_use and _own_namespace(each) not in ("", *in_use):
+                    message = f"it is in namespace {_own_namespace(each)}, and the workloads in {some(sorted(in_use))}"
+                    remedy = "put them in one namespace; -n sets it for the objects that name none"
+                    yield Finding("warning", "ConfigElsewhere", manifests.describe(each), message, remedy)
+            return
+        for name, data in self.config_maps.items():
+            texts = (f"{key}: {value}" for key, value in data.items())
+            if any(ours in name for ours in names.CONFIG_MAPS) or any(map(sets_opt_out, texts)):
                 message = "it looks like a workload config, but is not read under this name"
                 remedy = f"name it {names.WORKLOAD_CONFIG_MAP}, with no prefix"
-                yield Finding("warning", "WrongConfigMapName", subject, message, remedy)
+                yield Finding("warning", "WrongConfigMapName", f"ConfigMap/{name}", message, remedy)
 
 
 def _is_config(manifest: Manifest) -> bool:

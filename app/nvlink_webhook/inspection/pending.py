@@ -97,9 +97,8 @@ class _Diagnosis:
         if self.pod.spec.node_name or self.scheduling.spec.scheduling_gates or not ours:
             return None
         if not self.snapshot.whole_cluster:
-            return self._say(
-                "CheckSkipped", "no fault shows in its claims, and you may not read the nodes", "ask an administrator"
-            )
+            message = "no fault shows in its claims, and you may not read the nodes"
+            return self._say("CheckSkipped", message, self._restart_advice() or "ask an administrator")
         need = gpu_use(self.pod, self.claims, self.policy).count
         allowed = {node.metadata.name for node in self.snapshot.nodes if self._may_use(node)}
         large = [node for node in gpu_nodes(self.snapshot, self.policy) if node.name in allowed and node.gpus >= need]
@@ -145,9 +144,16 @@ class _Diagnosis:
             remedy = "end one of those Pods"
             if groups.held_domain(self.pod):
                 remedy += f"; or, if it needs no NVLink between nodes, set {names.OPT_OUT_FLAG} and restart it"
-            return self._say("ChannelHeld", f"each node with room has its one IMEX channel held: {some(held)}", remedy)
+            message = f"each node with room has its one IMEX channel held: {some(held)}"
+            return self._say("ChannelHeld", message, self._restart_advice() or remedy)
         message = f"the nodes with room publish no IMEX channel: {some([node.name for node in roomy])}"
         return self._say("ChannelDeviceMissing", message, "check NVIDIA's DRA kubelet plugin on them")
+
+    def _restart_advice(self) -> str | None:
+        if not (self.contents.config.opted_out and groups.held_domain(self.pod)):
+            return None
+        command = f"nvlink-webhook status -n {self.pod.metadata.namespace}"
+        return f"it predates the opt-out and still claims, so restart it: `{command}` prints how"
 
     def _cliques_of_peers(self) -> list[str]:
         if not self.pod.metadata.annotation(names.INDEX_ANNOTATION):

@@ -3,10 +3,11 @@
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from nvlink_webhook.inspection.findings import Result
+from nvlink_webhook.inspection.snapshot import Contents
 from nvlink_webhook.policy import groups, names
 from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.pod import Pod
@@ -29,14 +30,24 @@ class Outdated(Result, frozen=True):
     command: str
 
 
-def outdated(decisions: Iterable[tuple[Pod, Decision]], ready: Container[str], scope: Sequence[str]) -> list[Outdated]:
-    """`ready` names the Pods that are. `scope` holds kubectl's options for their namespace and cluster."""
+def outdated(decisions: Iterable[tuple[Pod, Decision]], contents: Contents, scope: Sequence[str]) -> list[Outdated]:
+    """`scope` holds kubectl's options for the Pods' namespace and cluster."""
     owners: defaultdict[tuple[str, Difference], list[Pod]] = defaultdict(list)
+    cannot_roll = set(contents.held_back)
     for pod, decision in decisions:
-        if not pod.metadata.deletion_timestamp and (difference := _difference(pod, decision)):
-            owners[owner_of(pod), difference].append(pod)
+        if pod.metadata.deletion_timestamp:
+            continue
+        owner = owner_of(pod)
+        if difference := _difference(pod, decision):
+            owners[owner, difference].append(pod)
+        elif not pod.spec.node_name:  # a replacement that finds no room until the old Pods go
+            cannot_roll.add(owner)
+        if owner.startswith("statefulset/") and pod.metadata.name not in contents.ready:  # it would wait for ever
+            cannot_roll.add(owner)
     return [
-        Outdated([pod.metadata.name for pod in pods], difference, _restart(owner, pods, ready, scope))
+        Outdated(
+            [pod.metadata.name for pod in pods], difference, _restart(owner, pods, owner not in cannot_roll, scope)
+        )
         for (owner, difference), pods in sorted(owners.items(), key=lambda item: item[0])
     ]
 
@@ -66,7 +77,7 @@ def owner_of(pod: Pod) -> str:
     return f"{owner.kind.lower()}/{owner.name}"
 
 
-def _restart(owner: str, pods: list[Pod], ready: Container[str], scope: Sequence[str]) -> str:
+def _restart(owner: str, pods: list[Pod], can_roll: bool, scope: Sequence[str]) -> str:
     def kubectl(*arguments: str) -> str:
         return shlex.join(["kubectl", *arguments, *scope])
 
@@ -74,8 +85,7 @@ def _restart(owner: str, pods: list[Pod], ready: Container[str], scope: Sequence
         return kubectl("patch", owner, "-p", json.dumps({"spec": {"suspend": value}}, separators=(",", ":")))
 
     kind, pod_names = owner.partition("/")[0], [pod.metadata.name for pod in pods]
-    # A StatefulSet's rollout waits for ever on a Pod that is not ready, as one with the wrong claims often is.
-    if kind in ("deployment", "daemonset") or (kind == "statefulset" and all(name in ready for name in pod_names)):
+    if can_roll and kind in ("deployment", "statefulset", "daemonset"):
         return kubectl("rollout", "restart", owner)
     if kind == "job":  # a deleted Pod counts against the backoffLimit, and could fail the Job
         return f"{suspend(True)} && {kubectl('wait', '--for=condition=Suspended', owner)}; {suspend(False)}"

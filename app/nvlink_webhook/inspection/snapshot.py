@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.views import NAMED_ITS_NODE, AllocatedClaim, Node, PodScheduling, ResourceSlice
+from nvlink_webhook.inspection.views import NAMED_ITS_NODE, AllocatedClaim, Node, PodScheduling, ResourceSlice, Rollable
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
@@ -30,6 +30,8 @@ class Contents:
     self_bound: set[str] = field(default_factory=set)
     """The Pods that named their node themselves."""
     ready: set[str] = field(default_factory=set)
+    held_back: set[str] = field(default_factory=set)
+    """As kind/name, the owners that a rollout would not restart. Filled by `read_owners`."""
     domains: list[ComputeDomain] = field(default_factory=list)
     templates: dict[str, Devices] = field(default_factory=dict)
     claims: dict[str, Devices] = field(default_factory=dict)
@@ -79,6 +81,15 @@ async def read_for(api: Api, namespace: str) -> Snapshot:
     snapshot = Snapshot({namespace: found.metadata} if found else {})
     await _fill(api, snapshot, namespace)
     return snapshot
+
+
+async def read_owners(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
+    for resource in (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS):
+        with ignoring(403):  # then they are taken to roll, as most do
+            for owner in await api.items(Selection(resource, namespace), Rollable):
+                if not owner.rolls:
+                    name = f"{resource.plural.removesuffix('s')}/{owner.metadata.name}"
+                    snapshot.contents[owner.metadata.namespace].held_back.add(name)
 
 
 async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:

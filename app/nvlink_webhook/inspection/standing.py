@@ -75,7 +75,7 @@ def status_of(
                 flag=config.flag(names.OPT_OUT_FLAG),
                 source=config.source.name if config.source else None,
                 domains=[] if COMPUTE_DOMAINS in snapshot.unreadable else _domains(contents, enrolled, policy),
-                outdated=outdated(decisions, contents.ready, ["-n", name, *kubectl_options]),
+                outdated=outdated(decisions, contents, ["-n", name, *kubectl_options]),
             )
         )
         status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions)])

@@ -107,3 +107,22 @@ class PodScheduling(View, frozen=True):
 
 class Event(Object, frozen=True):
     message: str = ""
+
+
+class _Strategy(View, frozen=True):
+    type: str = ""
+
+
+class _RolloutSpec(View, frozen=True):
+    paused: bool = False
+    update_strategy: _Strategy = _Strategy()
+
+
+class Rollable(Object, frozen=True):
+    """A Deployment, StatefulSet or DaemonSet."""
+
+    spec: _RolloutSpec = _RolloutSpec()
+
+    @property
+    def rolls(self) -> bool:
+        return not self.spec.paused and self.spec.update_strategy.type != "OnDelete"

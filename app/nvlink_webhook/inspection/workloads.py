@@ -27,6 +27,7 @@ class Workload:
     """The objects around the Pod template, whose annotations never reach the Pod."""
     domain_note: str | None = None
     hypothetical: bool = False
+    assumed_scheduled: bool = False
 
 
 def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | None:
@@ -36,7 +37,7 @@ def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | Non
     if not manifest.get("apiVersion") and holds_containers(manifest):
         raise DocumentError("it has no apiVersion")
     if (group, kind) == ("", "Pod"):
-        return [Workload(_as_created(manifest))]
+        return [_as_created(manifest)]
     if (group, kind) == ("nvidia.com", "DynamoGraphDeploymentRequest"):
         return list(_dynamo_request(name, gpus_per_node))
     if reader := _READERS.get((group, str(kind))):
@@ -55,11 +56,12 @@ def holds_containers(value: object) -> bool:
     return isinstance(value, list) and any(map(holds_containers, value))
 
 
-def _as_created(pod: Manifest) -> Manifest:
-    """A Pod saved from a cluster has the nodeName that its scheduler gave it."""
-    if not _at(pod, "status.phase", str) or NAMED_ITS_NODE in str(_at(pod, "metadata.managedFields", list)):
-        return pod
-    return pod | {"spec": {key: value for key, value in _at(pod, "spec", dict).items() if key != "nodeName"}}
+def _as_created(pod: Manifest) -> Workload:
+    """A Pod saved from a cluster has a nodeName either way. Only managedFields tell whether it set that itself."""
+    spec, managed = dict(_at(pod, "spec", dict)), _at(pod, "metadata.managedFields", list)
+    if not (_at(pod, "status.phase", str) and spec.pop("nodeName", None)) or NAMED_ITS_NODE in str(managed):
+        return Workload(pod)
+    return Workload(pod | {"spec": spec}, assumed_scheduled=not managed)
 
 
 def _loosely(value: object) -> Manifest:
@@ -137,7 +139,10 @@ def _ray_cluster(name: str, spec: Manifest) -> Iterator[Workload]:
         role, hosts = _at(group, "groupName", str), _at(group, "numOfHosts", int, 1)
         replica = {names.RAY_REPLICA_LABEL: f"{role}-xxxxx"} if hosts > 1 else {}
         pod = _pod(_at(group, "template", dict), labels | replica)
-        yield Workload(pod, role, hosts, gang=role, domain_note=_GENERATED if replica else None)
+        if replica:
+            yield Workload(pod, role, hosts, gang=role, domain_note=_GENERATED)
+        else:
+            yield Workload(pod, role, _at(group, "replicas", int, 1), may_be_independent=True)
 
 
 def _pod_clique_set(name: str, spec: Manifest) -> Iterator[Workload]:
@@ -162,7 +167,7 @@ def _dynamo_graph(name: str, spec: Manifest) -> Iterator[Workload]:
         containers = [main | {"env": env} if env else main, *rest]
         pod = _pod({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {names.DYNAMO_LABEL: name})
         nodes = _at(part, "multinode.nodeCount", int, 1)
-        yield Workload(pod, role, nodes, gang=role, domain_note="unless Dynamo runs it on Grove")
+        yield Workload(pod, role, nodes, domain_note="unless Dynamo runs it on Grove")
 
 
 def _dynamo_template(service: Manifest) -> Manifest:

@@ -81,8 +81,6 @@ def entries(mapping: MappingNode) -> Iterator[tuple[ScalarNode, Node]]:
         elif isinstance(key, ScalarNode):
             seen.add(key.value)
             yield key, value
-        else:
-            raise DocumentError("a key must be plain text; is this a template that was not rendered?", key.start_mark)
     for source in merged:
         if not isinstance(source, MappingNode):
             raise DocumentError("only a mapping can be merged with <<", source.start_mark)

@@ -35,6 +35,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("fa
 _KNOWN = {flag.lower(): flag for flag in names.KNOWN_FLAGS}
 _OPT_OUT = names.OPT_OUT_FLAG.lower()
 _MENTION = re.compile(_OPT_OUT, re.IGNORECASE)
+_AS_A_KEY = re.compile(rf"""{_OPT_OUT}(?=["']?\s*:)""", re.IGNORECASE)
 _COMMENT = re.compile("#.*")
 
 
@@ -62,7 +63,9 @@ def decode_config_map(config_map: ConfigMap) -> ConfigFile:
     if key not in data:
         found = some([quoted(other) for other in sorted(data | binary)], 3) or "none"
         message = f"ConfigMap {name} has no key {key}, so it sets nothing (its keys: {found})"
-        return ConfigFile(name, uid, warnings=(Notice("WrongDataKey", message, f"name the key {key}"),))
+        reader.find_stray_keys(data, key)
+        remedy = f"put the flag in a document under the key {key}" if reader.warnings else f"name the key {key}"
+        return ConfigFile(name, uid, warnings=(Notice("WrongDataKey", message, remedy),))
     try:
         flags = reader.metadata(data[key]) if is_metadata else reader.workload_config(data[key])
     except DocumentError as error:
@@ -71,6 +74,11 @@ def decode_config_map(config_map: ConfigMap) -> ConfigFile:
     # A slip that may hide an opt-out matters more than a flag of someone else's.
     warnings = sorted(reader.warnings, key=lambda notice: notice.code == "UnknownFlag")
     return ConfigFile(name, uid, flags, tuple(warnings[:MOST_WARNINGS]))
+
+
+def sets_opt_out(text: str) -> bool:
+    """Whether some YAML or JSON seems to have the flag as a key."""
+    return bool(_AS_A_KEY.search(_COMMENT.sub("", text)))
 
 
 @dataclass
@@ -85,7 +93,7 @@ class _Reader:
         root = compose_json(text, JSON_LIMITS)
         config = self._section(root, "the document", "workloadConfig")
         flags = self._read(config, "workloadConfig") if config else None
-        self._find_misplaced(root, text, "workloadConfig.featureFlags")
+        self._find_misplaced(root, _AS_A_KEY.search(text), "workloadConfig.featureFlags")  # NVCA's values are its own
         return flags
 
     def workload_config(self, text: str) -> dict[str, bool]:
@@ -99,7 +107,7 @@ class _Reader:
         if not roots:
             return {}
         flags = self._read(roots[0], "the document")
-        self._find_misplaced(roots[0], _COMMENT.sub("", text), "featureFlags, at the top level")
+        self._find_misplaced(roots[0], _MENTION.search(_COMMENT.sub("", text)), "featureFlags, at the top level")
         return flags
 
     def find_stray_keys(self, keys: Iterable[str], home: str) -> None:
@@ -149,14 +157,15 @@ class _Reader:
         if earlier != value:
             raise _set_twice(flag, first, key)
 
-    def _find_misplaced(self, root: Node, text: str, home: str) -> None:
+    def _find_misplaced(self, root: Node, mention: re.Match[str] | None, home: str) -> None:
+        """`mention` is where the text has the flag's name, perhaps in a value, or deeper than we read."""
         remedy = f"move it under {home}"
         for key in _keys(root):
             if id(key) not in self._visited and self._resembles_opt_out(key.value):
                 self._warn("MisplacedFlag", key.start_mark, f"{quoted(key.value)} is ignored here", remedy)
         accounted_for = names.OPT_OUT_FLAG in self._flags or any(each.code != "UnknownFlag" for each in self.warnings)
-        if not accounted_for and (mention := _MENTION.search(text)):  # in a value, or deeper than we read
-            lines = text[: mention.start()].split("\n")
+        if mention and not accounted_for:
+            lines = mention.string[: mention.start()].split("\n")
             mark = mark_at(len(lines) - 1, len(lines[-1]))
             self._warn("MisplacedFlag", mark, f"{quoted(mention[0])} is ignored here", f"{remedy}, as a key")
 
@@ -194,6 +203,9 @@ def _meaning(node: Node) -> object:
 def _members(node: Node, what: str) -> Iterator[tuple[ScalarNode, Node]]:
     if not isinstance(node, MappingNode):
         raise DocumentError(f"{what} must be a mapping, not {_describe(node)}", node.start_mark)
+    for key, _ in node.value:
+        if not isinstance(key, ScalarNode):
+            raise DocumentError("a key must be plain text; is this a template that was not rendered?", key.start_mark)
     return entries(node)
 
 
