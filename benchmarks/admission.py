@@ -7,14 +7,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import httpx
+import msgspec
 
 from benchmarks import chart
 from benchmarks.measure import COUNTER, Load, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
+from nvlink_webhook.admission.review import parse, respond
+from nvlink_webhook.policy.config import WorkloadConfig
+from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.policy.rules import decide
+from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 from tests.harness.daemon import Daemon
 from tests.harness.waiting import free_port, until
@@ -143,6 +150,10 @@ class Bench:
         joined = ("joined-floor", "10 kB")
         share = ratio(("serve", "10 kB"), joined, ".0%")
         print(f"\nThe floor with our joined writes, at 10 kB: {rate(joined)}; `serve` is {share} of that.")
+        shares = [
+            ours / floor for ours, floor in zip(samples["serve", "10 kB"], samples["floor", "10 kB"], strict=True)
+        ]
+        print(f"Single rounds at 10 kB ran from {min(shares):.0%} to {max(shares):.0%} of the floor.")
         return {size: {server: statistics.median(samples[server, size]) for server in SERVERS} for size in SIZES}
 
     def latency(self, peak: float, rounds: int) -> None:
@@ -164,9 +175,25 @@ class Bench:
         print(f"Resident: {idle:.1f} MiB idle; {before:.1f} MiB before and {after:.1f} MiB after {count:,} reviews.")
 
 
+def stages(body: bytes) -> None:
+    """Each stage of one review in a tight loop, so with warm processor caches: a lower bound."""
+    request, config, policy = parse(body), WorkloadConfig(), Policy()
+    pod = request.subject
+    assert isinstance(pod, Pod)
+    decision = decide(pod, request.namespace, config, {}, policy)
+    steps = {
+        "scanning the JSON alone": lambda: msgspec.json.decode(body, type=msgspec.Raw),
+        "parsing": lambda: parse(body),
+        "deciding": lambda: decide(pod, request.namespace, config, {}, policy),
+        "responding": lambda: respond(request.uid, decision),
+    }
+    times = (f"{name} {min(timeit.repeat(step, number=1000, repeat=25)) * 1000:.0f} µs" for name, step in steps.items())
+    print(f"In a loop, at 10 kB: {', '.join(times)}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     options = parser.parse_args()
@@ -176,6 +203,7 @@ def main() -> None:
         rates = bench.throughput(options.rounds, options.seconds)
         bench.latency(rates["10 kB"]["serve"], options.rounds)
         bench.memory(idle)
+        stages(bench.bodies["10 kB"].read_bytes())
     if options.chart:
         options.chart.write_text(chart.bars(rates))
 

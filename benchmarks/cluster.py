@@ -126,11 +126,12 @@ def flag_changes(product: Product) -> Figures:
     before = len(asked(product, "reconciler"))
     away, back = zip(*[(flip(True), flip(False)) for _ in range(SAMPLES)], strict=True)
     time.sleep(1)
+    requests = len(asked(product, "reconciler", before))
     return {
         "Flag cleared to domain created, p50 / p99": milliseconds([each[0] for each in back]),
         "Flag cleared to first admission, p50 / p99": milliseconds([each[1] for each in back]),
         "Flag set to first admission, p50 / p99": milliseconds([each[1] for each in away]),
-        "Requests for one opt-out and return": f"{len(asked(product, 'reconciler', before)) / SAMPLES:.1f}",
+        "The reconciler's requests for one opt-out and return": f"{requests / SAMPLES:.1f}",
     }
 
 
