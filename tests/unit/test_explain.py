@@ -252,3 +252,8 @@ def test_a_users_text_stays_text_and_a_pipe_gets_plain_lines():
     lines = run("-", "--diff", stdin=json.dumps(pod(name, gpus=1))).stdout.splitlines()
     assert "Pod/[red]x[/nope]:smile:\\x1b[2J\\nnext" + "y" * 300 in lines[1]
     assert all(line.isprintable() for line in lines)
+
+
+def test_text_that_the_locale_cannot_show_is_escaped():
+    result = CliRunner(charset="ascii").invoke(main, ["explain", "-"], input=json.dumps(pod("\u00e9")))
+    assert (result.exit_code, "Pod/\\xe9" in result.stdout) == (0, True)

@@ -1,5 +1,6 @@
 """Printing reports. Whatever comes from a user's objects is shown as text, never as markup or escapes."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -35,6 +36,8 @@ class Printer:
     """Colour on a terminal. In a pipe, plain lines that are never wrapped."""
 
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may be unable to show a user's text
+            sys.stdout.reconfigure(errors="backslashreplace")
         self._console = Console(width=None if sys.stdout.isatty() else 100_000, highlight=False)
         self._started = False
 
