@@ -49,6 +49,7 @@ def test_a_stateful_set_is_restarted_even_with_a_pod_pending(product, team, repl
     team.set_flag(True)
     (outdated,) = status(product, team)["outdated"]
     assert outdated["command"].startswith(f"kubectl {verb}")
+    assert ("--wait=false" in outdated["command"]) == (verb == "delete pod")
     product.cluster.shell(outdated["command"])
     until(lambda: [objects.templates_of(pod) for pod in team.bound()] == [[]] * replicas, "the restart")
 

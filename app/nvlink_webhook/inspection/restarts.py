@@ -89,5 +89,7 @@ def _restart(owner: str, pods: list[Pod], can_roll: bool, scope: Sequence[str]) 
         return kubectl("rollout", "restart", owner)
     if kind == "job":  # a deleted Pod counts against the backoffLimit, and could fail the Job
         return f"{suspend(True)} && {kubectl('wait', '--for=condition=Suspended', owner)}; {suspend(False)}"
-    command = kubectl("delete", "pod", *pod_names)
-    return command if pods[0].metadata.controller else f"{command}  # it has no owner: create it again yourself"
+    if not pods[0].metadata.controller:
+        return f"{kubectl('delete', 'pod', *pod_names)}  # it has no owner: create it again yourself"
+    # kubectl can mistake a replacement of the same name for the deleted Pod, and wait for ever.
+    return kubectl("delete", "pod", *pod_names, "--wait=false")
