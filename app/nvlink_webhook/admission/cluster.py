@@ -14,7 +14,7 @@ from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAI
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.policy import claims, names
 from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of
-from nvlink_webhook.policy.config import WorkloadConfig, resolve
+from nvlink_webhook.policy.config import WorkloadConfig, from_config_maps, resolve
 from nvlink_webhook.policy.flags import decode_config_map
 from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap
 from nvlink_webhook.policy.pod import Pod, PodClaim
@@ -65,7 +65,7 @@ class ClusterSource:
         found = await asyncio.gather(
             *(self._api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS)
         )
-        return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
+        return from_config_maps(found)
 
     async def _read_claim(self, key: tuple[str, PodClaim]) -> Devices | None:
         namespace, reference = key

@@ -34,8 +34,7 @@ class ManifestSource:
         self._domains: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def add(self, manifest: Manifest) -> None:
-        metadata = manifest.get("metadata")
-        name = metadata.get("name") if isinstance(metadata, dict) else None
+        name = manifests.section(manifest, "metadata").get("name")
         match manifest.get("kind"):
             case "ConfigMap" if name in names.CONFIG_MAPS:
                 config_map = _config_map(manifest)
@@ -61,8 +60,7 @@ class ManifestSource:
 
 
 def _config_map(manifest: Manifest) -> ConfigMap:
-    data = manifest.get("data")
-    for key, value in data.items() if isinstance(data, dict) else ():
+    for key, value in manifests.section(manifest, "data").items():
         if isinstance(value, dict | list):
             where = f"{manifests.describe(manifest)}: the value of {quoted(key)}"
             raise DocumentError(f"{where} must be text; put | after the key's colon")

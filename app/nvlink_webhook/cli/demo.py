@@ -23,7 +23,6 @@ from nvlink_webhook.cli.settings import Port
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.diff import diff
 from nvlink_webhook.policy import names
-from nvlink_webhook.policy.names import ENV_PREFIX
 
 DATA = Path(__file__).with_name("demo_data")
 SCENES = (
@@ -72,7 +71,7 @@ def _server(tls_dir: Path, port: int) -> Iterator[tuple[subprocess.Popen[str], s
         "--shutdown-delay=0",
         "--log-level=debug",
     ]
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(ENV_PREFIX)}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(names.ENV_PREFIX)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             line = ""

@@ -11,7 +11,7 @@ from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection
 from nvlink_webhook.policy import manifests, names
 from nvlink_webhook.policy.flags import sets_opt_out
-from nvlink_webhook.policy.manifests import Manifest
+from nvlink_webhook.policy.manifests import Manifest, section
 from nvlink_webhook.policy.notices import some
 
 _CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
@@ -35,7 +35,7 @@ class Inputs:
     @cached_property
     def config_maps(self) -> dict[str, Manifest]:
         """The data of every ConfigMap, by name."""
-        return {_name(each): _section(each, "data") for each in self.objects if each.get("kind") == "ConfigMap"}
+        return {_name(each): section(each, "data") for each in self.objects if each.get("kind") == "ConfigMap"}
 
     async def add_live_objects(self, api: Api, namespace: str) -> None:
         """From the cluster, whatever applying the input would not replace."""
@@ -77,12 +77,8 @@ def _is_workload(manifest: Manifest) -> bool:
 
 def _own_namespace(manifest: Manifest) -> str:
     holder = "request" if manifest.get("kind") == "AdmissionReview" else "metadata"
-    return str(_section(manifest, holder).get("namespace") or "")
+    return str(section(manifest, holder).get("namespace") or "")
 
 
 def _name(manifest: Manifest) -> str:
-    return str(_section(manifest, "metadata").get("name") or "")
-
-
-def _section(manifest: Manifest, key: str) -> Manifest:
-    return section if isinstance(section := manifest.get(key), dict) else {}
+    return str(section(manifest, "metadata").get("name") or "")

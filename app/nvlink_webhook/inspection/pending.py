@@ -9,7 +9,6 @@ from nvlink_webhook.inspection.snapshot import Snapshot, read_for
 from nvlink_webhook.inspection.views import Event, Node, PodScheduling, Taint
 from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, COMPUTE_DOMAINS, EVENTS, PODS, Resource, Selection
-from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.policy import domains, groups, manifests, names
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.notices import some
@@ -22,13 +21,8 @@ async def diagnose(api: Api, namespace: str, name: str, policy: Policy) -> list[
         hint = "if its controller cannot create it, run doctor without --pod"
         raise Error(f"Pod {namespace}/{name} does not exist; {hint}")
     pod, snapshot = manifests.view(raw, Pod), await read_for(api, namespace)
-    fields, events = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources", []
-    try:
-        events = await api.items(Selection(EVENTS, namespace, fields=fields), Event)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        snapshot.unreadable.append(EVENTS)
+    fields = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources"
+    events = await snapshot.read_if_allowed(api, Selection(EVENTS, namespace, fields=fields), Event)
     diagnosis = _Diagnosis(pod, manifests.view(raw, PodScheduling), events, snapshot, policy)
     return [diagnosis.finding(), *snapshot.findings()]
 
@@ -122,11 +116,8 @@ class _Diagnosis:
 
     def _preparation(self) -> Finding | None:
         """On its node, the driver sets up IMEX before any container starts. Only an Event tells of a failure."""
-        if not (self.channels and self.unprepared) or self._waiting_for() not in (
-            "",
-            "ContainerCreating",
-            "PodInitializing",
-        ):
+        still_preparing = self._waiting_for() in ("", "ContainerCreating", "PodInitializing")
+        if not (self.channels and self.unprepared and still_preparing):
             return None
         latest = max(self.unprepared, key=lambda event: event.metadata.creation_timestamp or "")
         message = f"{self.pod.spec.node_name} cannot prepare its claims: {latest.message}"

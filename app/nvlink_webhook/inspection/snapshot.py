@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from nvlink_webhook.inspection.findings import Finding
@@ -41,7 +42,11 @@ class Contents:
         return resolve(self.files)
 
     def resolve_claims(self, pod: Pod) -> Resolved:
-        return look_up(pod, self.templates, self.claims, [each.template for each in self.domains])
+        return look_up(pod, self.templates, self.claims, self._domain_templates)
+
+    @cached_property
+    def _domain_templates(self) -> set[str]:
+        return {each.template for each in self.domains}
 
 
 @dataclass
@@ -55,6 +60,12 @@ class Snapshot:
     """False where the user may read only their namespace, and so nothing is known about nodes."""
     unreadable: list[Resource] = field(default_factory=list)
     """What the user may not list even there. The stock `view` and `edit` roles do not cover ComputeDomains."""
+
+    async def read_if_allowed(self, api: Api, selection: Selection, shape: type[T]) -> list[T]:
+        with ignoring(403):
+            return await api.items(selection, shape)
+        self.unreadable.append(selection.resource)
+        return []
 
     def findings(self) -> Iterator[Finding]:
         for resource in self.unreadable:
@@ -117,7 +128,8 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
 
 
 async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str | None, shape: type[T]) -> list[T]:
-    with ignoring(403) if namespace else ignoring():
-        return await api.items(Selection(resource, namespace), shape) if await api.served_version(resource) else []
-    snapshot.unreadable.append(resource)
-    return []
+    """A refusal in the whole cluster is an error, so that the caller can fall back to one namespace."""
+    if not await api.served_version(resource):
+        return []
+    selection = Selection(resource, namespace)
+    return await (snapshot.read_if_allowed(api, selection, shape) if namespace else api.items(selection, shape))

@@ -7,7 +7,7 @@ from typing import Any
 from nvlink_webhook.inspection.views import NAMED_ITS_NODE
 from nvlink_webhook.policy import groups, names
 from nvlink_webhook.policy.documents import DocumentError
-from nvlink_webhook.policy.manifests import Manifest
+from nvlink_webhook.policy.manifests import Manifest, section
 
 _PER_REPLICA = "for replica 0; each replica has its own"
 _GENERATED = "the real name depends on one that is generated later"
@@ -49,7 +49,7 @@ def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | Non
 
 def holds_containers(value: object) -> bool:
     if isinstance(value, dict):
-        single = (_loosely(value.get(key)) for key in ("container", "mainContainer", "script"))
+        single = (section(value, key) for key in ("container", "mainContainer", "script"))
         if isinstance(value.get("containers"), list) or any("image" in each for each in single):
             return True
         value = list(value.values())
@@ -62,10 +62,6 @@ def _as_created(pod: Manifest) -> Workload:
     if not (_at(pod, "status.phase", str) and spec.pop("nodeName", None)) or NAMED_ITS_NODE in str(managed):
         return Workload(pod)
     return Workload(pod | {"spec": spec}, assumed_scheduled=not managed)
-
-
-def _loosely(value: object) -> Manifest:
-    return value if isinstance(value, dict) else {}
 
 
 def _at(value: object, path: str, kind: type, default: object = None) -> Any:

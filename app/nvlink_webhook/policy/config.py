@@ -1,12 +1,13 @@
 """A namespace's workload config: the two ConfigMaps, combined."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
 from nvlink_webhook.policy import names
-from nvlink_webhook.policy.flags import ConfigFile
+from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
 from nvlink_webhook.policy.notices import Notice
+from nvlink_webhook.policy.objects import ConfigMap
 
 
 class WorkloadConfig(Struct, frozen=True):
@@ -47,6 +48,11 @@ def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
         has_metadata=metadata is not None,
         warnings=tuple(warnings),
     )
+
+
+def from_config_maps(found: Iterable[ConfigMap | None]) -> WorkloadConfig:
+    """From a live read of each name, which gives None for one that does not exist."""
+    return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
 
 
 def _overruled(metadata: ConfigFile, workload: ConfigFile) -> Notice | None:

@@ -72,9 +72,14 @@ def view(manifest: Manifest, shape: type[T], name: str = "") -> T:
         raise DocumentError(f"{name or describe(manifest)}: nested too deeply") from None
 
 
+def section(manifest: Manifest, key: str) -> Manifest:
+    """The mapping under `key`. Empty where there is anything else, for callers that must not fail on it."""
+    return found if isinstance(found := manifest.get(key), dict) else {}
+
+
 def describe(manifest: Manifest) -> str:
-    metadata = manifest.get("metadata")
-    name = (metadata.get("name") or metadata.get("generateName")) if isinstance(metadata, dict) else None
+    metadata = section(manifest, "metadata")
+    name = metadata.get("name") or metadata.get("generateName")
     return printable(f"{manifest.get('kind') or 'object'}/{name or '(unnamed)'}")
 
 

@@ -19,7 +19,7 @@ from nvlink_webhook.kube.resources import (
 )
 from nvlink_webhook.policy import names
 from nvlink_webhook.policy.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
-from nvlink_webhook.policy.config import resolve
+from nvlink_webhook.policy.config import from_config_maps, resolve
 from nvlink_webhook.policy.domains import is_enrolled
 from nvlink_webhook.policy.flags import decode_config_map
 from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap, Object
@@ -123,10 +123,9 @@ class Observer:
             if (pod := self._claimant(decode(item, Pod)))
         ]
         claims = await api.items(Selection(CLAIMS, namespace), ResourceClaim) if any(pod.claims for pod in pods) else []
-        config = resolve({each.metadata.name: decode_config_map(each) for each in files if each})
         return Observed(
             found.enrolled,
-            config,
+            from_config_maps(files),
             domains,
             pods,
             nodes,
