@@ -72,3 +72,32 @@ def test_a_blanked_ca_bundle_is_repaired_and_an_upgrade_leaves_it(product, team)
     product.kube.replace("mutatingwebhookconfigurations", None, registration)
     until(lambda: bundles(product) == before, "the repair")
     product.wait_for_admissions()
+
+
+def test_metrics_and_log_lines_say_what_happened(product, team):
+    (served,) = issue.certificates(presented(product.webhook))
+    webhook, reconciler = product.webhook, product.reconciler
+    expiry = webhook.metric("nvlink_webhook_certificate_expiry_timestamp_seconds")
+    assert expiry == served.not_valid_after_utc.timestamp()
+    before = webhook.metric("nvlink_webhook_admission_duration_seconds_count")
+    team.would_claim()
+    assert webhook.metric("nvlink_webhook_admission_duration_seconds_count") > before
+    assert webhook.metric("nvlink_webhook_cache_age_seconds", cache="configmaps") > 0
+    (line,) = [
+        each
+        for each in reconciler.lines()
+        if (each.get("reason"), each.get("namespace")) == ("DomainCreated", team.name)
+    ]
+    assert (line["domain"], line["domain_uid"]) == (team.domain()["metadata"]["name"], team.domain_uid())
+    assert line["reconcile"]
+
+
+def test_replicas_that_start_together_agree_on_one_certificate(product):
+    product.stop()
+    reconcilers = [product.spawn("reconciler") for _ in range(2)]
+    webhooks = [product.spawn("webhook") for _ in range(2)]
+    for each in reconcilers + webhooks:
+        each.ready()
+    until(lambda: {presented(each) for each in webhooks} == {secret(product)["tls.crt"]}, "one certificate")
+    assert bundles(product) == {secret(product)["ca.crt"]}
+    assert sum(bool(each.lines("certificate Secret updated")) for each in reconcilers) == 1
