@@ -18,8 +18,8 @@ import msgspec
 from benchmarks import chart
 from benchmarks.measure import COUNTER, Load, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
 from nvlink_webhook.admission.review import parse, respond
-from nvlink_webhook.policy.config import WorkloadConfig
-from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects

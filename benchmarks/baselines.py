@@ -14,7 +14,7 @@ import jsonpatch
 import uvloop
 from fastapi import FastAPI
 
-from nvlink_webhook.policy import names
+from nvlink_webhook.model import names
 from nvlink_webhook.runtime.http import Server
 from nvlink_webhook.runtime.protocol import JoiningProtocol
 

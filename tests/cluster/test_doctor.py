@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from nvlink_webhook.inspection import rights
+from nvlink_webhook.inspection.doctor import rights
 from nvlink_webhook.inspection.installation import Component, Installation
 from nvlink_webhook.tls import issue
 from tests.harness import chart, daemon, objects

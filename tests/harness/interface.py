@@ -17,8 +17,9 @@ import yaml
 from prometheus_client import REGISTRY
 
 from nvlink_webhook.cli.main import COMMANDS, main
-from nvlink_webhook.inspection.explanation import Explanation
-from nvlink_webhook.inspection.standing import Status
+from nvlink_webhook.inspection.explain.explainer import Explanation
+from nvlink_webhook.inspection.status.report import Status
+from nvlink_webhook.model.codes import Code
 from tests.harness import objects
 from tests.harness.offline import Admitted
 from tests.harness.tools import ROOT
@@ -66,6 +67,10 @@ def chart_values(values=None, prefix=""):
     return found
 
 
+def codes():
+    return {code.value: True for code in sorted(Code)}
+
+
 def metrics():
     for name in ("serve", "reconcile"):
         main.get_command(click.Context(main), name)
@@ -99,6 +104,8 @@ def python_names():
     """Each public name as `module:name` or `module:Class.member`, with its parameters if it can be called."""
     found = {}
     for path in sorted((ROOT / "app/nvlink_webhook").rglob("[!_]*.py")):
+        if "compat" in path.parts:
+            continue
         module = ".".join(path.relative_to(ROOT / "app").with_suffix("").parts)
         for name in _defined_in(ast.parse(path.read_text())):
             found[f"{module}:{name}"] = parameters(look_up(f"{module}:{name}"))
@@ -142,7 +149,7 @@ def _defined_in(node, prefix=""):
             yield from (name for name in names if re.fullmatch("[a-zA-Z]\\w+", name))  # one letter is a TypeVar
 
 
-PARTS = (admissions, options, chart_values, metrics, json_keys, python_names)
+PARTS = (admissions, options, chart_values, codes, metrics, json_keys, python_names)
 
 if __name__ == "__main__":
     folder = DATA / "release" / sys.argv[1]

@@ -8,7 +8,7 @@ import httpx
 import jsonpatch
 
 from nvlink_webhook.admission.app import Webhook
-from nvlink_webhook.admission.directory import ManifestSource
+from nvlink_webhook.offline.directory import ManifestSource
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
 from nvlink_webhook.errors import Error
-from nvlink_webhook.policy import manifests
+from nvlink_webhook.offline import manifests
 from tests.harness import objects
 from tests.harness.offline import Admitted, admit, post
 from tests.harness.operators import EXAMPLES

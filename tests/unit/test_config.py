@@ -3,10 +3,11 @@ from collections import Counter
 
 import pytest
 
-from nvlink_webhook.policy import flags, manifests
-from nvlink_webhook.policy.config import resolve
-from nvlink_webhook.policy.flags import decode_config_map
-from nvlink_webhook.policy.objects import ConfigMap
+from nvlink_webhook.config import flags
+from nvlink_webhook.config.flags import decode_config_map
+from nvlink_webhook.config.resolution import resolve
+from nvlink_webhook.model.objects import ConfigMap
+from nvlink_webhook.offline import manifests
 from tests.harness.objects import config_map, metadata_config, workload_config
 
 FLAG = "DisableNVLinkComputeDomain"

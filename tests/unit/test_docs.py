@@ -4,6 +4,7 @@ import click
 import pytest
 
 from nvlink_webhook.cli.main import COMMANDS, main
+from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.decision import Reason
 from tests.harness.tools import ROOT
 
@@ -29,11 +30,13 @@ def test_each_option_is_in_the_reference_and_the_help_has_examples(name):
 
 
 def test_each_code_and_reason_is_documented():
+    assert [code.value for code in (*Code, *Reason) if f"`{code}`" not in TEXT] == []
+
+
+def test_each_code_is_in_use():
     source = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
-    calls = r'(?:Finding\(\s*["\w]+,|Notice\(|_say\(|_warn\(|Report\(\s*[\w.()\[\]]+,)\s*"([A-Z]\w+)"'
-    codes = set(re.findall(calls, source)) | set(Reason)
-    assert len(codes) > 60
-    assert sorted(code for code in codes if f"`{code}`" not in TEXT) == []
+    named = set(re.findall(r"(?:Code|deny\(Reason)\.([A-Z_]+)", source))
+    assert {code.name for code in Code} - named == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nvlink_webhook.policy import domains
-from nvlink_webhook.policy.domains import Group
+from nvlink_webhook.model import domains
+from nvlink_webhook.model.domains import Group
 from tests.harness import objects
 from tests.harness.objects import GROUP, INDEX, PARTITION, pod
 from tests.harness.offline import admit

@@ -2,16 +2,16 @@ from dataclasses import replace
 
 import pytest
 
-from nvlink_webhook.policy import manifests
-from nvlink_webhook.policy.claims import Devices
-from nvlink_webhook.policy.config import resolve
-from nvlink_webhook.policy.domains import Group
-from nvlink_webhook.policy.flags import ConfigFile
-from nvlink_webhook.policy.objects import ComputeDomain
-from nvlink_webhook.reconciler.actions import Create, Delete, Evict, Mark, Subject, Wake
-from nvlink_webhook.reconciler.loop import most_urgent
-from nvlink_webhook.reconciler.observed import Claimant, Observed
-from nvlink_webhook.reconciler.plan import Rules, make_plan
+from nvlink_webhook.config.flags import ConfigFile
+from nvlink_webhook.config.resolution import resolve
+from nvlink_webhook.model.claims import Devices
+from nvlink_webhook.model.domains import Group
+from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.offline import manifests
+from nvlink_webhook.reconciler.domains.actions import Create, Delete, Evict, Mark, Subject, Wake
+from nvlink_webhook.reconciler.domains.controller import most_urgent
+from nvlink_webhook.reconciler.domains.observed import Claimant, Observed
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, make_plan
 from tests.harness import objects
 
 NAME = "nvcf-workload-config"
@@ -34,7 +34,7 @@ LABELLED = {"uid-1": ["gb200-1"]}
 
 def plan_after(seconds, observed, rules=None):
     """The plan for a state that has lasted this long."""
-    rules = rules or Rules()
+    rules = rules or DomainOptions()
     return make_plan(observed, make_plan(observed, {}, 1000, rules).timers, 1000 + seconds, rules)
 
 
@@ -114,7 +114,7 @@ def test_a_pod_that_comes_and_goes_restarts_the_grace():
     unused, used = seen(OURS, config=OPTED_OUT), seen(OURS, config=OPTED_OUT, pods=[USER])
     timers = {}
     for now, observed in [(0, unused), (20, used), (25, unused), (54, unused)]:
-        plan = make_plan(observed, timers, now, Rules())
+        plan = make_plan(observed, timers, now, DomainOptions())
         timers = plan.timers
     assert (plan.actions, plan.revisit_in) == ([], 1)
 
@@ -129,7 +129,9 @@ def member(group, **fields):
 def test_groups_are_served_oldest_first_up_to_the_limit():
     a, b, c = GROUPS
     pods = [member(a, created="3"), member(b, created="2"), member(c, created="1")]
-    plan = plan_after(0, seen(domain(c.name, c.template, labels=objects.OURS), pods=pods), Rules(max_group_domains=2))
+    plan = plan_after(
+        0, seen(domain(c.name, c.template, labels=objects.OURS), pods=pods), DomainOptions(max_group_domains=2)
+    )
     assert [action.domain.name for action in plan.actions if isinstance(action, Create)] == [objects.DOMAIN, b.name]
     assert [(report.reason, report.about.name) for report in plan.reports] == [("DomainLimitReached", pods[0].name)]
 
@@ -162,10 +164,10 @@ def test_stranded_gpus_are_those_beside_bound_sub_node_claimants():
 
 def test_a_held_domain_returns_in_a_namespace_that_lost_its_label():
     timers = plan_after(0, seen(OURS, enrolled=False, pods=[USER])).timers
-    assert [type(each) for each in make_plan(seen(enrolled=False, pods=[USER]), timers, 2000, Rules()).actions] == [
-        Create
-    ]
-    assert make_plan(seen(enrolled=False), timers, 2000, Rules()).timers == {}
+    assert [
+        type(each) for each in make_plan(seen(enrolled=False, pods=[USER]), timers, 2000, DomainOptions()).actions
+    ] == [Create]
+    assert make_plan(seen(enrolled=False), timers, 2000, DomainOptions()).timers == {}
 
 
 def test_a_domain_of_ours_with_the_wrong_template_is_replaced():
@@ -219,7 +221,7 @@ OWNED = replace(USER, created="5", has_controller=True)
     ],
 )
 def test_who_is_evicted(observed, seconds, actions):
-    rules = Rules(evict=True)
+    rules = DomainOptions(evict=True)
     timers = plan_after(seconds, observed, rules).timers
     assert [
         type(action) for action in make_plan(observed, timers, 1000 + seconds + (seconds >= 30), rules).actions
@@ -228,7 +230,7 @@ def test_who_is_evicted(observed, seconds, actions):
 
 
 def test_a_domain_made_during_an_opt_out_evicts_nobody():
-    (create,) = plan_after(0, seen(config=OPTED_OUT, pods=[OWNED]), Rules(evict=True)).actions
+    (create,) = plan_after(0, seen(config=OPTED_OUT, pods=[OWNED]), DomainOptions(evict=True)).actions
     assert create.evict_until < "2000"
 
 

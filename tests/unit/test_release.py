@@ -20,7 +20,7 @@ def test_a_recorded_review_gets_the_same_patch_and_domain(case, answer):
     assert interface.admission(case) == answer
 
 
-@pytest.mark.parametrize("part", ["options", "chart_values", "metrics", "json_keys"])
+@pytest.mark.parametrize("part", ["options", "chart_values", "codes", "metrics", "json_keys"])
 def test_nothing_is_gone_or_changed(part):
     today = getattr(interface, part)()
     assert {key: today.get(key, "gone") for key, value in released(part) if today.get(key, "gone") != value} == {}

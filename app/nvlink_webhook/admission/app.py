@@ -11,8 +11,8 @@ from starlette.types import Receive, Scope, Send
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.metrics import ADMISSIONS, BAD_REQUESTS
 from nvlink_webhook.admission.source import Source, consult
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.logs import log, review_context
 

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer
+from nvlink_webhook.config.flags import decode_config_map
+from nvlink_webhook.config.resolution import WorkloadConfig, from_config_maps, resolve
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection, across
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.policy import claims, names
-from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of
-from nvlink_webhook.policy.config import WorkloadConfig, from_config_maps, resolve
-from nvlink_webhook.policy.flags import decode_config_map
-from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap
-from nvlink_webhook.policy.pod import Pod, PodClaim
+from nvlink_webhook.model import claims, names
+from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of
+from nvlink_webhook.model.objects import ComputeDomain, ConfigMap
+from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model.objects import View
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.notices import printable
-from nvlink_webhook.policy.objects import View
-from nvlink_webhook.policy.pod import Pod
 
 T = TypeVar("T")
 

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable
 from typing import Protocol
 
-from nvlink_webhook.policy.claims import Resolved
-from nvlink_webhook.policy.config import WorkloadConfig
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.model.claims import Resolved
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.decision import Decision
-from nvlink_webhook.policy.pod import Pod
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 

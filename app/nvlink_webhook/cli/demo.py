@@ -21,8 +21,8 @@ from nvlink_webhook.cli.options import Settings, options
 from nvlink_webhook.cli.output import Printer
 from nvlink_webhook.cli.settings import Port
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.diff import diff
-from nvlink_webhook.policy import names
+from nvlink_webhook.inspection.explain.diff import diff
+from nvlink_webhook.model import names
 
 DATA = Path(__file__).with_name("demo_data")
 SCENES = (

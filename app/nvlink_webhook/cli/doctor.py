@@ -11,10 +11,10 @@ from pydantic import AfterValidator, Field
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
-from nvlink_webhook.inspection.checkup import Check, Checkup
+from nvlink_webhook.inspection.doctor.install import Check, Checkup
+from nvlink_webhook.inspection.doctor.pod import diagnose
 from nvlink_webhook.inspection.findings import Finding, fails
 from nvlink_webhook.inspection.installation import find_installations
-from nvlink_webhook.inspection.pending import diagnose
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport
 

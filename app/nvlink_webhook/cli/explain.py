@@ -9,17 +9,17 @@ from typing import Annotated
 import click
 from msgspec.structs import replace
 
-from nvlink_webhook.admission.directory import ManifestSource, load, read_files
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explanation import Explainer, Explanation
+from nvlink_webhook.inspection.explain.explainer import Explainer, Explanation
+from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.findings import fails
-from nvlink_webhook.inspection.inputs import Inputs
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.offline.directory import ManifestSource, load, read_files
 
 
 class ExplainSettings(PolicySettings, ClusterSettings, OutputSettings):

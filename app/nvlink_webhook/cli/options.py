@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from nvlink_webhook.policy.names import ENV_PREFIX
+from nvlink_webhook.model.names import ENV_PREFIX
 
 
 class Settings(BaseSettings):

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from nvlink_webhook.cli.options import Settings, Short
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.policy.notices import printable
+from nvlink_webhook.model.notices import printable
 
 _STYLES = {
     **dict.fromkeys(("error", "denied", "Missing", "-"), "red"),

@@ -18,10 +18,10 @@ from nvlink_webhook.kube.events import Recorder
 from nvlink_webhook.kube.lease import Election, Work
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.kube.transport import Transport
-from nvlink_webhook.policy import names
+from nvlink_webhook.model import names
 from nvlink_webhook.reconciler.certificates import CertificateKeeper
-from nvlink_webhook.reconciler.loop import Reconciler
-from nvlink_webhook.reconciler.plan import Rules
+from nvlink_webhook.reconciler.domains.controller import DomainController
+from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import RateLimit
@@ -29,13 +29,13 @@ from nvlink_webhook.runtime.process import Process
 
 
 class ReconcileSettings(GpuSettings, DaemonSettings):
-    delete_grace: float = Field(30, ge=0)
+    delete_grace: float = Field(DomainOptions.delete_grace, ge=0)
     """Seconds that an unwanted domain must stay unused before it is deleted."""
-    node_label_timeout: float = Field(300, ge=0)
+    node_label_timeout: float = Field(DomainOptions.node_label_timeout, ge=0)
     """Further seconds to wait for Nodes to drop the domain's label."""
-    on_opt_out: Literal["wait", "evict"] = "wait"
+    on_opt_out: Literal["wait", "evict"] = "evict" if DomainOptions.evict else "wait"
     """Whether to wait for the Pods that hold a channel to go, or evict them after --delete-grace."""
-    max_group_domains: int = Field(1000, ge=0)
+    max_group_domains: int = Field(DomainOptions.max_group_domains, ge=0)
     """Most domains for groups and gangs in one namespace."""
     api_qps: float = Field(50, ge=1)
     """Sustained requests a second to the API server, after a burst of twice as many. Events have a second budget."""
@@ -54,8 +54,8 @@ class ReconcileSettings(GpuSettings, DaemonSettings):
             raise ValueError("--tls-secret and --registration go together")
         return self
 
-    def rules(self) -> Rules:
-        return Rules(
+    def rules(self) -> DomainOptions:
+        return DomainOptions(
             self.delete_grace,
             self.node_label_timeout,
             self.max_group_domains,
@@ -99,7 +99,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
     recorder = Recorder(names.PRODUCT)
-    reconciler = Reconciler(
+    reconciler = DomainController(
         api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
     caches = list(reconciler.observer.caches)

@@ -14,13 +14,13 @@ from pydantic import DirectoryPath, Field, model_validator
 from nvlink_webhook.admission.app import Webhook
 from nvlink_webhook.admission.certificate import SecretPair
 from nvlink_webhook.admission.cluster import ClusterSource
-from nvlink_webhook.admission.directory import DirectorySource
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import DaemonSettings, Name, PolicySettings, Port
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache, keep_running
 from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.offline.directory import DirectorySource
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.http import Server
 from nvlink_webhook.runtime.logs import log

@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints, ValidationError
 from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.transport import own_namespace
-from nvlink_webhook.policy import names
+from nvlink_webhook.model import names
 from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
 
@@ -45,11 +45,11 @@ class DaemonSettings(ClusterSettings):
 
 
 class GpuSettings(Settings):
-    gpu_resources: CommaSeparated[str] = names.GPU_RESOURCES
+    gpu_resources: CommaSeparated[str] = Policy.gpu_resources
     """Resource names that mean a GPU; * matches anything."""
-    gpu_device_classes: CommaSeparated[Name] = names.GPU_DEVICE_CLASSES
+    gpu_device_classes: CommaSeparated[Name] = Policy.gpu_device_classes
     """DRA device classes that mean a GPU."""
-    gpus_per_node: int = Field(4, ge=1)
+    gpus_per_node: int = Field(Policy.gpus_per_node, ge=1)
     """A Pod with fewer GPUs than this is smaller than a node."""
 
     def policy(self) -> Policy:
@@ -57,15 +57,15 @@ class GpuSettings(Settings):
 
 
 class PolicySettings(GpuSettings):
-    require_config: bool = False
+    require_config: bool = Policy.require_config
     """Deny Pods in a namespace that has neither ConfigMap, as NVCA does."""
-    cpu_pod_affinity: CpuPodAffinity = "auto"
+    cpu_pod_affinity: CpuPodAffinity = Policy.cpu_pod_affinity
     """Whether Pods without GPUs get the label and affinity. auto: where nvcf-miniservice-metadata exists."""
-    domain_scope: DomainScope = "namespace"
+    domain_scope: DomainScope = Policy.domain_scope
     """One domain for each namespace, or one for each replica of a gang."""
-    gang_labels: CommaSeparated[LabelKeys] = ()
+    gang_labels: CommaSeparated[LabelKeys] = Policy.gang_labels
     """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
-    sub_node_pods: SubNodePods = "claim"
+    sub_node_pods: SubNodePods = Policy.sub_node_pods
     """Whether a Pod smaller than a node claims, with a warning, or gets no patch unless it asks for a domain."""
 
     def policy_over(self, installed: Mapping[str, str]) -> Policy:

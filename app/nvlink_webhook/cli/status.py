@@ -12,15 +12,16 @@ from nvlink_webhook.cli.options import Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.capacity import NodeUse
 from nvlink_webhook.inspection.installation import find_installations
-from nvlink_webhook.inspection.restarts import Difference
 from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
-from nvlink_webhook.inspection.standing import Status, status_of
+from nvlink_webhook.inspection.status.report import Status, status_of
+from nvlink_webhook.inspection.status.restarts import Difference
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
-from nvlink_webhook.policy import names
-from nvlink_webhook.policy.notices import printable, some
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import printable, some
+from nvlink_webhook.placement.capacity import NodeUse
 
 _NODES_PER_LINE = 4
 _LONGEST_BAR = 16
@@ -77,7 +78,7 @@ async def _read(settings: StatusSettings) -> Status:
 def _print(report: Status) -> None:
     printer = Printer()
     flags = {True: "true", False: "false", None: "not set"}
-    invalid = {each.subject for each in report.findings if each.code == "InvalidConfig"}
+    invalid = {each.subject for each in report.findings if each.code == Code.INVALID_CONFIG}
     rows = [
         (
             each.name,

@@ -3,21 +3,17 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
-
-from nvlink_webhook.policy.config import WorkloadConfig
-from nvlink_webhook.policy.notices import Notice
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice
+from nvlink_webhook.model.results import Result
 
 Severity = Literal["error", "warning", "info"]
 
 
-class Result(Struct, frozen=True, rename="camel"):
-    """The fields of each subclass are the commands' JSON output, so they may be added to but not changed."""
-
-
 class Finding(Result, frozen=True):
     severity: Severity
-    code: str
+    code: Code
     subject: str
     message: str
     remedy: str
@@ -36,6 +32,6 @@ def config_findings(namespace: str, config: WorkloadConfig) -> list[Finding]:
     findings = [from_notice("warning", subject, notice) for _, notice in config.warnings]
     if config.error:
         findings.append(
-            Finding("error", "InvalidConfig", subject, config.error, "correct it: until then Pods are denied")
+            Finding("error", Code.INVALID_CONFIG, subject, config.error, "correct it: until then Pods are denied")
         )
     return findings

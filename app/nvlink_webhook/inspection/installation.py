@@ -8,8 +8,9 @@ from typing import Self
 from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, Selection
-from nvlink_webhook.policy import domains, names
-from nvlink_webhook.policy.objects import Metadata
+from nvlink_webhook.model import domains, names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.policy.settings import Policy
 
 SELECTOR = f"app.kubernetes.io/name={names.PRODUCT}"
@@ -91,7 +92,7 @@ class Installations:
     def findings(self) -> Iterator[Finding]:
         if self.hidden:
             message = "you may not list the webhook's Deployments, so its policy options are taken to be the defaults"
-            yield Finding("info", "CheckSkipped", "Policy", message, "give the options that it runs with")
+            yield Finding("info", Code.CHECK_SKIPPED, "Policy", message, "give the options that it runs with")
 
 
 async def find_installations(api: Api, home: str | None = None) -> Installations:

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from nvlink_webhook.config.flags import ConfigFile, decode_config_map
+from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.views import NAMED_ITS_NODE, AllocatedClaim, Node, PodScheduling, ResourceSlice, Rollable
+from nvlink_webhook.inspection.views import Rollable
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
-from nvlink_webhook.policy import names
-from nvlink_webhook.policy.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
-from nvlink_webhook.policy.config import WorkloadConfig, resolve
-from nvlink_webhook.policy.flags import ConfigFile, decode_config_map
-from nvlink_webhook.policy.objects import ComputeDomain, ConfigMap, Metadata, Object
-from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.model import names
+from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Metadata, Object
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodScheduling, ResourceSlice
 
 T = TypeVar("T", bound=Object)
 
@@ -61,6 +63,11 @@ class Snapshot:
     unreadable: list[Resource] = field(default_factory=list)
     """What the user may not list even there. The stock `view` and `edit` roles do not cover ComputeDomains."""
 
+    def pods(self) -> Iterator[tuple[Pod, Resolved]]:
+        for contents in self.contents.values():
+            for pod in contents.pods:
+                yield pod, contents.resolve_claims(pod)
+
     async def read_if_allowed(self, api: Api, selection: Selection, shape: type[T]) -> list[T]:
         with ignoring(403):
             return await api.items(selection, shape)
@@ -70,7 +77,7 @@ class Snapshot:
     def findings(self) -> Iterator[Finding]:
         for resource in self.unreadable:
             message = f"you may not list {resource.plural}, so whatever depends on them is left out"
-            yield Finding("info", "CheckSkipped", resource.plural, message, "ask for that right in your namespace")
+            yield Finding("info", Code.CHECK_SKIPPED, resource.plural, message, "ask for that right in your namespace")
 
 
 async def read_cluster(api: Api) -> Snapshot:
@@ -114,7 +121,7 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
         for raw in page.items or ():
             if not (pod := decode(raw, Pod)).finished:
                 home(pod).pods.append(pod)
-                if f'"{NAMED_ITS_NODE}"'.encode() in bytes(raw):
+                if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
                     home(pod).self_bound.add(pod.metadata.name)
                 if decode(raw, PodScheduling).ready:
                     home(pod).ready.add(pod.metadata.name)

@@ -5,8 +5,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nvlink_webhook.policy.domains import Domain
-from nvlink_webhook.policy.notices import Notice
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.domains import Domain
+from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.policy.patch import Operation
 
 
@@ -45,4 +46,4 @@ class Decision(Struct, frozen=True):
 
 
 def deny(reason: Reason, message: str, remedy: str) -> Decision:
-    return Decision(reason, denial=Notice(reason.value, message, remedy))
+    return Decision(reason, denial=Notice(Code(reason), message, remedy))

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.policy.claims import Devices, Request, Resolved
-from nvlink_webhook.policy.notices import quoted
-from nvlink_webhook.policy.pod import ContainerClaim, Pod, Quantity, Resources
+from nvlink_webhook.model.claims import Devices, Request, Resolved
+from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
 
 _SUFFIXES = {"": 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}

@@ -3,15 +3,15 @@
 import re
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.policy import domains, names
-from nvlink_webhook.policy.domains import Domain, Group
-from nvlink_webhook.policy.gangs import gang_of
-from nvlink_webhook.policy.notices import quoted
-from nvlink_webhook.policy.pod import Pod
+from nvlink_webhook.model import domains, names
+from nvlink_webhook.model.domains import Domain, Group
+from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads.registry import OPT_OUT_ANNOTATIONS, gang_of
 
-NONE, AUTO = "none", "auto"
 NAME_RULE = "use none, auto, or a name of 1 to 63 lower-case letters, digits and '-' that starts and ends with no '-'"
+_DECLINING_ANNOTATIONS = (names.GROUP_ANNOTATION, *OPT_OUT_ANNOTATIONS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
@@ -21,7 +21,7 @@ class GroupNameError(Error):
 
 def declines(pod: Pod) -> bool:
     annotations = pod.metadata.annotations or {}
-    return NONE in (annotations.get(names.GROUP_ANNOTATION), annotations.get(names.GROVE_GROUP_ANNOTATION))
+    return names.NO_GROUP in map(annotations.get, _DECLINING_ANNOTATIONS)
 
 
 def asks_for_a_domain(pod: Pod) -> bool:
@@ -44,7 +44,7 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
 
 def _group_of(pod: Pod, policy: Policy) -> Group | None:
     name = pod.metadata.annotation(names.GROUP_ANNOTATION)
-    if name is not None and name != AUTO:
+    if name is not None and name != names.AUTO_GROUP:
         if not _NAME.fullmatch(name):
             raise GroupNameError(f"annotation {names.GROUP_ANNOTATION} is {quoted(name)}, which is no usable name")
         return Group("group", (name,))

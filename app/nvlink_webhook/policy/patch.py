@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from nvlink_webhook.policy import names
-from nvlink_webhook.policy.objects import NO_METADATA
-from nvlink_webhook.policy.pod import NodeAffinity, Pod, PodAffinity, PodAffinityTerm, Requirement
+from nvlink_webhook.model import names
+from nvlink_webhook.model.objects import NO_METADATA
+from nvlink_webhook.model.pod import NodeAffinity, Pod, PodAffinity, PodAffinityTerm, Requirement
 
 Operation = dict[str, Any]
 

@@ -2,27 +2,29 @@
 
 from msgspec.structs import replace
 
-from nvlink_webhook.policy import domains, gpus, groups, names
-from nvlink_webhook.policy.claims import Resolved, others
-from nvlink_webhook.policy.config import WorkloadConfig
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.model import domains, names
+from nvlink_webhook.model.claims import Resolved, others
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice, quoted, some
+from nvlink_webhook.model.pod import Pod, PodClaim
+from nvlink_webhook.policy import gpus, groups
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.notices import Notice, quoted, some
 from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations
-from nvlink_webhook.policy.pod import Pod, PodClaim
 from nvlink_webhook.policy.settings import Policy
 
 _NODE_NAME_SET = Notice(
-    "NodeNameSet",
+    Code.NODE_NAME_SET,
     "this Pod sets nodeName, so no scheduler would allocate an IMEX channel and it gets none",
     "pin it with node affinity instead",
 )
 _TWO_CHANNELS = Notice(
-    "TwoChannels",
+    Code.TWO_CHANNELS,
     "this Pod claims two IMEX channels, ours and another, so it can never be scheduled",
     f"annotate it {names.GROUP_ANNOTATION}: none",
 )
 _UNCONFIRMED = Notice(
-    "ConfigUnconfirmed",
+    Code.CONFIG_UNCONFIRMED,
     "the API server could not be asked, so a recent change of the workload config may have been missed",
     "if there was one, replace this Pod",
 )
@@ -56,7 +58,7 @@ def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, p
 
 def sub_node_notice(who: str, count: int, per_node: int) -> Notice:
     return Notice(
-        "SubNodeClaim",
+        Code.SUB_NODE_CLAIM,
         f"{who} uses {count} of a node's {per_node} GPUs and its only IMEX channel, "
         f"which shuts other claiming Pods out of {per_node - count}",
         f"to opt out, set {names.OPT_OUT_FLAG} or annotate the Pod {names.GROUP_ANNOTATION}: none",
@@ -128,7 +130,7 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
 def _unresolved(missing: list[PodClaim]) -> Notice:
     sources = [quoted(each.resource_claim_template_name or each.resource_claim_name or "") for each in missing]
     message = f"cannot find the claim or template {some(sources, 2)}, so any GPU or channel in it was not counted"
-    return Notice("UnresolvedClaim", message, "create it before the Pod")
+    return Notice(Code.UNRESOLVED_CLAIM, message, "create it before the Pod")
 
 
 def _with_config_warnings(decision: Decision, config: WorkloadConfig) -> Decision:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from nvlink_webhook.policy import names
+from nvlink_webhook.model import names
 
 CpuPodAffinity = Literal["auto", "always", "never"]
 DomainScope = Literal["namespace", "gang"]

@@ -1,1 +1,1 @@
-"""Creates and removes ComputeDomains: a pure plan, and the loop that applies it."""
+"""The controllers that write to the cluster, and the runner that they share."""

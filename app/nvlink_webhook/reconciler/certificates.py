@@ -11,7 +11,7 @@ from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import MUTATING_WEBHOOKS, SECRETS, Selection
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.policy import names
+from nvlink_webhook.model import names
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import backoff
 from nvlink_webhook.tls.issue import CA_CERTIFICATE, KEY

@@ -1,0 +1,293 @@
+"""Whether a cluster, and our installation in it, is in order."""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
+
+from nvlink_webhook.inspection.doctor import rights
+from nvlink_webhook.inspection.findings import Finding, Severity, config_findings
+from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
+from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
+from nvlink_webhook.kube import resources
+from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube.resources import Selection
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.results import Result
+from nvlink_webhook.offline import manifests
+from nvlink_webhook.placement.capacity import gpu_nodes
+from nvlink_webhook.policy.gpus import gpu_use
+from nvlink_webhook.policy.rules import decide
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.tls import issue
+
+EXPIRY_WARNING = timedelta(days=14)
+_INSTALL_DRIVER = "install the NVIDIA DRA driver for GPUs, with ComputeDomains enabled"
+_REINSTALL = "run helm upgrade --install, or apply install.yaml"
+
+Findings = AsyncIterator[Finding]
+
+
+class Check(Result, frozen=True):
+    name: str
+    findings: list[Finding]
+
+
+class Checkup:
+    def __init__(self, api: Api, installation: Installation, among: Installations, policy: Policy) -> None:
+        """Checks `installation`, which is one of `among`."""
+        self._installations = among
+        self._api, self._installation, self._policy = api, installation, policy
+        self._own = installation.namespace
+        self._snapshot: Snapshot | None = None
+        self._bundles: set[bytes] = set()
+
+    async def run(self) -> list[Check]:
+        checks = {
+            "ComputeDomain CRD": self._crd,
+            "DRA API": self._dra,
+            "Channel device class": self._device_class,
+            "Clique labels": self._cliques,
+            "Channel devices": self._channels,
+            "Deployments": self._deployments,
+            "Registration": self._registration,
+            "Certificate": self._certificate,
+            "RBAC": self._rbac,
+            "Lease": self._lease,
+            "Dry-run Pod": self._dry_run,
+            "Namespaces": self._namespaces,
+        }
+        results = []
+        for name, check in checks.items():
+            try:
+                findings = [each async for each in check()]
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                findings = [_skipped(name, str(error))]
+            results.append(Check(name, findings))
+        return results
+
+    async def _cluster(self) -> Snapshot:
+        self._snapshot = self._snapshot or await read_cluster(self._api)
+        return self._snapshot
+
+    async def _crd(self) -> Findings:
+        if not await self._api.served_version(resources.COMPUTE_DOMAINS):
+            yield Finding(
+                "error", Code.CRD_MISSING, names.DOMAIN_API_VERSION, "ComputeDomains are not served", _INSTALL_DRIVER
+            )
+
+    async def _dra(self) -> Findings:
+        if not await self._api.served_version(resources.CLAIMS):
+            remedy = "use Kubernetes 1.34, or enable the DynamicResourceAllocation feature and its API"
+            yield Finding("error", Code.DRA_MISSING, "resource.k8s.io", "no version that we know is served", remedy)
+
+    async def _device_class(self) -> Findings:
+        await self._api.served_version(resources.DEVICE_CLASSES)
+        if not await self._api.get(resources.DEVICE_CLASSES, Json, None, names.CHANNEL_DEVICE_CLASS):
+            yield Finding(
+                "error", Code.DEVICE_CLASS_MISSING, names.CHANNEL_DEVICE_CLASS, "it does not exist", _INSTALL_DRIVER
+            )
+
+    async def _cliques(self) -> Findings:
+        nodes = gpu_nodes(await self._cluster(), self._policy)
+        remedy = "check NVIDIA's GPU feature discovery, and the NVLink fabric"
+        if not any(node.clique for node in nodes):
+            yield Finding("error", Code.NO_CLIQUE_LABELS, "Nodes", f"none has the label {names.CLIQUE_LABEL}", remedy)
+        elif outside := [node.name for node in nodes if not node.clique]:
+            message = f"these GPU nodes are in no clique, so patched Pods avoid them: {some(outside)}"
+            yield Finding("warning", Code.NODE_WITHOUT_CLIQUE, "Nodes", message, f"if they have NVLink, {remedy}")
+
+    async def _channels(self) -> Findings:
+        nodes = [node for node in gpu_nodes(await self._cluster(), self._policy) if node.clique]
+        if without := [node.name for node in nodes if not node.has_channel]:
+            severity: Severity = "error" if len(without) == len(nodes) else "warning"
+            message = f"these publish no IMEX channel: {some(without)}"
+            yield Finding(
+                severity, Code.CHANNEL_DEVICE_MISSING, "Nodes", message, "check NVIDIA's DRA kubelet plugin on them"
+            )
+
+    async def _deployments(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("Deployments", "you may not list them")
+            return
+        for command in ("serve", "reconcile"):
+            if (component := self._installation.components.get(command)) is None:
+                message = f"no Deployment runs `{command}`"
+                yield Finding("error", Code.NOT_INSTALLED, f"Namespace/{self._own}", message, _REINSTALL)
+            elif not component.ready:
+                remedy = f"kubectl logs deployment/{component.name} -n {self._own}"
+                yield Finding("error", Code.NOT_READY, f"Deployment/{component.name}", "no replica is ready", remedy)
+
+    async def _registration(self) -> Findings:
+        webhooks = [
+            webhook["clientConfig"]
+            for each in await self._api.items(Selection(resources.MUTATING_WEBHOOKS, labels=SELECTOR), Json)
+            for webhook in each.get("webhooks") or ()
+            if webhook["clientConfig"].get("service", {}).get("namespace", self._own) == self._own
+        ]
+        self._bundles = {base64.b64decode(each.get("caBundle", "")) for each in webhooks}
+        subject = "MutatingWebhookConfiguration"
+        if not webhooks:
+            yield Finding(
+                "error", Code.REGISTRATION_MISSING, subject, "there is none, so Pods get no channel", _REINSTALL
+            )
+        elif not all(map(issue.certificates, self._bundles)):
+            remedy = "check the reconciler or cert-manager, whichever sets it"
+            yield Finding("error", Code.CA_BUNDLE_MISSING, subject, "its caBundle holds no certificate", remedy)
+
+    async def _certificate(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("Certificate", "the Deployments say where it is, and you may not list them")
+            return
+        if not (name := self._installation.options("serve").get("tls_secret")):
+            message = "the webhook's certificate is not in a Secret"
+            yield Finding("info", Code.CHECK_SKIPPED, "Certificate", message, "watch its expiry metric instead")
+            return
+        secret = await self._api.get(resources.SECRETS, Json, self._own, name) or {}
+        chain = issue.certificates(base64.b64decode((secret.get("data") or {}).get(issue.CERTIFICATE) or ""))
+        subject, remedy = f"Secret/{name}", "check the reconciler, or whoever issues it"
+        if not chain:
+            yield Finding("error", Code.CERTIFICATE_MISSING, subject, "it holds no certificate", remedy)
+            return
+        expires = chain[0].not_valid_after_utc
+        if expires <= datetime.now(UTC):
+            yield Finding("error", Code.CERTIFICATE_EXPIRED, subject, f"it expired on {expires:%Y-%m-%d}", remedy)
+        elif expires <= datetime.now(UTC) + EXPIRY_WARNING:
+            yield Finding("warning", Code.CERTIFICATE_EXPIRING, subject, f"it expires on {expires:%Y-%m-%d}", remedy)
+        for trusted in filter(None, map(issue.certificates, self._bundles)):
+            if not any(each == root or issue.is_issued_by(each, root) for each in chain for root in trusted):
+                yield Finding(
+                    "error", Code.CA_BUNDLE_MISMATCH, subject, "the registration's caBundle did not sign it", remedy
+                )
+                return
+
+    async def _rbac(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("RBAC", "the Deployments say which rights are needed, and you may not list them")
+        for command, component in self._installation.components.items():
+            needed = rights.needed_by(command, self._installation)
+            if missing := [str(each) for each in needed if not await self._is_allowed(component.account, each)]:
+                yield Finding(
+                    "error",
+                    Code.RBAC_MISSING,
+                    f"ServiceAccount/{component.account}",
+                    f"it may not {some(missing, 5)}",
+                    _REINSTALL,
+                )
+
+    async def _is_allowed(self, account: str, right: rights.Right) -> bool:
+        """A SubjectAccessReview is a question; the API server stores nothing."""
+        qualified, _, subresource = right.resource.partition("/")
+        resource, _, group = qualified.partition(".")
+        spec = {
+            "user": f"system:serviceaccount:{self._own}:{account}",
+            "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{self._own}"],
+            "resourceAttributes": right._asdict() | {"resource": resource, "group": group, "subresource": subresource},
+        }
+        return bool((await self._api.create(resources.ACCESS_REVIEWS, None, {"spec": spec}))["status"]["allowed"])
+
+    async def _lease(self) -> Findings:
+        async def read() -> Json:
+            return dict((await self._api.get(resources.LEASES, Json, self._own, names.PRODUCT) or {}).get("spec", {}))
+
+        lease = await read()
+        if lease.get("holderIdentity") and lease.get("renewTime"):
+            duration = lease.get("leaseDurationSeconds", 15)
+            if abs(datetime.now(UTC) - datetime.fromisoformat(lease["renewTime"])).total_seconds() < duration:
+                return
+            await asyncio.sleep(min(duration / 3, 10))  # our clock may be the one that is off
+            if await read() != lease:
+                return
+        message = "no reconciler holds it, so no domain is created or deleted"
+        yield Finding("error", Code.NO_LEADER, f"Lease/{names.PRODUCT}", message, "read the reconciler's log")
+
+    async def _dry_run(self) -> Findings:
+        snapshot, pod = await self._cluster(), _probe(self._policy)
+        expected = {
+            name: decision
+            for name, metadata in sorted(snapshot.namespaces.items())
+            if self._installation.enrols(metadata) and not metadata.deletion_timestamp
+            if (
+                decision := decide(manifests.view(pod, Pod), name, snapshot.contents[name].config, {}, self._policy)
+            ).allowed
+        }
+        if not expected:
+            remedy = f"kubectl label namespace NAME {names.ENABLED_LABEL}=true"
+            yield Finding("info", Code.CHECK_SKIPPED, "Dry run", "no enrolled namespace has a usable config", remedy)
+            return
+        name = max(expected, key=lambda name: bool(expected[name].patch))  # one that claims shows the most
+        subject = f"Namespace/{name}"
+        try:
+            admitted = await self._api.create(resources.PODS, name, pod, dry_run=True)
+        except ApiError as error:
+            if "nvlink-webhook.io" in str(error) or error.status == 0:
+                yield Finding(
+                    "error",
+                    Code.ADMISSION_FAILED,
+                    subject,
+                    str(error),
+                    "check the webhook's Pods, Service and certificate",
+                )
+            else:
+                yield Finding(
+                    "warning", Code.DRY_RUN_REFUSED, subject, str(error), "try a Pod of your own with --dry-run=server"
+                )
+            return
+        if bool(admitted["spec"].get("resourceClaims")) != bool(expected[name].patch):
+            message = f"a GPU Pod got {'no channel' if expected[name].patch else 'a channel despite the opt-out'}"
+            yield Finding(
+                "error", Code.ADMISSION_WRONG, subject, message, "check the registration's selector, and other webhooks"
+            )
+
+    async def _namespaces(self) -> Findings:
+        snapshot = await self._cluster()
+        for name, metadata in sorted(snapshot.namespaces.items()):
+            contents = snapshot.contents[name]
+            if name in (names.SYSTEM_NAMESPACE, self._own) or metadata.deletion_timestamp:
+                continue
+            if self._installations.enrol(metadata):
+                # One tenant's config does not make the installation unhealthy.
+                for each in config_findings(name, contents.config):
+                    yield Finding("warning", each.code, each.subject, each.message, each.remedy)
+            elif contents.files or any(
+                gpu_use(pod, contents.resolve_claims(pod), self._policy).count for pod in contents.pods
+            ):
+                message = f"it has {'a workload config' if contents.files else 'GPU Pods'} but is not enrolled"
+                remedy = f"kubectl label namespace {name} {names.ENABLED_LABEL}=true --overwrite"
+                if name not in (self._installations.serving(name).watched or [name]):
+                    remedy = f"add it to watchNamespaces, and run {remedy}"
+                yield Finding("warning", Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{name}", message, remedy)
+
+
+def _skipped(check: str, cause: str) -> Finding:
+    """Without the checks that see each process at work, a dead install would pass for healthy."""
+    severity: Severity = "error" if check in ("Lease", "Dry-run Pod") else "warning"
+    return Finding(severity, Code.CHECK_SKIPPED, check, cause, "run doctor as a cluster administrator")
+
+
+def _probe(policy: Policy) -> Json:
+    """A whole-node GPU Pod that passes the restricted security profile and the usual quotas."""
+    gpu = policy.gpu_resources[0].replace("*", "x") if policy.gpu_resources else "nvidia.com/gpu"
+    container = {
+        "name": "probe",
+        "image": "registry.k8s.io/pause:3.10",
+        "resources": {"limits": {gpu: policy.gpus_per_node, "cpu": "100m", "memory": "64Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "runAsNonRoot": True,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "nvlink-doctor-"},
+        "spec": {"containers": [container]},
+    }

@@ -1,0 +1,51 @@
+"""The rights that each process needs, given its options. A test holds the chart's RBAC to this list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nvlink_webhook.inspection.installation import Installation
+from nvlink_webhook.model import names
+
+
+class Right(NamedTuple):
+    verb: str
+    resource: str
+    """As kubectl writes it: resource.group/subresource."""
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.verb, self.resource, self.name, self.namespace and f"in {self.namespace}")))
+
+
+def _rights(verbs: str, resource: str, namespace: str = "", name: str = "") -> Iterator[Right]:
+    return (Right(verb, resource, namespace, name) for verb in verbs.split())
+
+
+def needed_by(command: str, installation: Installation) -> Iterator[Right]:
+    options, own, serving = installation.options(command), installation.namespace, command == "serve"
+    for scope in installation.watched or [""]:
+        for name in names.CONFIG_MAPS:
+            yield from _rights("get list watch", "configmaps", scope, name)
+        for resource in ("resourceclaims.resource.k8s.io", "resourceclaimtemplates.resource.k8s.io"):
+            yield from _rights("get list watch" if serving else "list watch", resource, scope)
+        yield from _rights("list watch", "computedomains.resource.nvidia.com", scope)
+        if not serving:
+            yield from _rights("create patch delete", "computedomains.resource.nvidia.com", scope)
+            yield from _rights("list watch", "pods", scope)
+            yield from _rights("get list watch", "namespaces", name=scope)
+            yield Right("patch", "pods/status", scope)
+            yield Right("create", "events", scope)
+            if options.get("on_opt_out") == "evict":
+                yield Right("create", "pods/eviction", scope)
+    if secret := options.get("tls_secret"):
+        yield from _rights("list watch" if serving else "list watch update", "secrets", own, secret)
+    if not serving:
+        yield from _rights("list watch", "nodes")
+        yield from _rights("get update", "leases.coordination.k8s.io", own, names.PRODUCT)
+        yield Right("create", "leases.coordination.k8s.io", own)
+        if registration := options.get("registration"):
+            yield Right("create", "secrets", own)
+            yield from _rights(
+                "list watch update", "mutatingwebhookconfigurations.admissionregistration.k8s.io", name=registration
+            )

@@ -1,0 +1,1 @@
+"""`explain`: what the Pods of some manifests will get."""

@@ -1,0 +1,181 @@
+"""What the webhook will do with the Pods that some manifests lead to."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, NamedTuple
+
+from nvlink_webhook.admission import review
+from nvlink_webhook.admission.source import consult
+from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.explain import lints
+from nvlink_webhook.inspection.explain.diff import diff
+from nvlink_webhook.inspection.explain.inputs import Inputs
+from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
+from nvlink_webhook.inspection.installation import Installations
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.resources import NAMESPACES
+from nvlink_webhook.model import domains, names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.objects import Manifest, Object
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.results import Result
+from nvlink_webhook.offline import manifests
+from nvlink_webhook.policy import groups
+from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy.gpus import gpu_use
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads.fields import holds_containers
+from nvlink_webhook.workloads.interface import Workload
+
+
+class Explained(Result, frozen=True):
+    workload: str
+    role: str
+    namespace: str
+    gpus: int
+    decision: str
+    reason: Reason
+    domain: str | None = None
+    domain_note: str | None = None
+    patch: Sequence[dict[str, Any]] = ()
+    diff: list[str] | None = None
+
+
+class Explanation(Result, frozen=True):
+    workloads: list[Explained]
+    findings: list[Finding]
+
+
+class _Decided(NamedTuple):
+    workload: Workload
+    pod: Pod
+    decision: Decision
+    gpus: int
+    brings_channel: bool
+
+
+class Explainer:
+    def __init__(self, inputs: Inputs, policy_in: Callable[[str], Policy], *, with_diff: bool) -> None:
+        """`policy_in` takes a namespace."""
+        self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
+        self._workloads: list[Explained] = []
+        self._findings: list[Finding] = []
+
+    async def consult_cluster(self, api: Api, installations: Installations) -> None:
+        self._findings += installations.findings()
+        for namespace in self._inputs.namespaces:
+            found = await api.get(NAMESPACES, Object, None, namespace)
+            if found is None or not installations.enrol(found.metadata):
+                message = f"it {'is not enrolled' if found else 'does not exist'}, so none of this applies yet"
+                remedy = f"label it {names.ENABLED_LABEL}=true"
+                self._warn(Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{namespace}", message, remedy)
+            await self._inputs.add_live_objects(api, namespace)
+
+    async def explain(self) -> Explanation:
+        self._findings += self._inputs.unused_configs()
+        for namespace in self._inputs.namespaces:
+            self._findings += config_findings(namespace, await self._inputs.source.config(namespace))
+        for manifest in self._inputs.objects:
+            try:
+                await self._explain_object(manifest)
+            except Error as error:
+                self._findings.append(
+                    Finding("error", Code.INVALID_MANIFEST, manifests.describe(manifest), str(error), "correct it")
+                )
+        return Explanation(self._workloads, self._findings)
+
+    async def _explain_object(self, manifest: Manifest) -> None:
+        name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
+        if manifest.get("kind") == "AdmissionReview":
+            subject = review.parse(json.dumps(manifest, default=str).encode()).subject
+            if isinstance(subject, Decision):
+                if subject.denial:
+                    raise Error(subject.denial.message)
+                self._workloads.append(Explained(name, "", namespace, 0, _outcome(subject), subject.reason))
+                return
+            manifest = manifest["request"]["object"] | {"apiVersion": "v1", "kind": "Pod"}
+            name = manifests.describe(manifest)
+        per_node = self._policy_in(namespace).gpus_per_node
+        workloads = registry.workloads_in(manifest, per_node)
+        if workloads == [] or (workloads is None and holds_containers(manifest)):
+            message = "its Pods cannot be explained, as this kind or layout is unknown; the webhook still handles them"
+            self._warn(Code.UNKNOWN_KIND, name, message, "explain a Pod that it has made")
+
+        roles = [await self._decide(each, namespace) for each in workloads or ()]
+        for each in roles:
+            self._workloads.append(self._row(name, namespace, each))
+            about = f"{name} ({each.workload.role})" if each.workload.role else name
+            spans_nodes = _spans_nodes(each, roles, per_node)
+            self._findings += [finding async for finding in self._findings_for(about, namespace, each, spans_nodes)]
+
+    async def _decide(self, workload: Workload, namespace: str) -> _Decided:
+        source, policy = self._inputs.source, self._policy_in(namespace)
+        pod = manifests.view(workload.pod, Pod, "its Pod template")
+        if not pod.spec.containers:
+            raise Error("its Pod template has no containers")
+        decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
+        gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy).count
+        brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
+        return _Decided(workload, pod, decision, gpus, brings_channel)
+
+    def _row(self, name: str, namespace: str, decided: _Decided) -> Explained:
+        workload, decision = decided.workload, decided.decision
+        domain = decision.domain.name if decision.domain else None
+        from_gang = domain and not domain.startswith((domains.DEFAULT.name, "nvl-group-", "nvl-index-"))
+        return Explained(
+            workload=name,
+            role=workload.role,
+            namespace=namespace,
+            gpus=decided.gpus,
+            decision=_outcome(decision),
+            reason=decision.reason,
+            domain=domain,
+            domain_note=workload.domain_note if from_gang else None,
+            patch=decision.patch,
+            diff=diff(workload.pod, decision.patch) if self._with_diff else None,
+        )
+
+    async def _findings_for(
+        self, subject: str, namespace: str, decided: _Decided, spans_nodes: bool
+    ) -> AsyncIterator[Finding]:
+        workload, pod, decision, gpus, brings_channel = decided
+        if decision.denial and decision.reason is not Reason.INVALID_CONFIG:  # that one is said once, for its namespace
+            yield from_notice("error", subject, decision.denial)
+        if decision.patch and namespace == names.SYSTEM_NAMESPACE:
+            message = f"{namespace} is never enrolled, so its Pods get none of this"
+            yield Finding("warning", Code.NAMESPACE_NOT_ENROLLED, subject, message, "run it in another namespace")
+
+        of_config = {notice for _, notice in (await self._inputs.source.config(namespace)).warnings}
+        notices = [each for each in decision.warnings if each not in of_config]
+        notices += lints.misplaced_annotations(workload, pod)
+        if not brings_channel and (gpus or pod.spec.resource_claims or registry.may_pass_environment(pod.metadata)):
+            notices += lints.lost_nvlink(workload, decision, self._inputs.config_maps, spans_nodes=spans_nodes)
+        for notice in notices:
+            yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
+
+        if workload.assumed_scheduled and decision.patch:
+            message = "its nodeName is taken to be the scheduler's; a Pod that sets its own gets no patch"
+            yield Finding("info", Code.NODE_NAME_ASSUMED, subject, message, "save it with --show-managed-fields")
+        if decision.domain:
+            for notice in registry.notes_on(pod.metadata):
+                yield from_notice("info", subject, notice)
+
+    def _warn(self, code: Code, subject: str, message: str, remedy: str) -> None:
+        self._findings.append(Finding("warning", code, subject, message, remedy))
+
+
+def _spans_nodes(role: _Decided, roles: list[_Decided], per_node: int) -> bool:
+    """Whether it has an index, or its gang has more GPUs than a node does."""
+    gang = [
+        each
+        for each in roles
+        if each.workload.gang == role.workload.gang
+        and each.gpus >= (per_node if each.workload.may_be_independent else 1)
+    ]
+    too_large = sum(each.gpus * each.workload.replicas for each in gang) > max(per_node, role.gpus)
+    return bool(role.gpus and (role.pod.metadata.annotation(names.INDEX_ANNOTATION) or (role in gang and too_large)))
+
+
+def _outcome(decision: Decision) -> str:
+    return "denied" if decision.denial else "patched" if decision.patch else "unchanged"

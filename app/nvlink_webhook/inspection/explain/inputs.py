@@ -1,0 +1,82 @@
+"""The objects given to `explain`, taken as a whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from nvlink_webhook.config.flags import sets_opt_out
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.model.objects import Manifest, section
+from nvlink_webhook.offline import manifests
+from nvlink_webhook.offline.directory import ManifestSource
+from nvlink_webhook.workloads.registry import leads_to_pods
+
+_CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    objects: list[Manifest]
+    source: ManifestSource
+    """Holds `objects` already."""
+    default_namespace: str
+
+    def namespace_of(self, manifest: Manifest) -> str:
+        return _own_namespace(manifest) or self.default_namespace
+
+    @cached_property
+    def namespaces(self) -> list[str]:
+        """Those with workloads or config. Other objects may have none at all."""
+        return sorted({self.namespace_of(each) for each in self.objects if _is_config(each) or leads_to_pods(each)})
+
+    @cached_property
+    def config_maps(self) -> dict[str, Manifest]:
+        """The data of every ConfigMap, by name."""
+        return {_name(each): section(each, "data") for each in self.objects if each.get("kind") == "ConfigMap"}
+
+    async def add_live_objects(self, api: Api, namespace: str) -> None:
+        """From the cluster, whatever applying the input would not replace."""
+        live = [await api.get(CONFIG_MAPS, Json, namespace, name) for name in names.CONFIG_MAPS]
+        for resource, kind in _CLAIM_KINDS.items():
+            if await api.served_version(resource):
+                with ignoring(403):  # the claims that this leaves unresolved are reported
+                    live += [each | {"kind": kind} for each in await api.items(Selection(resource, namespace), Json)]
+        given = {manifests.describe(each) for each in self.objects if _own_namespace(each) in ("", namespace)}
+        for each in filter(None, live):
+            if manifests.describe(each) not in given:
+                self.source.add(each)
+
+    def unused_configs(self) -> Iterator[Finding]:
+        """ConfigMaps that look meant for these workloads, and do not count for them."""
+        in_use = {self.namespace_of(each) for each in self.objects if leads_to_pods(each)}
+        if configs := list(filter(_is_config, self.objects)):
+            for each in configs:
+                if in_use and _own_namespace(each) not in ("", *in_use):
+                    message = f"it is in namespace {_own_namespace(each)}, and the workloads in {some(sorted(in_use))}"
+                    remedy = "put them in one namespace; -n sets it for the objects that name none"
+                    yield Finding("warning", Code.CONFIG_ELSEWHERE, manifests.describe(each), message, remedy)
+            return
+        for name, data in self.config_maps.items():
+            texts = (f"{key}: {value}" for key, value in data.items())
+            if any(ours in name for ours in names.CONFIG_MAPS) or any(map(sets_opt_out, texts)):
+                message = "it looks like a workload config, but is not read under this name"
+                remedy = f"name it {names.WORKLOAD_CONFIG_MAP}, with no prefix"
+                yield Finding("warning", Code.WRONG_CONFIG_MAP_NAME, f"ConfigMap/{name}", message, remedy)
+
+
+def _is_config(manifest: Manifest) -> bool:
+    return manifest.get("kind") == "ConfigMap" and _name(manifest) in names.CONFIG_MAPS
+
+
+def _own_namespace(manifest: Manifest) -> str:
+    holder = "request" if manifest.get("kind") == "AdmissionReview" else "metadata"
+    return str(section(manifest, holder).get("namespace") or "")
+
+
+def _name(manifest: Manifest) -> str:
+    return str(section(manifest, "metadata").get("name") or "")

@@ -1,0 +1,1 @@
+"""`status`: each namespace's flag and domains, and the Pods that predate a change of the flag."""

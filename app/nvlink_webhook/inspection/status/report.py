@@ -1,0 +1,116 @@
+"""How each namespace stands: its flag, its domains, and the Pods that are out of step with them."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
+from nvlink_webhook.inspection.installation import Installations
+from nvlink_webhook.inspection.snapshot import Contents, Snapshot
+from nvlink_webhook.inspection.status.restarts import Outdated, outdated, owner_of
+from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.results import Result
+from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
+from nvlink_webhook.policy.decision import Decision
+from nvlink_webhook.policy.rules import decide
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains.observed import Observed, claimant
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, State, make_plan
+
+
+class DomainStatus(Result, frozen=True):
+    name: str
+    state: State
+    pods: list[str]
+
+
+class NamespaceStatus(Result, frozen=True):
+    name: str
+    enrolled: bool
+    flag: bool | None
+    """DisableNVLinkComputeDomain; None where it is not set or cannot be read."""
+    source: str | None
+    domains: list[DomainStatus]
+    outdated: list[Outdated]
+
+
+class Stranded(Result, frozen=True):
+    holder: str
+    node: str
+    gpus: int
+
+
+class Status(Result, frozen=True):
+    namespaces: list[NamespaceStatus]
+    stranded: list[Stranded]
+    nodes: list[NodeUse]
+    findings: list[Finding]
+
+
+def status_of(
+    snapshot: Snapshot,
+    only: str | None,
+    installations: Installations,
+    policy_in: Callable[[str], Policy],
+    kubectl_options: Sequence[str],
+) -> Status:
+    nodes = gpu_nodes(snapshot, policy_in(only or ""))
+    stranded = [
+        Stranded(node.channel_holder, node.name, node.stranded)
+        for node in nodes
+        if node.channel_holder and node.stranded and only in (None, node.channel_holder.partition("/")[0])
+    ]
+    status = Status([], sorted(stranded, key=lambda each: each.holder), nodes, [])
+    for name in [only] if only else sorted(snapshot.namespaces):
+        contents, enrolled = snapshot.contents[name], installations.enrol(snapshot.namespaces[name])
+        if not (only or enrolled or contents.domains or contents.files):
+            continue
+        config, policy = contents.config, policy_in(name)
+        decisions = [(pod, _decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
+        status.namespaces.append(
+            NamespaceStatus(
+                name=name,
+                enrolled=enrolled,
+                flag=config.flag(names.OPT_OUT_FLAG),
+                source=config.source.name if config.source else None,
+                domains=[] if COMPUTE_DOMAINS in snapshot.unreadable else _domains(contents, enrolled, policy),
+                outdated=outdated(decisions, contents, ["-n", name, *kubectl_options]),
+            )
+        )
+        status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions)])
+    if not snapshot.whole_cluster:
+        message = "you may not read the whole cluster, so nodes and stranded GPUs are left out"
+        status.findings.append(Finding("info", Code.CHECK_SKIPPED, "Nodes", message, "ask a cluster administrator"))
+    status.findings.extend([*snapshot.findings(), *installations.findings()])
+    return status
+
+
+def _domains(contents: Contents, enrolled: bool, policy: Policy) -> list[DomainStatus]:
+    pods = [each for pod in contents.pods if (each := claimant(pod, policy))]
+    observed = Observed(enrolled, contents.config, contents.domains, pods, claims=contents.claims)
+    users = observed.users()
+    found = {each.metadata.name: (State.FOREIGN, users.get(each.template, [])) for each in contents.domains}
+    found |= {each.name: (each.state, each.pods) for each in make_plan(observed, {}, 0, DomainOptions()).domains}
+    return [DomainStatus(name, state, [pod.name for pod in pods]) for name, (state, pods) in sorted(found.items())]
+
+
+def _decision_now(pod: Pod, namespace: str, contents: Contents, policy: Policy) -> Decision:
+    """What the Pod would get if it were created again."""
+    if pod.metadata.name not in contents.self_bound:
+        pod = replace(pod, spec=replace(pod.spec, node_name=None))
+    return decide(pod, namespace, contents.config, contents.resolve_claims(pod), policy)
+
+
+def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Decision]]) -> Iterator[Finding]:
+    """The admission warnings that went to a controller, where nobody read them: once for each owner."""
+    of_config = {notice.code for _, notice in contents.config.warnings}
+    said = set()
+    for pod, decision in decisions:
+        for notice in decision.warnings:
+            key = (notice.code, owner_of(pod))
+            if notice.code not in of_config and key not in said:
+                said.add(key)
+                yield from_notice("warning", f"{namespace}/{owner_of(pod)}", notice)

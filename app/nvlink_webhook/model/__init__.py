@@ -1,0 +1,1 @@
+"""Views of Kubernetes objects, the names that others and we define, and our codes. No I/O."""

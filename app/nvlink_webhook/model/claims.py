@@ -1,0 +1,133 @@
+"""What a Pod's DRA claims ask for."""
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nvlink_webhook.model import domains, names
+from nvlink_webhook.model.objects import Object, View
+from nvlink_webhook.model.pod import Pod, PodClaim
+
+
+class _Ask(View, frozen=True):
+    device_class_name: str = ""
+    allocation_mode: str = ""
+    count: int = 1
+
+
+class _Request(_Ask, frozen=True):
+    """v1beta1 names the class here; later versions do so under `exactly`."""
+
+    name: str = ""
+    exactly: _Ask | None = None
+    first_available: tuple[_Ask, ...] | None = None
+
+
+class _Opaque(View, frozen=True):
+    driver: str = ""
+    parameters: Any = None
+
+
+class _Config(View, frozen=True):
+    opaque: _Opaque | None = None
+
+
+class _DeviceClaim(View, frozen=True):
+    requests: tuple[_Request, ...] | None = None
+    config: tuple[_Config, ...] | None = None
+
+
+class _ClaimSpec(View, frozen=True):
+    devices: _DeviceClaim = _DeviceClaim()
+
+
+class _TemplateSpec(View, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class ResourceClaim(Object, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class ResourceClaimTemplate(Object, frozen=True):
+    spec: _TemplateSpec = _TemplateSpec()
+
+
+class Choice(NamedTuple):
+    device_class: str
+    count_or_all: int | None
+
+
+class Request(NamedTuple):
+    name: str
+    choices: tuple[Choice, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Devices:
+    """All that we keep of a claim or template."""
+
+    requests: tuple[Request, ...]
+    domain_uid: str | None = None
+    uid: str = ""
+    created: str = ""
+
+    @property
+    def has_channel(self) -> bool:
+        return any(
+            choice.device_class == names.CHANNEL_DEVICE_CLASS for each in self.requests for choice in each.choices
+        )
+
+
+CHANNEL = Devices((Request("channel", (Choice(names.CHANNEL_DEVICE_CLASS, 1),)),))
+"""What the driver's template will ask for, once it has made one."""
+
+Resolved = Mapping[str, Devices]
+"""By their names in the Pod, those of its claims that could be looked up."""
+
+
+def devices_of(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
+    devices = (source.spec.spec if isinstance(source, ResourceClaimTemplate) else source.spec).devices
+    requests = tuple(
+        Request(each.name, tuple(map(_choice, each.first_available or (each.exactly or each,))))
+        for each in devices.requests or ()
+    )
+    return Devices(requests, _domain_uid(devices), source.metadata.uid, source.metadata.creation_timestamp or "")
+
+
+def unless_generated(claim: ResourceClaim) -> Devices | None:
+    """Claims made from templates are as many as Pods, and hardly ever named by another Pod: not worth caching."""
+    return None if claim.metadata.annotation(names.GENERATED_CLAIM_ANNOTATION) else devices_of(claim)
+
+
+def others(pod: Pod) -> Iterator[PodClaim]:
+    """The Pod's claims, less those on our own templates."""
+    for claim in pod.spec.resource_claims or ():
+        if not domains.for_template(claim.resource_claim_template_name):
+            yield claim
+
+
+def look_up(
+    pod: Pod, templates: Mapping[str, Devices], claims: Mapping[str, Devices], domain_templates: Container[str]
+) -> dict[str, Devices]:
+    resolved = {}
+    for claim in others(pod):
+        if template := claim.resource_claim_template_name:
+            found = CHANNEL if template in domain_templates else templates.get(template)
+        else:
+            found = claims.get(claim.resource_claim_name or "")
+        if found:
+            resolved[claim.name] = found
+    return resolved
+
+
+def _choice(ask: _Ask) -> Choice:
+    return Choice(ask.device_class_name, None if ask.allocation_mode == "All" else max(1, ask.count))
+
+
+def _domain_uid(devices: _DeviceClaim) -> str | None:
+    for config in devices.config or ():
+        opaque = config.opaque
+        if opaque and opaque.driver == names.CHANNEL_DRIVER and isinstance(opaque.parameters, dict):
+            return str(opaque.parameters.get("domainID") or "") or None
+    return None

@@ -1,0 +1,48 @@
+"""Names that other software defines, and ours that live in clusters. None of them may change.
+
+The names of a workload operator are in its module under `workloads`.
+"""
+
+# Kubernetes
+SYSTEM_NAMESPACE = "kube-system"
+GENERATED_CLAIM_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
+DEVICE_CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+NAMED_ITS_NODE = "f:nodeName"
+"""In the managedFields of a Pod that set nodeName itself. A scheduler's binding leaves no such entry."""
+
+# NVIDIA's GPU operator and DRA driver
+CLIQUE_LABEL = "nvidia.com/gpu.clique"
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
+GPU_DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
+DOMAIN_API_VERSION = "resource.nvidia.com/v1beta1"
+DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
+CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
+CHANNEL_DRIVER = "compute-domain.nvidia.com"
+
+# NVCA
+METADATA_CONFIG_MAP = "nvcf-miniservice-metadata"
+METADATA_KEY = "metadata"
+WORKLOAD_CONFIG_MAP = "nvcf-workload-config"
+WORKLOAD_KEY = "config.yaml"
+CONFIG_MAPS = (METADATA_CONFIG_MAP, WORKLOAD_CONFIG_MAP)
+OPT_OUT_FLAG = "DisableNVLinkComputeDomain"
+KNOWN_FLAGS = (OPT_OUT_FLAG, "StatusByWorkerReadiness")
+DEFAULT_DOMAIN = "nvcf-cd-index-0"
+DEFAULT_TEMPLATE = "nvcf-cd-channel-0"
+PARTITION_LABEL = "dra.nvcf.nvidia.io/nvlink-domain-partition"
+INDEX_ANNOTATION = "dra.nvcf.nvidia.io/required-nvlink-domain-index"
+NVCA_OBJECT_ANNOTATION = "nvca.nvcf.nvidia.io/nvca-infra-object"
+NVCA_POD_NAMES = ("utils", "nvcf-smb-server")
+NVCA_JOB_SUFFIX = "-cred-init"
+
+# Ours
+PRODUCT = "nvlink-webhook"
+ENV_PREFIX = "NVLINK_WEBHOOK_"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+ENABLED_LABEL = "nvlink-webhook.io/enabled"
+ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
+GROUP_ANNOTATION = "nvlink-webhook.io/group"
+NO_GROUP, AUTO_GROUP = "none", "auto"
+WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"
+IN_USE_LABEL = "nvlink-webhook.io/in-use"
+EVICT_UNTIL_ANNOTATION = "nvlink-webhook.io/evict-until"

@@ -1,0 +1,33 @@
+"""Warnings, and the safe quoting of a user's text inside them."""
+
+from msgspec import Struct
+
+from nvlink_webhook.model.codes import Code
+
+
+class Notice(Struct, frozen=True):
+    """A warning. `code` is stable; `message` says what happened and where; `remedy` what to do."""
+
+    code: Code
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.remedy}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would act on a terminal and make the API server drop a warning."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str, limit: int = 64) -> str:
+    return f'"{printable(text[:limit])}{"..." if len(text) > limit else ""}"'
+
+
+def some(names: list[str], limit: int = 10) -> str:
+    """`a, b and 3 more`."""
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,93 @@
+"""The view of a Pod."""
+
+from nvlink_webhook.model.objects import Object, View
+
+Quantity = str | int | float
+
+
+class ContainerClaim(View, frozen=True):
+    name: str = ""
+    request: str = ""
+
+
+class Resources(View, frozen=True):
+    requests: dict[str, Quantity] | None = None
+    limits: dict[str, Quantity] | None = None
+    claims: tuple[ContainerClaim, ...] | None = None
+
+
+class Container(View, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    restart_policy: str | None = None
+
+
+class PodClaim(View, frozen=True):
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class Requirement(View, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] | None = None
+
+
+class NodeSelectorTerm(View, frozen=True):
+    match_expressions: tuple[Requirement, ...] | None = None
+    match_fields: tuple[Requirement, ...] | None = None
+
+
+class NodeSelector(View, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
+
+
+class NodeAffinity(View, frozen=True):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+
+
+class LabelSelector(View, frozen=True):
+    match_expressions: tuple[Requirement, ...] | None = None
+
+
+class PodAffinityTerm(View, frozen=True):
+    label_selector: LabelSelector | None = None
+    topology_key: str = ""
+
+
+class WeightedTerm(View, frozen=True):
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
+class PodAffinity(View, frozen=True):
+    required_during_scheduling_ignored_during_execution: tuple[PodAffinityTerm, ...] | None = None
+    preferred_during_scheduling_ignored_during_execution: tuple[WeightedTerm, ...] | None = None
+
+
+class Affinity(View, frozen=True):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+
+
+class PodSpec(View, frozen=True):
+    containers: tuple[Container, ...] | None = None
+    init_containers: tuple[Container, ...] | None = None
+    resource_claims: tuple[PodClaim, ...] | None = None
+    affinity: Affinity | None = None
+    node_name: str | None = None
+
+
+class PodStatus(View, frozen=True):
+    phase: str = ""
+    resource_claim_statuses: tuple[PodClaim, ...] | None = None
+
+
+class Pod(Object, frozen=True, kw_only=True):
+    spec: PodSpec
+    status: PodStatus | None = None
+
+    @property
+    def finished(self) -> bool:
+        """A terminating Pod is not finished: its processes may still use the channel."""
+        return self.status is not None and self.status.phase in ("Succeeded", "Failed")

@@ -1,0 +1,102 @@
+"""Views of what decides where a Pod runs: Nodes, their devices, allocated claims, and more of the Pod."""
+
+from typing import Any
+
+from nvlink_webhook.model import names
+from nvlink_webhook.model.claims import ResourceClaim
+from nvlink_webhook.model.objects import Object, View
+from nvlink_webhook.model.pod import Quantity
+
+
+class Taint(View, frozen=True):
+    """Also a toleration."""
+
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    operator: str = "Equal"
+
+
+class _NodeSpec(View, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class _NodeStatus(View, frozen=True):
+    allocatable: dict[str, Quantity] | None = None
+
+
+class Node(Object, frozen=True):
+    spec: _NodeSpec = _NodeSpec()
+    status: _NodeStatus = _NodeStatus()
+
+    @property
+    def clique(self) -> str | None:
+        return self.metadata.label(names.CLIQUE_LABEL)
+
+
+class _Named(View, frozen=True):
+    name: str = ""
+
+
+class _SliceSpec(View, frozen=True):
+    driver: str = ""
+    node_name: str = ""
+    devices: tuple[_Named, ...] | None = None
+
+
+class ResourceSlice(Object, frozen=True):
+    spec: _SliceSpec = _SliceSpec()
+
+
+class _Allocated(View, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+
+
+class _AllocatedDevices(View, frozen=True):
+    results: tuple[_Allocated, ...] | None = None
+
+
+class _Allocation(View, frozen=True):
+    devices: _AllocatedDevices = _AllocatedDevices()
+
+
+class _ClaimStatus(View, frozen=True):
+    allocation: _Allocation = _Allocation()
+    reserved_for: tuple[_Named, ...] = ()
+
+
+class AllocatedClaim(ResourceClaim, frozen=True):
+    status: _ClaimStatus = _ClaimStatus()
+
+    @property
+    def devices(self) -> tuple[_Allocated, ...]:
+        return self.status.allocation.devices.results or ()
+
+
+class _Condition(View, frozen=True):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+
+
+class _Scheduling(View, frozen=True):
+    node_selector: dict[str, str] | None = None
+    tolerations: tuple[Taint, ...] = ()
+    scheduling_gates: tuple[_Named, ...] = ()
+
+
+class _Progress(View, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
+    container_statuses: tuple[dict[str, Any], ...] = ()
+
+
+class PodScheduling(View, frozen=True):
+    spec: _Scheduling = _Scheduling()
+    status: _Progress = _Progress()
+
+    @property
+    def ready(self) -> bool:
+        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)

@@ -1,0 +1,1 @@
+"""Manifests from files, for `serve --config-dir` and `explain`."""

@@ -1,0 +1,148 @@
+"""The source that reads manifests from files."""
+
+import asyncio
+import codecs
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from nvlink_webhook.config.documents import DocumentError
+from nvlink_webhook.config.flags import ConfigFile, decode_config_map
+from nvlink_webhook.config.resolution import WorkloadConfig, resolve
+from nvlink_webhook.errors import Error
+from nvlink_webhook.model import names
+from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of, look_up
+from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, section
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.offline import manifests
+from nvlink_webhook.runtime.logs import log
+
+_EVERY_NAMESPACE = ""
+
+V = TypeVar("V")
+
+
+class ManifestSource:
+    """An object that names no namespace counts in each one, as if applied there."""
+
+    def __init__(self) -> None:
+        self._configs: defaultdict[str, dict[str, ConfigFile]] = defaultdict(dict)
+        self._templates: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
+        self._claims: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
+        self._domains: defaultdict[str, dict[str, str]] = defaultdict(dict)
+
+    def add(self, manifest: Manifest) -> None:
+        name = section(manifest, "metadata").get("name")
+        match manifest.get("kind"):
+            case "ConfigMap" if name in names.CONFIG_MAPS:
+                config_map = _config_map(manifest)
+                file = decode_config_map(config_map)
+                if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
+                    raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
+            case "ResourceClaimTemplate":
+                template = manifests.view(manifest, ResourceClaimTemplate)
+                self._templates[template.metadata.namespace][template.metadata.name] = devices_of(template)
+            case "ResourceClaim":
+                claim = manifests.view(manifest, ResourceClaim)
+                self._claims[claim.metadata.namespace][claim.metadata.name] = devices_of(claim)
+            case "ComputeDomain":
+                domain = manifests.view(manifest, ComputeDomain)
+                self._domains[domain.metadata.namespace][domain.metadata.name] = domain.template
+
+    async def config(self, namespace: str) -> WorkloadConfig:
+        return resolve(_within(self._configs, namespace))
+
+    async def claims(self, namespace: str, pod: Pod) -> Resolved:
+        templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)
+        return look_up(pod, templates, claims, _within(self._domains, namespace).values())
+
+
+def _config_map(manifest: Manifest) -> ConfigMap:
+    for key, value in section(manifest, "data").items():
+        if isinstance(value, dict | list):
+            where = f"{manifests.describe(manifest)}: the value of {quoted(key)}"
+            raise DocumentError(f"{where} must be text; put | after the key's colon")
+    return manifests.view(manifest, ConfigMap)
+
+
+def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:
+    own = objects.get(namespace, {})
+    return objects[_EVERY_NAMESPACE] | own if _EVERY_NAMESPACE in objects else own
+
+
+class DirectorySource:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._state = self._scan()
+        self._source = self._load()
+
+    def config(self, namespace: str) -> Awaitable[WorkloadConfig]:
+        return self._source.config(namespace)
+
+    def claims(self, namespace: str, pod: Pod) -> Awaitable[Resolved]:
+        return self._source.claims(namespace, pod)
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            state = self._scan()
+            if state == self._state:
+                continue
+            self._state = state
+            try:
+                self._source = await asyncio.to_thread(self._load)
+                log.info("manifests reloaded", directory=str(self._directory))
+            except Error as error:
+                log.error("keeping the previous manifests", error=str(error))
+
+    def _scan(self) -> object:
+        try:
+            stats = ((path, path.stat()) for path in _manifest_files(self._directory))
+            return [(path, stat.st_ino, stat.st_ctime_ns, stat.st_size) for path, stat in stats]
+        except OSError as error:
+            return str(error)
+
+    def _load(self) -> ManifestSource:
+        source = ManifestSource()
+        for origin, content in read_files(self._directory):
+            load(source, origin, content)
+        return source
+
+
+def read_files(path: Path) -> list[tuple[str, bytes]]:
+    """The name and content of a file, or of each manifest in a directory."""
+    try:
+        return [(str(each), each.read_bytes()) for each in (_manifest_files(path) if path.is_dir() else [path])]
+    except OSError as error:
+        raise Error(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _manifest_files(directory: Path) -> Iterable[Path]:
+    """Hidden entries are passed over: a mounted ConfigMap holds each file a second time under one."""
+    for path in sorted(directory.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            if not path.is_symlink():
+                yield from _manifest_files(path)
+        elif path.suffix.lower() in (".yaml", ".yml", ".json"):
+            yield path
+
+
+def load(source: ManifestSource, origin: str, content: bytes, namespace: str | None = None) -> list[Manifest]:
+    """Add one file's objects to `source`, and return them. Those that name no namespace get `namespace`."""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        found = manifests.parse(content.decode(encoding))
+        for manifest in found:
+            if namespace and isinstance(metadata := manifest.get("metadata"), dict) and not metadata.get("namespace"):
+                metadata["namespace"] = namespace
+            source.add(manifest)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Error(f"{origin}: line {line}: not {encoding.upper()} text") from None
+    except DocumentError as error:
+        raise Error(f"{origin}: {error}") from None
+    return found

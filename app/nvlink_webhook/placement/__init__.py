@@ -1,0 +1,1 @@
+"""Who holds which GPUs and channels, and which nodes a Pod may use. No I/O."""

@@ -1,0 +1,73 @@
+"""Each node's GPUs and channel, and who has them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Protocol
+
+from nvlink_webhook.model import names
+from nvlink_webhook.model.claims import Resolved
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.results import Result
+from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ResourceSlice
+from nvlink_webhook.policy.gpus import gpu_use, units
+from nvlink_webhook.policy.settings import Policy
+
+
+class NodeUse(Result, frozen=True):
+    name: str
+    clique: str | None
+    gpus: int
+    used: int
+    stranded: int
+    """Idle, and out of reach of any other Pod that claims a channel."""
+    has_channel: bool
+    channel_holder: str | None
+    """namespace/name"""
+
+
+class Cluster(Protocol):
+    """What has been read of a cluster, by a report or from caches."""
+
+    nodes: list[Node]
+    slices: list[ResourceSlice]
+    claims: list[AllocatedClaim]
+
+    def pods(self) -> Iterable[tuple[Pod, Resolved]]:
+        """Each unfinished Pod, with what its claims ask for."""
+        ...
+
+
+def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
+    used: Counter[str | None] = Counter()
+    for pod, claims in snapshot.pods():
+        used[pod.spec.node_name] += gpu_use(pod, claims, policy).count
+
+    published: Counter[str] = Counter()
+    channels = set()
+    for spec in (each.spec for each in snapshot.slices):
+        for device in spec.devices or ():
+            if _is_channel(spec.driver, device.name):
+                channels.add(spec.node_name)
+            elif spec.driver in policy.gpu_device_classes:  # a GPU driver is named like its class
+                published[spec.node_name] += 1
+
+    holders = {
+        device.pool: f"{claim.metadata.namespace}/{(claim.status.reserved_for or (claim.metadata,))[0].name}"
+        for claim in snapshot.claims
+        for device in claim.devices
+        if _is_channel(device.driver, device.device)
+    }
+
+    found = []
+    for node in snapshot.nodes:
+        name, offered = node.metadata.name, node.status.allocatable or {}
+        gpus = sum(units(count) for key, count in offered.items() if policy.is_gpu_resource(key)) or published[name]
+        if gpus or node.clique:
+            stranded = max(0, gpus - used[name]) if name in holders else 0
+            found.append(NodeUse(name, node.clique, gpus, used[name], stranded, name in channels, holders.get(name)))
+    return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
+
+
+def _is_channel(driver: str, device: str) -> bool:
+    """The same driver also has a device on each node for its IMEX daemon."""
+    return driver == names.CHANNEL_DRIVER and device.startswith("channel")

@@ -1,0 +1,1 @@
+"""Creates and removes ComputeDomains: a pure plan, and the controller that applies it."""

@@ -1,0 +1,93 @@
+"""What a plan can ask for, and what it has to say."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.domains import Domain
+from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.reconciler.domains.observed import Claimant
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The object that an action or report is about."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+    @classmethod
+    def domain(cls, name: str, uid: str) -> "Subject":
+        return cls(names.DOMAIN_API_VERSION, "ComputeDomain", name, uid)
+
+    @classmethod
+    def pod(cls, pod: Claimant) -> "Subject":
+        return cls("v1", "Pod", pod.name, pod.uid)
+
+    @classmethod
+    def of(cls, domain: ComputeDomain) -> "Subject":
+        return cls.domain(domain.metadata.name, domain.metadata.uid)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Becomes a log line and an Event."""
+
+    about: Subject
+    reason: Code
+    message: str
+    warning: bool = False
+    topic: str = ""
+    """A standing report is made once, and again only if its subject, reason or topic changes."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (self.about.uid, self.reason, self.topic)
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    domain: Domain
+    in_use: bool = False
+    evict_until: str | None = None
+
+    @property
+    def about(self) -> Subject:
+        return Subject.domain(self.domain.name, "")
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    about: Subject
+
+
+@dataclass(frozen=True, slots=True)
+class Wake:
+    """Touch a Pod. One that is older than its template waits out a growing backoff, which any update ends."""
+
+    about: Subject
+    template_uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """Set a domain's label or annotation; with None, remove it."""
+
+    about: Subject
+    field: Literal["labels", "annotations"]
+    key: str
+    value: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    about: Subject
+    domain: str
+
+
+Action = Create | Delete | Wake | Mark | Evict
+IRREVERSIBLE = (Delete, Evict)
+"""Taken only when a second plan, made from a live read, asks for them too."""

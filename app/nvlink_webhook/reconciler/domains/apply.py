@@ -1,0 +1,43 @@
+"""Each action, as a request to the API server."""
+
+from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Event, Evict, Mark, Subject, Wake
+from nvlink_webhook.runtime.logs import log
+
+_REPLACED = (404, 409, 422)
+"""How a patch that carries a uid fails when the object is gone, or is another by now."""
+
+
+async def apply(api: Api, namespace: str, action: Action) -> Event | None:
+    """None where the action turns out to be done or moot: a cache lags behind our own writes."""
+    match action:
+        case Create(domain, in_use, evict_until):
+            labels = {names.IN_USE_LABEL: "true"} if in_use else {}
+            annotations = {names.EVICT_UNTIL_ANNOTATION: evict_until} if evict_until else {}
+            with ignoring(409):
+                created = await api.create(COMPUTE_DOMAINS, namespace, domain.manifest(labels, annotations))
+                about = Subject.domain(domain.name, created["metadata"]["uid"])
+                return Event(about, Code.DOMAIN_CREATED, f"Created ComputeDomain {domain.name}")
+        case Delete(about):
+            with ignoring(404, 409):
+                await api.delete(COMPUTE_DOMAINS, namespace, about.name, about.uid)
+                return Event(about, Code.DOMAIN_DELETED, f"Deleted ComputeDomain {about.name}, which no Pod uses")
+        case Wake(about, template_uid):
+            with ignoring(*_REPLACED):
+                await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
+                log.debug("woke a Pod that waited for its template", pod=about.name)
+        case Mark(about, field, key, value):
+            with ignoring(*_REPLACED):
+                await api.patch(
+                    COMPUTE_DOMAINS, namespace, about.name, {"metadata": {"uid": about.uid, field: {key: value}}}
+                )
+                log.debug("marked a domain", domain=about.name, domain_uid=about.uid, key=key, value=value)
+        case Evict(about, domain_name):
+            with ignoring(404, 409):
+                await api.evict(namespace, about.name, about.uid)
+                message = f"Evicted to free its channel of ComputeDomain {domain_name}: {names.OPT_OUT_FLAG} is true"
+                return Event(about, Code.POD_EVICTED, message)
+    return None

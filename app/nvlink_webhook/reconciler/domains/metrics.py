@@ -1,0 +1,41 @@
+"""The reconciler's metrics. No label holds a namespace or a name, so their number is fixed."""
+
+import collections
+from functools import partial
+
+from prometheus_client import Counter, Gauge
+
+from nvlink_webhook.reconciler.domains.plan import Plan, State
+
+RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
+QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")
+_DOMAINS = Gauge("nvlink_webhook_domains", "Domains that we manage or want, by state.", ["state"])
+_BLOCKING = Gauge("nvlink_webhook_pods_blocking_drain", "Pods that hold a draining domain.")
+_STRANDED = Gauge("nvlink_webhook_stranded_gpus", "GPUs that sub-node claims shut other claiming Pods out of.")
+
+for _result in ("ok", "deferred", "error"):
+    RECONCILES.labels(_result)
+
+
+class Totals:
+    """Sums over the latest plan of each namespace. A standby has no plans, and reports zeros."""
+
+    def __init__(self) -> None:
+        self._namespaces: dict[str, collections.Counter[str]] = {}
+        gauges = {"blocking": _BLOCKING, "stranded": _STRANDED} | {state: _DOMAINS.labels(state) for state in State}
+        for key, gauge in gauges.items():
+            gauge.set_function(partial(self._sum, key))
+
+    def record(self, namespace: str, plan: Plan) -> None:
+        counts = collections.Counter[str](domain.state for domain in plan.domains)
+        counts["blocking"] = sum(len(domain.pods) for domain in plan.domains if domain.state is State.DRAINING)
+        counts["stranded"] = plan.stranded_gpus
+        self._namespaces[namespace] = counts
+        if not plan.domains:
+            del self._namespaces[namespace]
+
+    def clear(self) -> None:
+        self._namespaces.clear()
+
+    def _sum(self, key: str) -> int:
+        return sum(counts[key] for counts in self._namespaces.values())

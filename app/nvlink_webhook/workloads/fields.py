@@ -1,0 +1,39 @@
+"""Reading the fields of a manifest that nobody has validated yet."""
+
+from typing import Any
+
+from nvlink_webhook.config.documents import DocumentError
+from nvlink_webhook.model.objects import Manifest, section
+
+
+def at(value: object, path: str, kind: type, default: object = None) -> Any:
+    """The field at a dotted path. If it is absent or null, the default or an empty value of its kind."""
+    for key in path.split("."):
+        if not isinstance(value, dict):
+            raise DocumentError(f"expected a mapping with the field {key}")
+        value = value.get(key)
+        if value is None:
+            return kind() if default is None else default
+    if not isinstance(value, kind):
+        raise DocumentError(f"{path} must be of type {kind.__name__}")
+    return value
+
+
+def pod_from(template: object, labels: dict[str, str] | None = None, owner: tuple[str, str] | None = None) -> Manifest:
+    """The Pod that a controller makes from a template. It adds `labels`, and `owner` as a kind and a name."""
+    metadata = {
+        "labels": at(template, "metadata.labels", dict) | (labels or {}),
+        "annotations": at(template, "metadata.annotations", dict),
+        "ownerReferences": [{"kind": owner[0], "name": owner[1], "controller": True}] if owner else [],
+    }
+    return {"metadata": {key: value for key, value in metadata.items() if value}, "spec": at(template, "spec", dict)}
+
+
+def holds_containers(value: object) -> bool:
+    """Whether a manifest of any kind describes a container, at any depth."""
+    if isinstance(value, dict):
+        single = (section(value, key) for key in ("container", "mainContainer", "script"))
+        if isinstance(value.get("containers"), list) or any("image" in each for each in single):
+            return True
+        value = list(value.values())
+    return isinstance(value, list) and any(map(holds_containers, value))

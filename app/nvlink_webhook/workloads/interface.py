@@ -1,0 +1,100 @@
+"""What an operator's module says about it. CONTRIBUTING.md shows how to add one."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from nvlink_webhook.model.notices import Notice
+from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads.fields import at
+
+Part = str | Callable[[Metadata], str | None]
+"""The key of a Pod's label, or a function that finds a value in the Pod's metadata another way."""
+
+PER_REPLICA = "for replica 0; each replica has its own"
+GENERATED = "the real name depends on one that is generated later"
+
+
+@dataclass(frozen=True, slots=True)
+class GangRule:
+    """Pods are one gang if they have every required part, and agree on all parts.
+
+    The name and the parts go into the name of the gang's domain. Changing a released rule would put a
+    running gang's new Pods in another domain than its old ones.
+    """
+
+    name: str
+    required: tuple[Part, ...]
+    optional: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """An object as a user wrote it."""
+
+    name: str
+    manifest: Manifest
+    gpus_per_node: int
+
+    @property
+    def spec(self) -> Any:
+        return at(self.manifest, "spec", dict)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One Pod template of an object, with the labels that its controller will add."""
+
+    pod: Manifest
+    role: str = ""
+    replicas: int = 1
+    """How many of these Pods are in one gang."""
+    gang: str = ""
+    """Roles of one object work together if they have the same value here."""
+    may_be_independent: bool = False
+    """This kind runs both gangs and unrelated replicas. Only Pods that each fill a node are then taken for a gang."""
+    wrappers: tuple[Manifest, ...] = ()
+    """The objects around the Pod template. Their annotations never reach the Pod."""
+    domain_note: str | None = None
+    """Why the real Pods' domain may have another name than the one that we show."""
+    hypothetical: bool = False
+    """The object has no Pod template, and this is an example of what it may lead to."""
+    assumed_scheduled: bool = False
+    """A saved Pod has a nodeName, and we cannot tell whether the scheduler or its author set it."""
+
+
+Reader = Callable[[Submitted], Iterator[Workload]]
+
+
+class Method(Enum):
+    """How to replace an owner's Pods."""
+
+    DELETE_PODS = auto()
+    ROLLOUT = auto()
+    ROLLOUT_IF_READY = auto()
+    """The rollout waits for each Pod to be ready, so one unready Pod would stop it for ever."""
+    SUSPEND = auto()
+
+
+class Restart(NamedTuple):
+    owner: str
+    """As kubectl names it: kind/name."""
+    method: Method = Method.DELETE_PODS
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Each field is optional, since few operators need them all."""
+
+    gang: GangRule | None = None
+    readers: Mapping[tuple[str, str], Reader] = field(default_factory=dict)
+    """For each API group and kind, where its manifest keeps Pod templates."""
+    restart: Callable[[Metadata], Restart | None] = lambda _: None
+    """How to replace a Pod that has a controller. None for a Pod of another operator."""
+    opt_out_annotation: str | None = None
+    """The operator's own Pod annotation in which `none` means no channel."""
+    note: Callable[[Metadata], Notice | None] = lambda _: None
+    """What `explain` adds about a Pod that would get our channel."""
+    launcher_passes_environment: bool = False
+    """The gang has a Pod without GPUs that hands its environment variables to the others."""

@@ -1,0 +1,56 @@
+"""Kubernetes' Deployment, ReplicaSet, DaemonSet and StatefulSet. Only a StatefulSet's Pods are one gang."""
+
+from collections.abc import Iterator
+
+from nvlink_webhook.model import names
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.interface import (
+    GangRule,
+    Method,
+    Operator,
+    Restart,
+    Submitted,
+    Workload,
+)
+
+_POD_OWNERS = {
+    "Deployment": "ReplicaSet",
+    "ReplicaSet": "ReplicaSet",
+    "DaemonSet": "DaemonSet",
+    "StatefulSet": "StatefulSet",
+}
+"""For each kind that users submit, the kind that owns its Pods."""
+
+
+def _stateful_set(pod: Metadata) -> str | None:
+    return next((owner.name for owner in pod.owner_references or () if owner.kind == "StatefulSet"), None)
+
+
+def _read(submitted: Submitted) -> Iterator[Workload]:
+    kind = submitted.manifest["kind"]
+    pod = pod_from(at(submitted.spec, "template", dict), owner=(_POD_OWNERS[kind], submitted.name))
+    grouped = at(pod, "metadata.annotations", dict).get(names.GROUP_ANNOTATION, names.NO_GROUP) != names.NO_GROUP
+    replicas = at(submitted.spec, "replicas", int, 1) if grouped or kind == "StatefulSet" else 1
+    yield Workload(pod, replicas=replicas, may_be_independent=not grouped)
+
+
+def _restart(pod: Metadata) -> Restart | None:
+    owner = pod.controller
+    if owner is None or owner.group != "apps":
+        return None
+    if owner.kind == "StatefulSet":
+        return Restart(f"statefulset/{owner.name}", Method.ROLLOUT_IF_READY)
+    if owner.kind == "DaemonSet":
+        return Restart(f"daemonset/{owner.name}", Method.ROLLOUT)
+    suffix = f"-{pod.label('pod-template-hash')}"  # a Deployment names its ReplicaSets so
+    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+        return Restart(f"deployment/{owner.name.removesuffix(suffix)}", Method.ROLLOUT)
+    return None
+
+
+OPERATOR = Operator(
+    gang=GangRule("sts", (_stateful_set,)),
+    readers={("apps", kind): _read for kind in _POD_OWNERS},
+    restart=_restart,
+)

@@ -1,0 +1,71 @@
+"""NVIDIA Dynamo. A whole graph is one gang, because its prefill and decode workers exchange data over NVLink."""
+
+from collections.abc import Iterator
+
+from nvlink_webhook.model.objects import Manifest
+from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.interface import (
+    GENERATED,
+    GangRule,
+    Operator,
+    Submitted,
+    Workload,
+)
+
+GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
+
+
+def _read_graph(graph: Submitted) -> Iterator[Workload]:
+    """v1alpha1 has `services`, in a shape of Dynamo's own. v1beta1 has `components`, with Pod templates."""
+    spec = graph.spec
+    parts = [(role, each, _template_of(each)) for role, each in at(spec, "services", dict).items()]
+    parts += [(at(each, "name", str), each, at(each, "podTemplate", dict)) for each in at(spec, "components", list)]
+    for role, part, template in parts:
+        metadata = {
+            field: at(spec, field, dict) | at(part, field, dict) | at(template, f"metadata.{field}", dict)
+            for field in ("labels", "annotations")
+        }
+        pod_spec = at(template, "spec", dict)
+        main, *rest = at(pod_spec, "containers", list) or [{"name": "main"}]
+        env = [*at(spec, "envs", list), *at(spec, "env", list), *at(part, "envs", list), *at(main, "env", list)]
+        containers = [main | {"env": env} if env else main, *rest]
+        pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {GRAPH_LABEL: graph.name})
+        nodes = at(part, "multinode.nodeCount", int, 1)
+        yield Workload(pod, role, nodes, domain_note="unless Dynamo runs it on Grove")
+
+
+def _template_of(service: Manifest) -> Manifest:
+    spec = dict(at(service, "extraPodSpec", dict))
+    resources = dict(at(spec, "mainContainer.resources", dict))
+    for field in ("requests", "limits"):
+        own = at(service, f"resources.{field}", dict)
+        gpus = {at(own, "gpuType", str) or "nvidia.com/gpu": own["gpu"]} if own.get("gpu") else {}
+        if amounts := gpus | at(own, "custom", dict) | at(resources, field, dict):
+            resources[field] = amounts
+    if claims := at(service, "resources.claims", list):
+        resources["claims"] = claims
+    main = {"name": "main", **at(spec, "mainContainer", dict), "resources": resources}
+    spec.pop("mainContainer", None)
+    spec["containers"] = [main, *at(spec, "containers", list)]
+    return {"metadata": at(service, "extraPodMetadata", dict), "spec": spec}
+
+
+def _read_request(request: Submitted) -> Iterator[Workload]:
+    """A request has no Pod template: Dynamo chooses the Pods' sizes by profiling. So show one Pod of each size."""
+    sizes = {"profiler or frontend": 0, "whole-node worker": request.gpus_per_node}
+    if request.gpus_per_node > 1:
+        sizes["1-GPU worker"] = 1
+    for role, gpus in sizes.items():
+        container = {"name": "main", "resources": {"limits": {"nvidia.com/gpu": gpus}} if gpus else {}}
+        pod = pod_from({"spec": {"containers": [container]}}, {GRAPH_LABEL: request.name})
+        replicas = 2 if gpus == request.gpus_per_node else 1
+        yield Workload(pod, f"later: {role}", replicas, gang=role, domain_note=GENERATED, hypothetical=True)
+
+
+OPERATOR = Operator(
+    gang=GangRule("dynamo", (GRAPH_LABEL,)),
+    readers={
+        ("nvidia.com", "DynamoGraphDeployment"): _read_graph,
+        ("nvidia.com", "DynamoGraphDeploymentRequest"): _read_request,
+    },
+)

@@ -1,0 +1,42 @@
+"""Grove. One replica of a PodCliqueSet is a gang."""
+
+from collections.abc import Iterator
+
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.interface import (
+    PER_REPLICA,
+    GangRule,
+    Operator,
+    Submitted,
+    Workload,
+)
+
+SET_LABEL = "app.kubernetes.io/part-of"
+REPLICA_LABEL = "grove.io/podcliqueset-replica-index"
+GROUP_ANNOTATION = "grove.io/mnnvl-group"
+"""Asks Grove itself for a channel, or with `none` for no channel."""
+
+
+def _read(submitted: Submitted) -> Iterator[Workload]:
+    labels = {SET_LABEL: submitted.name, REPLICA_LABEL: "0"}
+    for clique in at(submitted.spec, "template.cliques", list):
+        pod = pod_from({"metadata": clique, "spec": at(clique, "spec.podSpec", dict)}, labels)
+        yield Workload(pod, at(clique, "name", str), at(clique, "spec.replicas", int, 1), domain_note=PER_REPLICA)
+
+
+def _note(pod: Metadata) -> Notice | None:
+    if not pod.annotation(GROUP_ANNOTATION):
+        return None
+    message = "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone"
+    return Notice(Code.GROVE_CHANNEL, message, "none is needed")
+
+
+OPERATOR = Operator(
+    gang=GangRule("grove", (SET_LABEL, REPLICA_LABEL)),
+    readers={("grove.io", "PodCliqueSet"): _read},
+    opt_out_annotation=GROUP_ANNOTATION,
+    note=_note,
+)

@@ -1,0 +1,48 @@
+"""Kubernetes' Job and CronJob. A Job's Pods are one gang."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.interface import (
+    GENERATED,
+    GangRule,
+    Method,
+    Operator,
+    Restart,
+    Submitted,
+    Workload,
+)
+
+NAME_LABEL = "batch.kubernetes.io/job-name"
+
+
+def _pods_of(name: str, spec: Manifest) -> Workload:
+    pod = pod_from(at(spec, "template", dict), {NAME_LABEL: name}, ("Job", name))
+    indexed = spec.get("completionMode") == "Indexed"
+    return Workload(pod, replicas=at(spec, "parallelism", int, 1), may_be_independent=not indexed)
+
+
+def _read_job(job: Submitted) -> Iterator[Workload]:
+    yield _pods_of(job.name, job.spec)
+
+
+def _read_cron_job(cron: Submitted) -> Iterator[Workload]:
+    pods = _pods_of(f"{cron.name}-0", at(cron.spec, "jobTemplate.spec", dict))
+    yield replace(pods, wrappers=(at(cron.spec, "jobTemplate", dict),), domain_note=GENERATED)
+
+
+def _restart(pod: Metadata) -> Restart | None:
+    """A deleted Pod counts against the Job's backoffLimit, and could fail it. A suspended Job's Pods do not."""
+    owner = pod.controller
+    if owner is None or (owner.group, owner.kind) != ("batch", "Job"):
+        return None
+    return Restart(f"job/{owner.name}", Method.SUSPEND)
+
+
+OPERATOR = Operator(
+    gang=GangRule("job", (NAME_LABEL,)),
+    readers={("batch", "Job"): _read_job, ("batch", "CronJob"): _read_cron_job},
+    restart=_restart,
+)
