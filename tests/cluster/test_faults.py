@@ -16,7 +16,7 @@ from tests.harness.client import Refused
 from tests.harness.cluster import running_cluster
 from tests.harness.product import installed
 from tests.harness.proxy import Gateway
-from tests.harness.stream import Stream
+from tests.harness.stream import NOWHERE, Stream
 from tests.harness.waiting import stays, until
 
 VALUES = {"reconciler": {"deleteGrace": 3, "leaseDuration": 4}}
@@ -121,7 +121,7 @@ def test_a_silent_watch_is_replaced(product, team):
         other.set_flag(False)
         stream.flows()
     assert stream.failures == []
-    assert ask(product.webhook, other)[0] == "OptedOut", "with the default patience the watch is still silent"
+    assert ask(product.webhook, other)[0] == "OptedOut", "with the default --watch-silence the watch is still silent"
 
 
 @pytest.mark.parametrize("change", ["pod", "flag"])
@@ -136,6 +136,25 @@ def test_the_live_check_saves_a_domain_that_the_cache_would_delete(product, team
         team.configure(objects.workload_config(False))
     until(lambda: product.reconciler.metric("nvlink_webhook_reconciles_total", result="deferred"), "the live check")
     assert team.domain_uid() == uid
+
+
+def test_under_a_silent_watch_each_waiting_pod_is_woken_once(product, team):
+    """Every new plan asks for the same 21 patches, because the cache of Pods never shows them."""
+    product.cluster.driver.pause()
+    for number in range(21):
+        team.create(objects.pod(f"waiting-{number}", annotations={objects.GROUP: "late"}, nodeSelector=NOWHERE))
+    team.set_flag(True)
+    team.event("DomainDraining", "21 Pod(s)")
+    product.reconciler_link.blackhole_watches("pods")
+    product.cluster.driver.resume()
+
+    def patched():
+        targets = [each["objectRef"] for each in product.requests("reconciler") if each["verb"] == "patch"]
+        return [each["name"] for each in targets if (each["resource"], each["namespace"]) == ("pods", team.name)]
+
+    until(lambda: len(set(patched())) == 21, "each Pod to be woken")
+    team.configure(objects.workload_config(False))
+    stays(lambda: len(patched()) == 21, "no patch is repeated", 4)
 
 
 def test_deletions_wait_for_the_rate_limit_before_their_last_check_and_not_after(product, team):

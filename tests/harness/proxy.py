@@ -71,7 +71,7 @@ class Gateway(Proxy):
     def __init__(self, plane):
         self._tls = ssl.create_default_context(cafile=plane.ca)
         self._tls.maximum_version = ssl.TLSVersion.TLSv1_2  # a 1.3 session ticket would wake select() for no data
-        self._watches, self._silenced = set(), set()
+        self._watches, self._silenced = {}, set()
         self.refusals = []
         """Status lines, with any headers, to answer the next watches with."""
         self.watched_at = []
@@ -81,9 +81,9 @@ class Gateway(Proxy):
         super().__init__([plane.port])
         self.url = f"http://127.0.0.1:{self.port}"
 
-    def blackhole_watches(self):
-        """The open watches stay open, and never carry anything again."""
-        self._silenced |= self._watches
+    def blackhole_watches(self, plural=None):
+        """The open watches, of one resource or of all, stay open and never carry anything again."""
+        self._silenced |= {client for client, watched in list(self._watches.items()) if plural in (None, watched)}
 
     def _connect(self, port):
         return self._tls.wrap_socket(super()._connect(port), server_hostname="127.0.0.1")
@@ -97,7 +97,7 @@ class Gateway(Proxy):
             if self.expiring:
                 client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(_EXPIRED), _EXPIRED))
                 return b""
-            self._watches.add(client)
+            self._watches[client] = data.partition(b"?")[0].rpartition(b"/")[2].decode()
         if is_request and self.dropping_lists and b"limit=" in data:
             return b""
         return b"" if client in self._silenced else data

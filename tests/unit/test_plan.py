@@ -163,11 +163,17 @@ def test_stranded_gpus_are_those_beside_bound_sub_node_claimants():
 
 
 def test_a_held_domain_returns_in_a_namespace_that_lost_its_label():
-    timers = plan_after(0, seen(OURS, enrolled=False, pods=[USER])).timers
-    assert [
-        type(each) for each in make_plan(seen(enrolled=False, pods=[USER]), timers, 2000, DomainOptions()).actions
-    ] == [Create]
-    assert make_plan(seen(enrolled=False), timers, 2000, DomainOptions()).timers == {}
+    assert plan_after(0, seen(OURS, enrolled=False, pods=[USER])).still_served
+    plan = plan_after(0, seen(enrolled=False, pods=[USER], was_served=True))
+    assert ([type(each) for each in plan.actions], plan.still_served) == ([Create], True)
+    assert not plan_after(0, seen(enrolled=False, was_served=True)).still_served
+
+
+def test_a_domain_that_the_cache_does_not_show_yet_is_not_made_again_and_counts_towards_the_limit():
+    a, b, c = GROUPS
+    observed = seen(OURS, pods=[member(a, created="1"), member(b, created="2")], creating={b.name, c.name})
+    plan = plan_after(0, observed, DomainOptions(max_group_domains=2))
+    assert (plan.actions, [each.reason for each in plan.reports]) == ([], ["DomainLimitReached"])
 
 
 def test_a_domain_of_ours_with_the_wrong_template_is_replaced():

@@ -94,23 +94,19 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # The Lease and the certificate never wait behind other requests, nor domains behind Events.
+    # Domains and Events each have a budget of their own. The Lease and the certificate have no limit.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
     recorder = Recorder(names.PRODUCT)
-    reconciler = DomainController(
+    domains = DomainController(
         api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
-    caches = list(reconciler.observer.caches)
-    jobs: list[Work] = [reconciler.run, lambda: recorder.run(for_events)]
+    caches = list(domains.caches)
+    jobs: list[Work] = [domains.run, lambda: recorder.run(for_events)]
     if settings.tls_secret and settings.registration:
         keeper = CertificateKeeper(
-            api.behind(election.fence),
-            namespace,
-            settings.tls_secret,
-            settings.registration,
-            settings.service,
+            api, namespace, settings.tls_secret, settings.registration, settings.service, election.fence
         )
         caches += keeper.caches
         jobs.append(keeper.run)

@@ -60,6 +60,8 @@ MOVED = {
     "policy.names:RAY_REPLICA_LABEL": "workloads.operators.ray:REPLICA_LABEL",
     "reconciler.actions:Report": "reconciler.domains.actions:Event",
     "reconciler.loop:Reconciler": "reconciler.domains.controller:DomainController",
+    "reconciler.loop:WORKERS": "reconciler.runner:WORKERS",
     "reconciler.plan:Rules": "reconciler.domains.plan:DomainOptions",
     "reconciler.plan:Standing": "reconciler.domains.plan:DomainState",
+    "reconciler.plan:make_plan": "compat.adapters:make_plan",
 }

@@ -14,7 +14,7 @@ from nvlink_webhook.kube.api import Api, WatchEvent, decode
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.runtime.logs import log
-from nvlink_webhook.runtime.pacing import backoff
+from nvlink_webhook.runtime.pacing import Clock, backoff
 from nvlink_webhook.runtime.process import Process
 
 _LONGEST_TURN = 0.002
@@ -47,11 +47,12 @@ class _Feed:
     """The state of one list and watch."""
 
     selection: Selection
+    heard: float
+    """When the API server last sent anything."""
     entries: dict[tuple[str, str], _Entry] = field(default_factory=dict)
     version: str | None = None
     listed: bool = False
     failing: bool = False
-    heard: float = field(default_factory=time.monotonic)
 
 
 class Cache(Generic[V]):
@@ -69,9 +70,13 @@ class Cache(Generic[V]):
         *,
         bucket: Callable[[V], str] | None = None,
         on_change: Callable[[str], None] = lambda _: None,
+        clock: Clock = time.monotonic,
     ) -> None:
         self.name = selections[0].resource.plural
-        self._feeds = [_Feed(selection) for selection in selections]
+        self.on_list: Callable[[], None] = lambda: None
+        """Called after each complete list."""
+        self._clock = clock
+        self._feeds = [_Feed(selection, clock()) for selection in selections]
         self._read: Callable[[Raw], V | None] = lambda raw: trim(decode(raw, shape))
         self._bucket_of = bucket
         self._on_change = on_change
@@ -102,14 +107,14 @@ class Cache(Generic[V]):
         return list(self._buckets)
 
     async def catch_up(self, condition: Callable[[], bool], seconds: float) -> None:
-        """Wait, but no longer than this, for a write of our own to show."""
+        """Wait until `condition` holds, for at most this long. It is checked after each change."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition():
                     await self._changed.wait()
 
     def age(self) -> float:
-        now = time.monotonic()
+        now = self._clock()
         return max(now - feed.heard for feed in self._feeds)
 
     async def run(self, api: Api, silence: float) -> None:
@@ -123,7 +128,7 @@ class Cache(Generic[V]):
     async def _follow(self, api: Api, feed: _Feed, silence: float) -> None:
         failures, unreachable = 0, False
         while True:
-            started, retry_after = time.monotonic(), 0.0
+            started, retry_after = self._clock(), 0.0
             try:
                 if feed.version is None:
                     await self._wait_until_served(api, feed)
@@ -143,7 +148,7 @@ class Cache(Generic[V]):
                         self._stop_waiting_for(feed)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
-            failures = 1 if time.monotonic() - started > 10 else failures + 1
+            failures = 1 if self._clock() - started > 10 else failures + 1
             await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
 
     async def _wait_until_served(self, api: Api, feed: _Feed) -> None:
@@ -164,11 +169,12 @@ class Cache(Generic[V]):
                 await self._take_turns()
         feed.version = page.metadata.resource_version
         self._finish_list(feed, gone)
+        self.on_list()
 
     def _finish_list(self, feed: _Feed, gone: set[tuple[str, str]]) -> None:
         for key in gone:
             self._replace(feed, key, None)
-        feed.heard = time.monotonic()
+        feed.heard = self._clock()
         if not feed.listed:
             feed.listed = True
             self._stop_waiting_for(feed)
@@ -184,7 +190,7 @@ class Cache(Generic[V]):
         stream: Any = api.watch(feed.selection, feed.version or "", silence)
         async with contextlib.aclosing(stream):
             async for events in stream:
-                feed.heard = time.monotonic()
+                feed.heard = self._clock()
                 feed.failing = False
                 for event in events:
                     self._apply(feed, event)
@@ -228,9 +234,9 @@ class Cache(Generic[V]):
                 self._on_change(changed)
 
     async def _take_turns(self) -> None:
-        if time.monotonic() > self._turn_ends:
+        if self._clock() > self._turn_ends:
             await asyncio.sleep(0)
-            self._turn_ends = time.monotonic() + _LONGEST_TURN
+            self._turn_ends = self._clock() + _LONGEST_TURN
 
 
 def keep_running(process: Process, caches: Sequence[Cache[Any]], api: Api, silence: float) -> None:

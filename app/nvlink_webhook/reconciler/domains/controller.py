@@ -1,215 +1,176 @@
-"""The loop: take a namespace, plan, apply, report."""
+"""The controller of domains. For one namespace at a time, it plans, applies the plan, and posts its Events."""
 
-import asyncio
 import random
-import secrets
 import time
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
-
-import structlog
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from nvlink_webhook.kube import events
 from nvlink_webhook.kube.api import Api, Gate
-from nvlink_webhook.kube.events import Recorder
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.reconciler.domains.actions import IRREVERSIBLE, Action, Create, Delete, Event, Evict, Mark
 from nvlink_webhook.reconciler.domains.apply import apply
 from nvlink_webhook.reconciler.domains.metrics import QUEUE_DEPTH, RECONCILES, Totals
+from nvlink_webhook.reconciler.domains.observed import Observed
 from nvlink_webhook.reconciler.domains.observer import Observer
 from nvlink_webhook.reconciler.domains.plan import DomainOptions, Plan, make_plan
-from nvlink_webhook.reconciler.queue import WorkQueue
+from nvlink_webhook.reconciler.runner import NotYetError, Runner
 from nvlink_webhook.runtime.logs import log
-from nvlink_webhook.runtime.pacing import RateLimit, backoff
+from nvlink_webhook.runtime.pacing import RateLimit
 
-WORKERS = 8
 ACTIONS_PER_TURN = 20
-"""Then a busy namespace goes to the back of the queue."""
+"""After this many, a namespace goes to the back of the queue, so that it cannot hold up the others."""
 
 
 @dataclass
 class _Memory:
-    """What we carry from one reconcile of a namespace to the next. It is safe to lose."""
+    """What one reconcile of a namespace hands to the next. A new leader starts without it.
+
+    That leader waits out each grace period again and repeats the Events that still hold. It also cannot tell that a
+    namespace was once enrolled, if that namespace has lost both its label and the last of our domains.
+    """
 
     timers: dict[str, float] = field(default_factory=dict)
-    reported: set[tuple[str, str, str]] = field(default_factory=set)
+    still_served: bool = False
+    posted: set[tuple[str, str, str]] = field(default_factory=set)
     refused: set[Action] = field(default_factory=set)
-    failures: int = 0
-
-
-class _NotYetError(Exception):
-    """Nothing is wrong, but the work must be tried again."""
 
 
 class DomainController:
+    key_name = "namespace"
+
     def __init__(
         self,
         api: Api,
         limit: RateLimit,
         fence: Gate,
-        recorder: Recorder,
+        recorder: events.Recorder,
         rules: DomainOptions,
         own_namespace: str,
         only: Sequence[str],
     ) -> None:
-        self._limit = limit
-        self._api = api.behind(limit.wait).behind(fence)
-        self._prepaid_api = api.behind(fence)
+        """`only` lists the namespaces to work in. Empty means all."""
+        self._runner = Runner(api, fence, limit, on_outcome=lambda outcome: RECONCILES.labels(outcome).inc())
         self._recorder = recorder
-        self._rules = rules
-        self._queue: WorkQueue | None = None
+        self._options = rules
         self._memory: dict[str, _Memory] = {}
         self._totals = Totals()
-        self.observer = Observer(own_namespace, only, rules.gpus, self._changed, self._nodes_changed)
-        QUEUE_DEPTH.set_function(lambda: len(self._queue or ()))
+        self.observer = Observer(own_namespace, only, rules.gpus, self._runner.changed, self._nodes_changed)
+        self.caches = self.observer.caches
+        QUEUE_DEPTH.set_function(lambda: self._runner.queue_depth)
 
     async def run(self) -> None:
-        """Work until cancelled. The caches run on their own, so that a standby keeps them warm."""
-        for cache in self.observer.caches:
-            await cache.synced.wait()
-        self._queue = queue = WorkQueue()
-        for namespace in self.observer.namespaces():
-            queue.add(namespace)
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(WORKERS):
-                    workers.create_task(self._work(queue))
+            await self._runner.run(self)
         finally:
-            self._queue = None
             self._memory.clear()
             self._totals.clear()
 
-    def _changed(self, namespace: str) -> None:
-        if self._queue is not None:
-            self._queue.add(namespace)
+    def keys(self) -> Iterable[str]:
+        return self.observer.namespaces()
 
-    def _nodes_changed(self, domain_uid: str) -> None:
-        for namespace, memory in self._memory.items():
-            if domain_uid in memory.timers:
-                self._changed(namespace)
-
-    async def _work(self, queue: WorkQueue) -> None:
-        while True:
-            namespace = await queue.take()
-            with structlog.contextvars.bound_contextvars(namespace=namespace, reconcile=secrets.token_hex(4)):
-                queue.done(namespace, await self._attempt(namespace))
-
-    async def _attempt(self, namespace: str) -> float | None:
-        """Reconcile, and return the seconds until the namespace needs another look, if it does."""
+    async def reconcile(self, key: str) -> float | None:
+        namespace, now = key, time.monotonic()
         memory = self._memory.setdefault(namespace, _Memory())
-        retry_after = 0.0
-        try:
-            revisit_in = await self._reconcile(namespace, memory)
-        except _NotYetError as cause:
-            log.debug("deferred", cause=str(cause))
-            RECONCILES.labels("deferred").inc()
-        except ApiError as error:
-            log.warning("reconcile failed; retrying", error=str(error))
-            RECONCILES.labels("error").inc()
-            retry_after = error.retry_after
-        except Exception:
-            log.exception("reconcile crashed; retrying")
-            RECONCILES.labels("error").inc()
-        else:
-            RECONCILES.labels("ok").inc()
-            memory.failures = 0
-            memory.refused.clear()
-            if memory == _Memory():
-                del self._memory[namespace]
-            return revisit_in
-        memory.failures += 1
-        return max(retry_after, backoff(memory.failures, first=0.1, longest=30))
-
-    async def _reconcile(self, namespace: str, memory: _Memory) -> float | None:
-        observed, now = self.observer.cached(namespace), time.monotonic()
-        plan = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
-        memory.timers = plan.timers
+        plan = self._plan(namespace, self.observer.cached(namespace), now)
         self._totals.record(namespace, plan)
-        for report in plan.reports:
-            if report.key not in memory.reported:
-                self._report(namespace, report)
-        memory.reported = {report.key for report in plan.reports}
-        if not plan.actions:
-            log.debug("nothing to do")
+        for event in plan.reports:
+            if event.key not in memory.posted:
+                self._post(namespace, event)
+        memory.posted = {event.key for event in plan.reports}
 
-        busy = len(plan.actions) > ACTIONS_PER_TURN
-        actions = most_urgent(plan.actions, memory.refused) if busy else plan.actions
-        errors = await self._apply(
-            self._api, namespace, [each for each in actions if not isinstance(each, IRREVERSIBLE)]
-        )
-        if risky := [each for each in actions if isinstance(each, IRREVERSIBLE)]:
-            errors += await self._apply_if_confirmed(namespace, risky, memory, now)
-        if errors:
-            raise min(errors, key=lambda error: isinstance(error, _NotYetError))
-        if busy:
+        pending = self._runner.pending(namespace)
+        actions = [action for action in plan.actions if action not in pending]
+        if not actions:
+            log.debug("nothing to do")
+        has_more = len(actions) > ACTIONS_PER_TURN
+        await self._take_turn(namespace, most_urgent(actions, memory.refused) if has_more else actions, now)
+
+        memory.refused.clear()
+        if memory == _Memory():
+            del self._memory[namespace]
+        if has_more:
             return 0
         return None if plan.revisit_in is None else max(0, now + plan.revisit_in - time.monotonic())
 
-    async def _apply_if_confirmed(
-        self, namespace: str, actions: Sequence[Action], memory: _Memory, now: float
-    ) -> list[Exception]:
-        for _ in actions:  # wait for the rate limit now: after the live read, each wait would make it staler
-            await self._limit.wait()
+    def _plan(self, namespace: str, observed: Observed | None, now: float) -> Plan:
+        memory, plan = self._memory[namespace], Plan()
+        if observed:
+            creating = {each.domain.name for each in self._runner.pending(namespace) if isinstance(each, Create)}
+            observed = replace(observed, creating=creating, was_served=memory.still_served)
+            plan = make_plan(observed, memory.timers, now, self._options)
+        memory.timers, memory.still_served = plan.timers, plan.still_served
+        return plan
+
+    async def _take_turn(self, namespace: str, actions: Sequence[Action], now: float) -> None:
+        """One action's failure does not stop the others. The gravest is raised at the end."""
+        failures: list[Exception] = []
+        for action in actions:
+            if not isinstance(action, IRREVERSIBLE):
+                failures += await self._apply(self._runner.api, namespace, action)
+        if irreversible := [action for action in actions if isinstance(action, IRREVERSIBLE)]:
+            failures += await self._apply_if_confirmed(namespace, irreversible, now)
+        if failures:
+            raise min(failures, key=lambda failure: isinstance(failure, NotYetError))
+
+    async def _apply_if_confirmed(self, namespace: str, actions: Sequence[Action], now: float) -> list[Exception]:
+        api = await self._runner.reserve(len(actions))  # before the live read, which any later wait would make stale
         uids = [action.about.uid for action in actions if isinstance(action, Delete)]
-        observed = await self.observer.live(self._api, namespace, uids)
-        second = make_plan(observed, memory.timers, now, self._rules) if observed else Plan()
-        memory.timers = second.timers
-        errors: list[Exception] = []
+        second = self._plan(namespace, await self.observer.live(self._runner.api, namespace, uids), now)
+        failures: list[Exception] = []
         for action in actions:
             if action not in second.actions:
-                errors.append(_NotYetError("a live read contradicts the cache"))
+                failures.append(NotYetError("a live read contradicts the cache"))
             elif isinstance(action, Delete) and self.observer.sees_a_user(namespace, action.about.name):
-                errors.append(_NotYetError("a Pod has arrived since the live read"))
+                failures.append(NotYetError("a Pod has arrived since the live read"))
             else:
-                errors += await self._apply(self._prepaid_api, namespace, [action])
-        return errors
+                failures += await self._apply(api, namespace, action)
+        return failures
 
-    async def _apply(self, api: Api, namespace: str, actions: Sequence[Action]) -> list[Exception]:
-        errors: list[Exception] = []
-        created = set()
-        for action in actions:
-            try:
-                if report := await apply(api, namespace, action):
-                    self._report(namespace, report)
-                    self._memory[namespace].failures = 0  # progress: a rolling eviction should not slow down
-                    if isinstance(action, Create):
-                        created.add(action.domain.name)
-            except ApiError as error:
-                if error.status == 0:
-                    raise  # the rest would each wait for the same timeout
-                errors.append(self._refused(namespace, action, error))
-        await self.observer.catch_up(namespace, created)
-        return errors
+    async def _apply(self, api: Api, namespace: str, action: Action) -> list[Exception]:
+        is_shown = partial(self.observer.shows, namespace, action)
+        try:
+            event = await self._runner.write(namespace, action, apply(api, namespace, action), is_shown)
+        except ApiError as error:
+            if error.status == 0:
+                raise  # the API server is away, and each further action would wait for the same timeout
+            return [self._refused(namespace, action, error)]
+        if event:
+            self._post(namespace, event)
+            self._runner.made_progress(namespace)  # so that evictions under a disruption budget keep their pace
+        return []
 
     def _refused(self, namespace: str, action: Action, error: ApiError) -> Exception:
-        """A budget, a quota or a policy is the namespace's own affair, so its owner hears of it, once."""
+        """Only the namespace's owner can change a budget, a quota or a policy, so an Event tells them, once."""
         by_budget = isinstance(action, Evict) and error.status in (429, 500)  # 500: two budgets cover the Pod
         refused = self._memory[namespace].refused
         if (by_budget or error.status in (400, 403, 422)) and action not in refused:
             refused.add(action)
             reason = Code.EVICTION_BLOCKED if by_budget else Code.RECONCILE_FAILED
-            self._report(namespace, Event(action.about, reason, str(error), warning=True))
-        return _NotYetError(error) if by_budget else error
+            self._post(namespace, Event(action.about, reason, str(error), warning=True))
+        return NotYetError(error) if by_budget else error
 
-    def _report(self, namespace: str, report: Event) -> None:
-        about = report.about
+    def _post(self, namespace: str, event: Event) -> None:
+        about, reason = event.about, event.reason.value
         noun = "domain" if about.kind == "ComputeDomain" else about.kind.lower()
         fields = {noun: about.name, f"{noun}_uid": about.uid}
-        (log.warning if report.warning else log.info)(report.message, reason=report.reason.value, **fields)
-        reference = {
-            "apiVersion": about.api_version,
-            "kind": about.kind,
-            "name": about.name,
-            "uid": about.uid,
-        }
-        self._recorder.record(events.Event(namespace, reference, report.reason.value, report.message, report.warning))
+        (log.warning if event.warning else log.info)(event.message, reason=reason, **fields)
+        reference = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name, "uid": about.uid}
+        self._recorder.record(events.Event(namespace, reference, reason, event.message, event.warning))
+
+    def _nodes_changed(self, domain_uid: str) -> None:
+        """Nodes matter only to a domain that is waiting to be deleted, and such a domain has a timer."""
+        for namespace, memory in self._memory.items():
+            if domain_uid in memory.timers:
+                self._runner.changed(namespace)
 
 
 def most_urgent(actions: Sequence[Action], refused: Container[Action]) -> list[Action]:
-    """One turn's worth: domains that Pods wait for, their protection, the rest, and last what was refused before.
+    """One turn's actions: first new domains, then their labels, then the rest, and last whatever was refused before.
 
-    Within a class the choice is random, so that actions which keep failing cannot starve the others.
+    Within each class the choice is random, so that actions which keep failing cannot starve the others.
     """
 
     def urgency(action: Action) -> tuple[bool, bool, bool, float]:

@@ -1,7 +1,7 @@
 """What the reconciler knows about one namespace."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from nvlink_webhook.config.resolution import WorkloadConfig
@@ -65,6 +65,10 @@ class Observed:
     """By a domain's uid, the Nodes that carry its label."""
     templates: Mapping[str, Devices] = field(default_factory=dict)
     claims: Mapping[str, Devices] = field(default_factory=dict)
+    creating: Set[str] = frozenset()
+    """The domains that we have created and that `domains` does not show yet."""
+    was_served: bool = False
+    """The previous plan's `still_served`."""
 
     def gpus(self, pod: Claimant, policy: Policy) -> int:
         found = [*map(self.templates.get, pod.templates), *map(self.claims.get, pod.claims)]

@@ -25,6 +25,7 @@ from nvlink_webhook.model.domains import is_enrolled
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake
 from nvlink_webhook.reconciler.domains.observed import Observed, claimant
 
 
@@ -99,8 +100,26 @@ class Observer:
         observed, found = self.cached(namespace), self._domains[namespace].get(domain)
         return bool(observed and found and found.template in observed.users())
 
+    def shows(self, namespace: str, action: Action) -> bool:
+        """Whether the caches show the action's result, or that its object is gone."""
+        about = action.about
+        if isinstance(action, Wake | Evict):
+            pod = self._pods[namespace].get(about.name)
+            if pod is None or pod.uid != about.uid:
+                return True
+            return pod.woken_for == action.template_uid if isinstance(action, Wake) else pod.terminating
+        domain = self._domains[namespace].get(about.name)
+        if isinstance(action, Create):
+            return domain is not None
+        if domain is None or domain.metadata.uid != about.uid or domain.metadata.deletion_timestamp:
+            return True
+        if isinstance(action, Mark):
+            read = domain.metadata.label if action.field == "labels" else domain.metadata.annotation
+            return read(action.key) == action.value
+        return False
+
     async def catch_up(self, namespace: str, created: Set[str]) -> None:
-        """Without this the next plan would create the same domains again, and miscount them."""
+        """Wait up to a second for the cache to show these domains."""
         await self._domains.catch_up(lambda: self._domains[namespace].keys() >= created, seconds=1)
 
     async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:

@@ -19,8 +19,6 @@ from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Ev
 from nvlink_webhook.reconciler.domains.eviction import NOBODY, plan_evictions
 from nvlink_webhook.reconciler.domains.observed import Claimant, Observed
 
-_UNENROLLED = "unenrolled"
-
 
 class State(StrEnum):
     READY = "Ready"
@@ -41,7 +39,7 @@ class DomainOptions:
 
 @dataclass(frozen=True, slots=True)
 class DomainState:
-    """How one domain stands."""
+    """One domain that we manage or want, and the Pods that use it."""
 
     name: str
     state: State
@@ -54,9 +52,11 @@ class Plan:
     reports: list[Event] = field(default_factory=list)
     domains: list[DomainState] = field(default_factory=list)
     timers: dict[str, float] = field(default_factory=dict)
-    """When each wait began. Pass them to the next plan; losing them only makes it wait again."""
+    """When each wait began. Pass them to the next plan. Without them, it starts each wait again."""
     revisit_in: float | None = None
     stranded_gpus: int = 0
+    still_served: bool = False
+    """The namespace has lost its label, and Pods there still use our domains. Pass it on as `was_served`."""
 
 
 def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> Plan:
@@ -75,10 +75,11 @@ class _Planner:
         self.users = observed.users()
 
     def run(self) -> Plan:
-        # Pods cannot get domains out of a namespace that was never enrolled, but one that was is seen through.
-        if not self.observed.enrolled and (self.ours or _UNENROLLED in self.timers) and self._wanted():
-            self._has_waited(_UNENROLLED, 0)
-        if self.observed.enrolled or self.ours or _UNENROLLED in self.plan.timers:
+        # In a namespace that lost its label, keep serving the Pods that still use our domains.
+        # In one that never had it, create nothing.
+        if not self.observed.enrolled and (self.ours or self.observed.was_served):
+            self.plan.still_served = bool(self._wanted())
+        if self.observed.enrolled or self.ours or self.plan.still_served:
             self._report_config()
             self._provide(self._wanted())
             for domain in self.ours.values():
@@ -112,22 +113,27 @@ class _Planner:
 
     def _wanted(self) -> list[Domain]:
         referenced = filter(None, map(domains.for_template, self.users))
-        return list(dict.fromkeys([domains.DEFAULT] * self.wants_default + list(referenced)))
+        default = [domains.DEFAULT] if self.wants_default else []
+        return list(dict.fromkeys([*default, *referenced]))
 
     def _provide(self, wanted: list[Domain]) -> None:
         by_name = {each.metadata.name: each for each in self.observed.domains}
         by_template = {each.template: each for each in self.observed.domains}
-        room = self.rules.max_group_domains - len(self.ours.keys() - {domains.DEFAULT.name})
+        room = self.rules.max_group_domains - len((self.ours.keys() | self.observed.creating) - {domains.DEFAULT.name})
         refused = []
         for domain in wanted:
             pods = self.users.get(domain.template, [])
             holder = by_name.get(domain.name) or by_template.get(domain.template)
             if holder is None:
                 self.plan.domains.append(DomainState(domain.name, State.MISSING, pods))
-                if domain is domains.DEFAULT or (room := room - 1) >= 0:
-                    self.plan.actions.append(Create(domain, bool(pods), NOBODY if self.evicts else None))
-                else:
-                    refused.append(pods[0])
+                if domain.name in self.observed.creating:
+                    continue
+                if domain is not domains.DEFAULT:
+                    if room <= 0:
+                        refused.append(pods[0])
+                        continue
+                    room -= 1
+                self.plan.actions.append(Create(domain, bool(pods), NOBODY if self.evicts else None))
             elif holder.metadata.name not in self.ours:
                 self.plan.domains.append(DomainState(holder.metadata.name, State.FOREIGN, pods))
                 if self.observed.enrolled:

@@ -1,0 +1,15 @@
+"""Released functions whose successors are called differently."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from nvlink_webhook.reconciler.domains import plan
+from nvlink_webhook.reconciler.domains.observed import Observed
+
+
+def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: plan.DomainOptions) -> plan.Plan:
+    """Its callers hand on only the timers, so `still_served` travels among them."""
+    made = plan.make_plan(replace(observed, was_served="unenrolled" in timers), timers, now, rules)
+    if made.still_served:
+        made.timers["unenrolled"] = timers.get("unenrolled", now)
+    return made

@@ -1,0 +1,53 @@
+"""The writes that we have made and that our caches do not show yet.
+
+A plan is made from the caches. While a watch is slow or silent, each plan asks for the same writes again, and
+repeating them would use up the rate limit. So each write is remembered until its cache shows it.
+"""
+
+from collections.abc import Callable, Hashable, Set
+from typing import NamedTuple
+
+from nvlink_webhook.runtime.pacing import Clock
+
+LONGEST_WAIT = 120.0
+"""Seconds after which a write is made again. It may never show: another admission webhook can undo it."""
+
+
+class _Write(NamedTuple):
+    is_shown: Callable[[], bool]
+    expires: float
+
+
+class PendingWrites:
+    """Writes are grouped by the key of the reconcile that made them."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._writes: dict[str, dict[Hashable, _Write]] = {}
+
+    def add(self, key: str, write: Hashable, is_shown: Callable[[], bool]) -> None:
+        self._writes.setdefault(key, {})[write] = _Write(is_shown, self._clock() + LONGEST_WAIT)
+
+    def remove(self, key: str, write: Hashable) -> None:
+        writes = self._writes.get(key, {})
+        writes.pop(write, None)
+        if not writes:
+            self._writes.pop(key, None)
+
+    def settle(self, key: str) -> Set[Hashable]:
+        """Forget the writes that have shown or expired, and return the others."""
+        now = self._clock()
+        for write, (is_shown, expires) in list(self._writes.get(key, {}).items()):
+            if now >= expires or is_shown():
+                self.remove(key, write)
+        return set(self._writes.get(key, ()))
+
+    def expires_in(self, key: str) -> float | None:
+        writes = self._writes.get(key)
+        return min(each.expires for each in writes.values()) - self._clock() if writes else None
+
+    def clear(self) -> list[str]:
+        """Returns the keys that had any."""
+        keys = list(self._writes)
+        self._writes.clear()
+        return keys

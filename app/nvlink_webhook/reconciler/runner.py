@@ -1,0 +1,150 @@
+"""What every controller needs: a queue, retries with backoff, the rate limit, the fence, and its pending writes."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Set
+from typing import Any, Literal, Protocol, TypeVar
+
+import structlog
+
+from nvlink_webhook.kube.api import Api, Gate
+from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.reconciler.pending import PendingWrites
+from nvlink_webhook.reconciler.queue import WorkQueue
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import Clock, RateLimit, backoff
+
+WORKERS = 8
+
+Outcome = Literal["ok", "deferred", "error"]
+T = TypeVar("T")
+
+
+class NotYetError(Exception):
+    """Nothing is wrong, but the reconcile must be tried again."""
+
+
+class Controller(Protocol):
+    key_name: str
+    """What a key is called in the log, such as `namespace`."""
+    caches: list[Cache[Any]]
+
+    def keys(self) -> Iterable[str]:
+        """Everything that a new leader must look at."""
+        ...
+
+    async def reconcile(self, key: str) -> float | None:
+        """Return the seconds until this key needs another look even if nothing changes, or None.
+
+        Raising any exception means a retry, after a delay that grows for this key alone.
+        """
+        ...
+
+
+class Runner:
+    """Runs one controller. `fence` refuses a write once this process has stopped leading."""
+
+    def __init__(
+        self,
+        api: Api,
+        fence: Gate | None = None,
+        limit: RateLimit | None = None,
+        *,
+        on_outcome: Callable[[Outcome], None] = lambda _: None,
+        clock: Clock = time.monotonic,
+    ) -> None:
+        limited = api.behind(limit.wait) if limit else api
+        # The fence comes last, since leadership can end during the wait for the rate limit.
+        self.api = limited.behind(fence) if fence else limited
+        self._unlimited_api = api.behind(fence) if fence else api
+        self._limit = limit
+        self._on_outcome = on_outcome
+        self._pending = PendingWrites(clock)
+        self._failures: dict[str, int] = {}
+        self._queue: WorkQueue | None = None
+
+    @property
+    def queue_depth(self) -> int:
+        return len(self._queue or ())
+
+    def changed(self, key: str) -> None:
+        """Call this for each change in a cache. A standby ignores it."""
+        if self._queue is not None:
+            self._pending.settle(key)  # now, because a later change may hide that the write ever showed
+            self._queue.add(key)
+
+    def pending(self, key: str) -> Set[Hashable]:
+        """The writes that a reconcile of this key must not repeat."""
+        return self._pending.settle(key)
+
+    async def write(self, key: str, what: Hashable, request: Awaitable[T], is_shown: Callable[[], bool]) -> T:
+        """Await `request`, and count `what` as pending until `is_shown()` finds its result in a cache."""
+        self._pending.add(key, what, is_shown)  # first, because the watch may be quicker than the response
+        try:
+            return await request
+        except BaseException:
+            self._pending.remove(key, what)
+            raise
+
+    async def reserve(self, requests: int) -> Api:
+        """Wait for the rate limit now, and return an Api on which that many requests can be made at once."""
+        if self._limit:
+            for _ in range(requests):
+                await self._limit.wait()
+        return self._unlimited_api
+
+    def made_progress(self, key: str) -> None:
+        """Start this key's backoff afresh, even if its reconcile goes on to fail."""
+        self._failures.pop(key, None)
+
+    async def run(self, controller: Controller) -> None:
+        """Work until cancelled. The caches run elsewhere, so that a standby keeps them warm."""
+        for cache in controller.caches:
+            await cache.synced.wait()
+            cache.on_list = self._listed
+        self._queue = queue = WorkQueue()
+        for key in controller.keys():  # noqa: SIM118
+            queue.add(key)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(WORKERS):
+                    workers.create_task(self._work(controller, queue))
+        finally:
+            self._queue = None
+            self._pending.clear()
+            self._failures.clear()
+
+    def _listed(self) -> None:
+        """A new list skips what was made and undone since the last event, so such a write would never show."""
+        for key in self._pending.clear():
+            self.changed(key)
+
+    async def _work(self, controller: Controller, queue: WorkQueue) -> None:
+        while True:
+            key = await queue.take()
+            with structlog.contextvars.bound_contextvars(**{controller.key_name: key}, reconcile=secrets.token_hex(4)):
+                queue.done(key, await self._attempt(controller, key))
+
+    async def _attempt(self, controller: Controller, key: str) -> float | None:
+        retry_after = 0.0
+        try:
+            revisit_in = await controller.reconcile(key)
+        except NotYetError as cause:
+            log.debug("deferred", cause=str(cause))
+            self._on_outcome("deferred")
+        except ApiError as error:
+            log.warning("reconcile failed; retrying", error=str(error))
+            self._on_outcome("error")
+            retry_after = error.retry_after
+        except Exception:
+            log.exception("reconcile crashed; retrying")
+            self._on_outcome("error")
+        else:
+            self._on_outcome("ok")
+            self._failures.pop(key, None)
+            self._pending.settle(key)
+            return min((each for each in (revisit_in, self._pending.expires_in(key)) if each is not None), default=None)
+        self._failures[key] = self._failures.get(key, 0) + 1
+        return max(retry_after, backoff(self._failures[key], first=0.1, longest=30))
