@@ -18,13 +18,15 @@ def post(body, manifests=(), source=None, **policy):
         source = ManifestSource()
         for manifest in manifests:
             source.add(manifest)
+    return send(Webhook(source, Policy(**policy)), body)
 
-    async def send():
-        transport = httpx.ASGITransport(Webhook(source, Policy(**policy)))
-        async with httpx.AsyncClient(transport=transport, base_url="https://webhook") as client:
+
+def send(app, body):
+    async def exchange():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="https://webhook") as client:
             return await client.post("/mutate", content=json.dumps(body) if isinstance(body, dict) else body)
 
-    return asyncio.run(send())
+    return asyncio.run(exchange())
 
 
 class Admitted:

@@ -2,8 +2,11 @@ import json
 
 import pytest
 
+from nvlink_webhook.admission.app import Webhook
+from nvlink_webhook.offline.directory import ManifestSource
+from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
-from tests.harness.offline import Admitted, admit, post
+from tests.harness.offline import Admitted, admit, post, send
 
 REVIEW = objects.review(objects.pod())
 LIMIT = 7 * 1024 * 1024
@@ -84,3 +87,17 @@ def test_unknown_fields_survive():
     spec = admit(subject).pod["spec"]
     holders = [spec["affinity"], spec["affinity"]["nodeAffinity"], spec["affinity"]["podAffinity"], spec]
     assert [each["future"] for each in [*holders, spec["containers"][0]["resources"]]] == [1, 2, 3, 4, 5]
+
+
+def test_middleware_applies_to_reviews():
+    app = Webhook(ManifestSource(), Policy())
+
+    @app.middleware("http")
+    async def stamp(request, call_next):
+        response = await call_next(request)
+        response.headers["x-seen"] = request.url.path
+        return response
+
+    response = send(app, REVIEW)
+    assert response.headers["x-seen"] == "/mutate"
+    assert response.json()["response"]["auditAnnotations"]["reason"] == "Claimed"
