@@ -22,7 +22,7 @@ watchNamespaces: []
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
 # DRA device classes that mean a GPU.
 gpuDeviceClasses: [gpu.nvidia.com, mig.nvidia.com, vfio.gpu.nvidia.com]
-# A Pod with fewer GPUs than this is smaller than a node.
+# The GPUs on one node. A Pod that claims a channel and uses fewer leaves the rest idle; see webhook.subNodePods.
 gpusPerNode: 4
 
 # debug, info, warning or error.
@@ -50,7 +50,7 @@ tls:
   dir: ""
   # With `provided`: the CA that signed the certificate, as PEM.
   caBundle: ""
-  # With `cert-manager`: an issuer of yours. Empty makes a private CA.
+  # With `cert-manager`: your own issuer. If this is empty, the chart sets up a private CA.
   issuerRef: {}
   # Accept only clients with a certificate from this CA, as PEM. The API server must be set up to send one.
   clientCa: ""
@@ -59,21 +59,23 @@ service:
   port: 443
 
 webhook:
-  # Deny Pods in a namespace that has neither ConfigMap, as NVCA does.
+  # Deny Pods in a namespace that has no workload config (nvcf-miniservice-metadata or nvcf-workload-config),
+  # as the agent of NVIDIA Cloud Functions does.
   requireConfig: false
-  # Whether Pods without GPUs get the label and affinity: auto, always or never.
-  # auto means where nvcf-miniservice-metadata exists.
+  # Whether Pods without GPUs are also kept to NVLink nodes: auto, always or never.
+  # auto means only in namespaces that have the ConfigMap nvcf-miniservice-metadata.
   cpuPodAffinity: auto
   # namespace: one domain for each namespace. gang: one for each replica of a multi-node workload.
   domainScope: namespace
-  # Label keys of your own that make a gang, each KEY or KEY+KEY.
+  # Your own Pod labels that identify a gang, each KEY or KEY+KEY. Pods with the same values are one gang.
   gangLabels: []
-  # claim: a Pod smaller than a node claims, with a warning. skip: it gets no patch unless it asks for a domain.
+  # What a Pod with fewer GPUs than gpusPerNode gets. claim: a channel, with a warning. skip: no patch, unless it has a
+  # group or domain index annotation.
   subNodePods: claim
   # A directory of manifests from extraVolumes, read in place of the cluster. Needs tls.dir.
   configDir: ""
   port: 8443
-  # Seconds to keep serving, unready, after SIGTERM.
+  # Seconds to keep serving after SIGTERM, while the API server may still send requests to this replica.
   shutdownDelay: 5
   # How long the API server waits for an answer.
   timeoutSeconds: 10
@@ -93,18 +95,18 @@ webhook:
 reconciler:
   # Seconds that an unwanted domain must stay unused before it is deleted.
   deleteGrace: 30
-  # Further seconds to wait for Nodes to drop the domain's label.
+  # Further seconds to wait for NVIDIA's driver to remove the domain's label from Nodes, before deleting it anyway.
   nodeLabelTimeout: 300
   # wait: an opt-out leaves running Pods alone. evict: it evicts those with a controller, after deleteGrace.
   onOptOut: wait
-  # Most domains for groups and gangs in one namespace.
+  # The largest number of domains for groups and gangs in one namespace.
   maxGroupDomains: 1000
   # Sustained requests a second to the API server, after a burst of twice as many.
   apiQps: 50
-  # Seconds before a standby replaces a silent leader.
+  # Seconds before a standby replaces a leader that has stopped renewing the Lease.
   leaseDuration: 15
 
-  # One leads; the other stands by with warm caches.
+  # One replica leads. The other keeps its caches current, so that it can take over quickly.
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 160Mi}
@@ -118,7 +120,8 @@ reconciler:
 
 networkPolicy:
   enabled: false
-  # Who may call the webhook, as NetworkPolicy peers. Empty allows all: an API server is seldom a Pod.
+  # Who may call the webhook, as NetworkPolicy peers. Empty allows all, since a Pod selector seldom matches the API
+  # server.
   webhookFrom: []
   # Who may read the health port. Empty allows all.
   metricsFrom: []

@@ -8,7 +8,7 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.decision import Reason
 from tests.harness.tools import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = "".join(page.read_text() for page in PAGES)
 
 
