@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+# Each worker runs whole modules, in the order that tests/conftest.py gives. WORKERS=0 runs them in one process.
+WORKERS ?= 3
+PYTEST := pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+FAST := -m 'not tools'
 
-.PHONY: help demo run test lint format demo-cluster bench bench-cluster manifests lock
+.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster manifests lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -14,12 +18,23 @@ run: .venv/runtime ## Keep that server up, and print a curl line for it
 	@$(BIN)/nvlink-webhook demo --keep-running --tls-dir certs
 
 test: lint ## Run everything: linters, unit tests, and tests on a real control plane
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/$(PYTEST) $(ARGS)
+
+# With no folder to take programs from, a test that forgets to ask for its fixture fails instead of downloading one.
+test-fast: .venv/dev ## Run the tests that need no control plane, Helm or actionlint
+	CONTROL_PLANE_BIN=/dev/null $(BIN)/$(PYTEST) $(FAST) $(ARGS)
+
+coverage: .venv/dev ## Report the lines of app/ that the fast tests miss; ARGS=tests measures every test
+	rm -rf .coverage-data
+	$(BIN)/coverage run -m $(PYTEST) $(or $(ARGS),$(FAST))
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 lint: .venv/dev ## Check style, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy hack
 	$(BIN)/lint-imports
 
 format: .venv/dev ## Fix what ruff can
@@ -36,7 +51,7 @@ bench-cluster: .venv/dev ## Measure both processes on a real control plane, at t
 	@$(BIN)/python -m benchmarks.cluster $(ARGS)
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
-	$(BIN)/python -m tests.harness.chart
+	$(BIN)/python -m hack.manifests
 
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock: ## Pin the dependencies again (needs uv)

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.harness import tools
+from hack import tools
 from tests.harness.cluster import running_cluster
 
 settings.register_profile(
@@ -11,40 +11,69 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SKIPPED = pytest.StashKey[str]()
+TOOL_FIXTURES = {"actionlint", "control_plane_programs", "helm"}
+MISSING = "a program is missing: "
+SLOWEST = ["test_faults.py", "test_doctor.py", "test_chaos.py", "test_availability.py", "test_install.py"]
+"""The modules that take longest, in order. A module that is not named here still runs, only later."""
 
 
-def require(config, programs):
+def pytest_configure(config):
+    config.addinivalue_line("markers", "tools: needs a program from .tools; set by the fixtures that a test uses")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests before `-m` selects among them, and then order the modules so that the workers end together."""
+    for item in items:
+        if TOOL_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("tools")
+    yield
+    on_a_cluster = {item.path for item in items if "control_plane_programs" in item.fixturenames}
+
+    def turn(item):
+        rank = SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST)
+        return item.path not in on_a_cluster, rank
+
+    items.sort(key=turn)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The reasons come from the reports, because those are all that a worker sends back."""
+    skips = [report.longrepr[2] for report in terminalreporter.stats.get("skipped", [])]
+    if reasons := [skip.partition(MISSING)[2] for skip in skips if MISSING in skip]:
+        terminalreporter.section(f"{len(reasons)} TESTS DID NOT RUN: A PROGRAM IS MISSING", red=True, bold=True)
+        for reason in sorted(set(reasons)):
+            terminalreporter.line(reason)
+
+
+def require(name):
     try:
-        for name in programs:
-            tools.program(name)
+        return tools.program(name)
     except tools.Unavailable as error:
         if os.environ.get("CI", "").lower() == "true":
             pytest.fail(f"CI=true, and {error}", pytrace=False)
-        config.stash[SKIPPED] = str(error)
-        pytest.skip(str(error))
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    if reason := config.stash.get(SKIPPED, None):
-        terminalreporter.section("THE TESTS ON A REAL CONTROL PLANE DID NOT RUN", red=True, bold=True)
-        terminalreporter.line(reason)
+        pytest.skip(f"{MISSING}{error}")
 
 
 @pytest.fixture(scope="session")
-def helm(pytestconfig):
-    require(pytestconfig, ["helm"])
-    return tools.program("helm")
+def actionlint():
+    return require("actionlint")
 
 
 @pytest.fixture(scope="session")
-def control_plane_programs(pytestconfig):
-    require(pytestconfig, tools.PROGRAMS)
+def helm():
+    return require("helm")
+
+
+@pytest.fixture(scope="session")
+def control_plane_programs():
+    for name in [*tools.SERVERS, "kubectl", "helm"]:
+        require(name)
 
 
 @pytest.fixture(scope="session")
 def cluster(control_plane_programs):
-    """Four nodes of four GPUs and one channel each, in one clique."""
+    """Four nodes of four GPUs and one channel each, in one clique. Each worker has a cluster of its own."""
     with running_cluster() as running:
         yield running
 

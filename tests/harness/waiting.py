@@ -1,9 +1,12 @@
 """Waiting for state. The limits are generous: they end a hang, and measure nothing."""
 
+import contextlib
 import socket
 import time
 
 import httpx
+
+PORTS = range(20000, 30000)
 
 
 def until(check, what="", seconds=60):
@@ -30,5 +33,15 @@ def stays(check, what, seconds=2):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays this process's to use, even while the server on it restarts.
+
+    The kernel never picks from PORTS for a client or for port 0. Other test processes pass over the port because
+    its UDP twin stays bound until this process ends.
+    """
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as reservation:
+            reservation.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            reservation.detach()
+            return port
+    raise AssertionError(f"no free port in {PORTS}")
