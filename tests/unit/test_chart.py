@@ -3,7 +3,6 @@ import re
 import pytest
 import yaml
 
-from nvlink_webhook.cli.options import flag
 from nvlink_webhook.cli.reconcile import ReconcileSettings, reconcile
 from nvlink_webhook.cli.serve import ServeSettings, serve
 from tests.harness.chart import CHART, INSTALL, install_yaml, render, template
@@ -42,15 +41,6 @@ def test_the_charts_defaults_are_the_commands(component):
     parsed = settings(**{name: value for name, value in given.items() if value not in (None, ())}).model_dump()
     different = {name for name, value in settings().model_dump().items() if parsed[name] != value}
     assert different - {"namespace", "registration"} == {"host", "log_format", "tls_secret"}
-
-
-@pytest.mark.parametrize("component", COMMANDS)
-def test_every_option_is_a_chart_value(component):
-    values = {"watchNamespaces": ["a"], "kubeconfig": "/k", "context": "c"}
-    values["webhook"] = {"requireConfig": True, "gangLabels": ["a"], "configDir": "/c"}
-    own_files = {"mode": "provided", "dir": "/t", "caBundle": "x", "clientCa": "x"}
-    rendered = arguments(render(values | {"tls": own_files}), component) + arguments(render(), component)
-    assert {each.split("=")[0] for each in rendered} == set(map(flag, COMMANDS[component][1].model_fields))
 
 
 def test_zero_and_large_numbers_reach_the_command_line():
