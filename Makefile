@@ -6,7 +6,7 @@ WORKERS ?= 3
 PYTEST := pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 FAST := -m 'not tools'
 
-.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster manifests lock
+.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster manifests dist lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +52,11 @@ bench-cluster: .venv/dev ## Measure both processes on a real control plane, at t
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
 	$(BIN)/python -m hack.manifests
+
+dist: .venv/runtime ## Build a release's chart, install.yaml and wheel in dist/: TAG=vX.Y.Z IMAGE=REGISTRY/NAME
+	rm -rf dist
+	$(BIN)/python -m hack.release "$$TAG" "$$IMAGE" dist
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
 
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock: ## Pin the dependencies again (needs uv)

@@ -41,9 +41,9 @@ def render(values: Mapping[str, Any] | None = None, *options: str | Path, chart:
     return [each for each in yaml.safe_load_all(result.stdout) if each]
 
 
-def install_yaml() -> str:
+def install_yaml(chart: Path = CHART) -> str:
     """The objects are dumped again, so that the bytes do not depend on the version of Helm."""
-    return HEADER + yaml.safe_dump_all(render({"createNamespace": True}), sort_keys=False, width=120)
+    return HEADER + yaml.safe_dump_all(render({"createNamespace": True}, chart=chart), sort_keys=False, width=120)
 
 
 def main() -> None:
