@@ -13,8 +13,8 @@ settings.load_profile("seeded")
 
 TOOL_FIXTURES = {"actionlint", "control_plane_programs", "helm"}
 MISSING = "a program is missing: "
-SLOWEST = ["test_faults.py", "test_doctor.py", "test_chaos.py", "test_availability.py", "test_install.py"]
-"""The modules that take longest, in order. A module that is not named here still runs, only later."""
+SLOWEST = ["test_faults.py", "test_doctor.py", "test_image.py", "test_tls.py"]
+"""These modules take longest, so they start first. The others that need a cluster follow, and then the rest."""
 
 
 def pytest_configure(config):
@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(items):
 
     def turn(item):
         rank = SLOWEST.index(item.path.name) if item.path.name in SLOWEST else len(SLOWEST)
-        return item.path not in on_a_cluster, rank
+        return rank, item.path not in on_a_cluster
 
     items.sort(key=turn)
 

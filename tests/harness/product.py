@@ -3,6 +3,8 @@
 import contextlib
 import json
 
+from coverage import Coverage
+
 from tests.harness import objects
 from tests.harness.chart import CHART, NAME
 from tests.harness.client import Refused, checked
@@ -57,7 +59,11 @@ class Product:
 
     def stop(self):
         for daemon in self.daemons:
-            daemon.kill()
+            # Killing is quicker, but a process saves the lines that it has run only when it exits by itself.
+            if Coverage.current():
+                daemon.stop()
+            else:
+                daemon.kill()
         self.kube.delete("leases", NAME, NAME)
         self.kube.delete("secrets", NAME, f"{NAME}-tls")
 
