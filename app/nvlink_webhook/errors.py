@@ -2,4 +2,4 @@
 
 
 class Error(Exception):
-    """A failure whose message is all that a user needs: the command line prints it with no traceback."""
+    """A failure whose message is all that a user needs. The command line prints it with no traceback."""

@@ -1,6 +1,6 @@
 """The serving certificate, read from a Secret.
 
-A watch sees a new pair at once. A mounted Secret can lag by more than a minute.
+We watch the Secret instead of mounting it, because a mounted Secret can lag behind a change by more than a minute.
 """
 
 from msgspec import Struct

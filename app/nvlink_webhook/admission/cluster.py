@@ -1,4 +1,4 @@
-"""The source that reads a cluster: from caches, and live where they have nothing."""
+"""Looks up config and claims in a cluster: in the caches, or with a live read from the API server."""
 
 import asyncio
 from collections.abc import Awaitable, Sequence
@@ -21,11 +21,14 @@ from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
-"""An admission makes at most two rounds of live reads, and must still answer within its own timeout."""
+"""Seconds. An admission may wait twice, for config and then for claims, and must answer before its own timeout."""
 SECOND_OPINION_TIMEOUT = 0.025
-"""For a config that is cached while its watch is broken. An API server in trouble must not slow every admission."""
+"""Seconds to wait for a live read when the config is cached but its watch is broken.
+
+It is short because the cached config is probably right, and a struggling API server must not slow every admission.
+"""
 MOST_LIVE_CLAIMS = 16
-"""So that one Pod cannot turn into thousands of requests."""
+"""The most claims to read live for one Pod, so that a single Pod cannot cause thousands of requests."""
 
 _LIVE_READS = Counter("nvlink_webhook_live_reads", "Reads from the API server during admissions.", ["result"])
 
@@ -33,7 +36,11 @@ T = TypeVar("T")
 
 
 class ClusterSource:
-    """Helm creates a ConfigMap or template a millisecond before the Pods that need it, so a miss proves nothing."""
+    """Reads from the caches, and asks the API server for whatever they lack.
+
+    Helm creates a ConfigMap or template a millisecond before the Pods that need it, so an object that is not cached may
+    still exist.
+    """
 
     def __init__(self, api: Api, namespaces: Sequence[str] = ()) -> None:
         self._api = api

@@ -1,4 +1,4 @@
-"""One read for many callers."""
+"""Lets concurrent callers share one read from the API server."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -21,6 +21,7 @@ class Coalescer(Generic[K, V]):
         self._queued: dict[K, asyncio.Task[V]] = {}
 
     async def __call__(self, key: K, patience: float | None = None) -> V:
+        """`patience` is this caller's timeout in seconds. The read itself goes on for the other callers."""
         task = self._queued.get(key)
         if task is None:
             task = self._queued[key] = asyncio.create_task(self._run(key))
@@ -38,6 +39,6 @@ class Coalescer(Generic[K, V]):
 
 
 def _retrieve_exception(task: asyncio.Task[V]) -> None:
-    """Every caller may have timed out by now, and asyncio would complain."""
+    """Mark the exception as seen. If every caller has timed out, asyncio would log it as never retrieved."""
     if not task.cancelled():
         task.exception()

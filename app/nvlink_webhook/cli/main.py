@@ -16,7 +16,7 @@ class _Failure(click.ClickException):
 
 
 class _Commands(click.Group):
-    """Imports only the subcommand that runs, which keeps the others' libraries out of its memory."""
+    """Imports only the subcommand that runs, so that a process does not load the libraries of the others."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -15,7 +15,7 @@ from nvlink_webhook.model.names import ENV_PREFIX
 
 
 class Settings(BaseSettings):
-    """A field's docstring is its help."""
+    """The base of each command's options. A field's docstring becomes its option's help text."""
 
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX,

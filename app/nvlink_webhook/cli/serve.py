@@ -29,7 +29,7 @@ from nvlink_webhook.tls import files
 from nvlink_webhook.tls.serving import ServingCertificate
 
 KEEP_ALIVE = 120
-"""Longer than the API server's 90 s, so that we never close a connection that it is about to reuse."""
+"""Seconds to keep an idle connection. It exceeds the API server's 90 s, so we never close one that it will reuse."""
 
 
 class ServeSettings(PolicySettings, DaemonSettings):
@@ -107,9 +107,12 @@ async def _run(settings: ServeSettings) -> None:
         process.needs("the HTTPS server", lambda: server.started)
         log.info("serving", host=settings.host, port=server.port, health_port=process.health_port)
 
-        gc.freeze()  # what is loaded by now stays for good, and a full collection of it would stall admissions
+        # What is loaded by now is never freed. Hide it from the garbage collector, whose scans of it would stall
+        # admissions.
+        gc.freeze()
         await process.stopping.wait()
-        # The API server goes on calling a terminating Pod until its endpoints and connections catch up.
+        # The API server keeps calling a terminating Pod until its endpoints and connections catch up, so keep serving
+        # for a while after SIGTERM.
         server.config.timeout_lame_duck = settings.shutdown_delay if process.stopped_by is signal.SIGTERM else 0
         server.should_exit = True
         await serving

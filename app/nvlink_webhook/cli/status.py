@@ -70,7 +70,7 @@ async def _read(settings: StatusSettings) -> Status:
             raise Error(f"namespace {only} does not exist")
         await read_owners(api, snapshot, only)
         installations = await find_installations(api)
-    # A printed command must act on the cluster that was read.
+    # The kubectl commands that we print must act on the cluster that we read, so pass these options on to them.
     cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]
     return status_of(snapshot, only, installations, installations.policies(settings.policy_over), cluster)
 
@@ -128,8 +128,16 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
 
 def _cell(node: NodeUse, width: int) -> Text:
     used = min(node.used, node.gpus)
-    parts = {("#", "green"): used, ("x", "bold red"): node.stranded, (".", "dim"): node.gpus - used - node.stranded}
-    many = node.gpus > _LONGEST_BAR  # MIG slices or shares
-    bar = [(f"{count}{mark}" if many else mark * count, style) for (mark, style), count in parts.items() if count]
-    channel = "*" if node.channel_holder else " " if node.has_channel else "!"
+    free = node.gpus - used - node.stranded
+    many = node.gpus > _LONGEST_BAR  # MIG slices or shared GPUs: print counts instead of a mark for each
+    bar = []
+    for mark, style, count in (("#", "green", used), ("x", "bold red", node.stranded), (".", "dim", free)):
+        if count:
+            bar.append(Text(f"{count}{mark}" if many else mark * count, style))
+    if node.channel_holder:
+        channel = "*"
+    elif node.has_channel:
+        channel = " "
+    else:
+        channel = "!"
     return Text.assemble(f"  {printable(node.name):<{width}} [", *bar, f"]{channel}")

@@ -27,7 +27,7 @@ class _Finder:
 
 
 class _Loader:
-    """Runs the module's own code if it still has a file, and makes it forward the names that it has lost."""
+    """Loads an old module. It runs the module's file if there still is one, and forwards the names that moved."""
 
     def __init__(self, own: object) -> None:
         self._own = own

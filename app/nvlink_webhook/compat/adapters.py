@@ -1,4 +1,4 @@
-"""Released functions whose successors are called differently."""
+"""Old signatures of released functions whose replacements are called differently."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from nvlink_webhook.reconciler.domains.observed import Observed
 
 
 def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: plan.DomainOptions) -> plan.Plan:
-    """Its callers hand on only the timers, so `still_served` travels among them."""
+    """Old callers pass only the timers from one plan to the next, so `still_served` is stored as a timer."""
     made = plan.make_plan(replace(observed, was_served="unenrolled" in timers), timers, now, rules)
     if made.still_served:
         made.timers["unenrolled"] = timers.get("unenrolled", now)

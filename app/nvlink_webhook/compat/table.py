@@ -33,7 +33,7 @@ MOVED = {
     "reconciler.observed": "reconciler.domains.observed",
     "reconciler.observer": "reconciler.domains.observer",
     "reconciler.plan": "reconciler.domains.plan",
-    # Single names, which come before their module's entry
+    # Single names. These take precedence over the entry for their module.
     "inspection.views:AllocatedClaim": "model.scheduling:AllocatedClaim",
     "inspection.views:NAMED_ITS_NODE": "model.names:NAMED_ITS_NODE",
     "inspection.views:Node": "model.scheduling:Node",

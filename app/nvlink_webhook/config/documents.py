@@ -1,12 +1,13 @@
-"""YAML and JSON as trees that keep positions and repeated keys, read under limits.
+"""Parses YAML and JSON into trees that keep positions and repeated keys, within limits on size and depth.
 
-A loader that returns dicts would silently keep the last of two keys, and forget where each stood.
+A loader that returns dicts would silently keep the last of two equal keys, and could not give a line in an error.
 """
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -41,7 +42,7 @@ def position(mark: object) -> str:
 
 
 def mark_at(line: int, column: int) -> yaml.Mark:
-    """Both count from 0."""
+    """A position in a document. `line` and `column` count from 0."""
     return yaml.Mark("", 0, line, column, None, 0)
 
 
@@ -94,28 +95,43 @@ def _check_size(text: str, limits: Limits) -> None:
         raise DocumentError(f"{len(text):,} characters long; the limit is {limits.characters:,}")
 
 
+class _Extent(NamedTuple):
+    """How much an alias stands for."""
+
+    nodes: int
+    levels: int
+
+
+class _Unclosed(NamedTuple):
+    """A mapping or list whose end has not been read yet, with the counts at its start."""
+
+    anchor: str | None
+    nodes_before: int
+    deepest_before: int
+
+
 def _check_shape(text: str, limits: Limits) -> None:
-    """Measure the stream of events, before anything recursive sees the document."""
+    """Check depth and size on the parser's events, before a deep or alias-heavy document reaches recursive code."""
     nodes = deepest = 0
-    anchored: dict[str | None, tuple[int, int]] = {}  # the nodes and levels that an alias stands for
-    unclosed: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, _Extent] = {}
+    unclosed: list[_Unclosed] = []
     for event in yaml.parse(text, Loader):
         depth = len(unclosed)
         if isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _, _ in unclosed):
+            if any(each.anchor == event.anchor for each in unclosed):
                 raise DocumentError("an alias refers to the value that holds it", event.start_mark)
-            size, levels = anchored.get(event.anchor, (1, 0))
+            size, levels = anchored.get(event.anchor, _Extent(nodes=1, levels=0))
             nodes += size
             deepest = max(deepest, depth + levels)
         elif isinstance(event, yaml.ScalarEvent):
             nodes += 1
         elif isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append((event.anchor, nodes, deepest))
+            unclosed.append(_Unclosed(event.anchor, nodes, deepest))
             nodes += 1
             deepest = depth + 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, nodes_before, deepest_before = unclosed.pop()
-            anchored[anchor] = (nodes - nodes_before, deepest - depth + 1)
+            anchored[anchor] = _Extent(nodes - nodes_before, deepest - depth + 1)
             deepest = max(deepest, deepest_before)
         if deepest > limits.depth:
             raise DocumentError(f"nested more than {limits.depth} levels deep", event.start_mark)
@@ -132,6 +148,7 @@ class _JsonComposer:
         self._nodes = self._scanned = self._line = self._line_start = 0
 
     def node(self, start: int, levels: int) -> tuple[Node, int]:
+        """The value that begins at offset `start`, read `levels` deep, and the offset of its end."""
         mark = self._advance_to(start)
         self._nodes += 1
         if self._nodes > self._limit:

@@ -1,7 +1,7 @@
 """The feature flags in one ConfigMap.
 
-Spellings with one meaning are accepted, likely slips are warnings, and what could mean either
-value is an error: an opt-out must never be misread silently.
+An opt-out must never be misread silently. So any spelling with one clear meaning is accepted, a likely mistake gives a
+warning, and anything that could mean either true or false is an error.
 """
 
 import re
@@ -30,7 +30,7 @@ YAML_LIMITS = Limits(characters=65_536, depth=32, nodes=10_000)
 JSON_LIMITS = Limits(characters=1_048_576, depth=3, nodes=20_000)
 MOST_WARNINGS = 5
 MOST_COMPARISONS = 100
-"""Looking for near misses is slow, and a ConfigMap is decoded between admissions."""
+"""The most keys to compare with the flag's name. Comparing is slow, and admissions wait for it."""
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 _KNOWN = {flag.lower(): flag for flag in names.KNOWN_FLAGS}
@@ -53,7 +53,7 @@ class ConfigFile:
 
 
 def decode_config_map(config_map: ConfigMap) -> ConfigFile:
-    """Decode either of the two ConfigMaps. A fault becomes the result's `error`."""
+    """Decode either of the two ConfigMaps. Invalid content raises nothing, and is reported in the result's `error`."""
     name, uid = config_map.metadata.name, config_map.metadata.uid
     is_metadata = name == names.METADATA_CONFIG_MAP
     key = names.METADATA_KEY if is_metadata else names.WORKLOAD_KEY
@@ -72,7 +72,7 @@ def decode_config_map(config_map: ConfigMap) -> ConfigFile:
     except DocumentError as error:
         return ConfigFile(name, uid, error=f"{reader.where}: {error}")
     reader.find_stray_keys(data, key)
-    # A slip that may hide an opt-out matters more than a flag of someone else's.
+    # Only a few warnings are kept. Put unknown flags last, since the other mistakes may hide an opt-out.
     warnings = sorted(reader.warnings, key=lambda notice: notice.code == Code.UNKNOWN_FLAG)
     return ConfigFile(name, uid, flags, tuple(warnings[:MOST_WARNINGS]))
 
@@ -94,14 +94,15 @@ class _Reader:
         root = compose_json(text, JSON_LIMITS)
         config = self._section(root, "the document", "workloadConfig")
         flags = self._read(config, "workloadConfig") if config else None
-        self._find_misplaced(root, _AS_A_KEY.search(text), "workloadConfig.featureFlags")  # NVCA's values are its own
+        # NVCA's other fields may mention the flag in their values, so here it counts as misplaced only as a key.
+        self._find_misplaced(root, _AS_A_KEY.search(text), "workloadConfig.featureFlags")
         return flags
 
     def workload_config(self, text: str) -> dict[str, bool]:
         roots = compose_yaml(text, YAML_LIMITS)
         if len(roots) > 1:
             raise DocumentError("a second YAML document starts here; there may be only one", roots[1].start_mark)
-        if not text.strip():  # what a block leaves when its lines are not indented
+        if not text.strip():  # usually a YAML block (`config.yaml: |`) whose lines were not indented
             self.warnings.append(
                 Notice(Code.EMPTY_CONFIG, f"{self.where}: is blank", "check the indentation below the key")
             )
@@ -112,7 +113,7 @@ class _Reader:
         return flags
 
     def find_stray_keys(self, keys: Iterable[str], home: str) -> None:
-        """Keys of the ConfigMap itself that belong inside its document."""
+        """Warn of keys in the ConfigMap's `data` that belong inside the document under the key `home`."""
         for key in keys:
             if key.lower() in ("featureflags", "workloadconfig") or self._resembles_opt_out(key):
                 message = f"{self.where}: the key {quoted(key)} beside it is ignored"
@@ -159,7 +160,11 @@ class _Reader:
             raise _set_twice(flag, first, key)
 
     def _find_misplaced(self, root: Node, mention: re.Match[str] | None, home: str) -> None:
-        """`mention` is where the text has the flag's name, perhaps in a value, or deeper than we read."""
+        """Warn of the flag anywhere but under `home`.
+
+        `mention` is a match of the flag's name in the raw text. It catches what the tree does not show as a key: the
+        name inside a value, or deeper than we parse.
+        """
         remedy = f"move it under {home}"
         for key in _keys(root):
             if id(key) not in self._visited and self._resembles_opt_out(key.value):
@@ -195,7 +200,7 @@ def _boolean(node: Node) -> bool | None:
 
 
 def _meaning(node: Node) -> object:
-    """Equal for nodes that differ only in spelling."""
+    """A value that compares equal for nodes that differ only in spelling, such as `yes` and `True`."""
     if isinstance(node, MappingNode):
         return frozenset((key.value.lower(), _meaning(value)) for key, value in entries(node))
     if isinstance(node, ScalarNode):

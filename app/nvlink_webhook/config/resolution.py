@@ -21,14 +21,17 @@ class WorkloadConfig(Struct, frozen=True):
     has_metadata: bool = False
     warnings: tuple[tuple[ConfigFile, Notice], ...] = ()
     unconfirmed: bool = False
-    """The cache was empty or out of touch, and the API server could not be asked."""
+    """The cache was empty or possibly stale, and a read from the API server to confirm it failed."""
 
     def flag(self, name: str) -> bool | None:
         return self.source.flags.get(name) if self.source and self.source.flags else None
 
 
 def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
-    """NVCA's metadata decides where it has a `workloadConfig`, or may have one that we cannot read."""
+    """Combine the ConfigMaps. NVCA's metadata decides if it has a `workloadConfig`; otherwise the other one does.
+
+    Metadata that cannot be read decides too, and makes the config invalid, because it may hold an opt-out.
+    """
     metadata, workload = by_name.get(names.METADATA_CONFIG_MAP), by_name.get(names.WORKLOAD_CONFIG_MAP)
     source = None
     warnings: list[tuple[ConfigFile, Notice]] = []
@@ -52,11 +55,12 @@ def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
 
 
 def from_config_maps(found: Iterable[ConfigMap | None]) -> WorkloadConfig:
-    """From a live read of each name, which gives None for one that does not exist."""
+    """The config from ConfigMaps that were read from the API server. None stands for one that does not exist."""
     return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
 
 
 def _overruled(metadata: ConfigFile, workload: ConfigFile) -> Notice | None:
+    """A warning if the workload ConfigMap, which is ignored in favour of the metadata, is invalid or disagrees."""
     if metadata.flags is None:
         return None
     if workload.error:

@@ -1,4 +1,4 @@
-"""How nvlink-webhook is installed in a cluster, so that reports go by the options that it runs with."""
+"""How nvlink-webhook is installed in a cluster, so that the reports can use the options that it runs with."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,11 +18,13 @@ SELECTOR = f"app.kubernetes.io/name={names.PRODUCT}"
 
 @dataclass(frozen=True)
 class Component:
+    """One of our two Deployments."""
+
     name: str
     account: str
     ready: int
     options: dict[str, str]
-    """By their names in the settings."""
+    """The options from its arguments and environment, by their field names in the settings classes."""
     command: str
 
     @classmethod
@@ -47,14 +49,16 @@ def _options(arguments: list[str]) -> Iterator[tuple[str, str]]:
     for argument, following in zip_longest(arguments, arguments[1:], fillvalue="--"):
         if argument.startswith("--"):
             name, equals, value = argument.removeprefix("--").partition("=")
-            yield name.replace("-", "_"), value if equals else "true" if following.startswith("--") else following
+            if not equals:  # either a switch, or an option whose value is the next argument
+                value = "true" if following.startswith("--") else following
+            yield name.replace("-", "_"), value
 
 
 @dataclass(frozen=True)
 class Installation:
     namespace: str
     components: dict[str, Component]
-    """By command: serve, reconcile."""
+    """By the command that each runs: `serve` or `reconcile`."""
 
     def options(self, command: str) -> dict[str, str]:
         return self.components[command].options if command in self.components else {}
@@ -70,11 +74,12 @@ class Installation:
 @dataclass(frozen=True)
 class Installations:
     releases: list[Installation]
-    """Never empty: where none was found, one with no components."""
+    """Never empty. If no release was found, this holds one with no components."""
     hidden: bool = False
-    """None was found, but the user may not look."""
+    """The user may not list Deployments, so there may be releases that we did not find."""
 
     def serving(self, namespace: str) -> Installation:
+        """The release that lists this namespace; else one that watches all namespaces; else the first."""
         return max(self.releases, key=lambda each: (namespace in each.watched, not each.watched))
 
     def at(self, home: str | None) -> Installation:
@@ -96,7 +101,7 @@ class Installations:
 
 
 async def find_installations(api: Api, home: str | None = None) -> Installations:
-    """A user who may not look in every namespace may still see `home`, or the usual one."""
+    """Look in every namespace. If the user may not, look only in `home`, which defaults to `nvlink-webhook`."""
     home = home or names.PRODUCT
     for scope in (None, home):
         with ignoring(403):

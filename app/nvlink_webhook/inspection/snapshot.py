@@ -1,4 +1,4 @@
-"""One reading of a cluster."""
+"""The objects that a report needs, read from a cluster once."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -29,9 +29,9 @@ class Contents:
 
     files: dict[str, ConfigFile] = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
-    """Those that have not finished."""
+    """The Pods that have not finished."""
     self_bound: set[str] = field(default_factory=set)
-    """The Pods that named their node themselves."""
+    """The names of the Pods that were created with a nodeName."""
     ready: set[str] = field(default_factory=set)
     held_back: set[str] = field(default_factory=set)
     """As kind/name, the owners that a rollout would not restart. Filled by `read_owners`."""
@@ -61,7 +61,7 @@ class Snapshot:
     whole_cluster: bool = False
     """False where the user may read only their namespace, and so nothing is known about nodes."""
     unreadable: list[Resource] = field(default_factory=list)
-    """What the user may not list even there. The stock `view` and `edit` roles do not cover ComputeDomains."""
+    """What the user may not list even in their namespace. The stock `view` and `edit` roles omit ComputeDomains."""
 
     def pods(self) -> Iterator[tuple[Pod, Resolved]]:
         for contents in self.contents.values():
@@ -92,7 +92,7 @@ async def read_cluster(api: Api) -> Snapshot:
 
 
 async def read_for(api: Api, namespace: str) -> Snapshot:
-    """The whole cluster if the user may read it, since other namespaces' Pods take GPUs and channels too."""
+    """Read the whole cluster, since other namespaces take GPUs and channels too; failing that, only `namespace`."""
     with ignoring(403):
         return await read_cluster(api)
     found = await api.get(resources.NAMESPACES, Object, None, namespace)
@@ -103,7 +103,7 @@ async def read_for(api: Api, namespace: str) -> Snapshot:
 
 async def read_owners(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
     for resource in (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS):
-        with ignoring(403):  # then they are taken to roll, as most do
+        with ignoring(403):  # if we may not look, assume that a rollout works, as it does for most owners
             for owner in await api.items(Selection(resource, namespace), Rollable):
                 if not owner.rolls:
                     name = f"{resource.plural.removesuffix('s')}/{owner.metadata.name}"
@@ -135,7 +135,7 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
 
 
 async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str | None, shape: type[T]) -> list[T]:
-    """A refusal in the whole cluster is an error, so that the caller can fall back to one namespace."""
+    """List a resource. A 403 for the whole cluster is raised, so that the caller can fall back to one namespace."""
     if not await api.served_version(resource):
         return []
     selection = Selection(resource, namespace)

@@ -72,7 +72,7 @@ class Api:
         return None
 
     async def pages(self, selection: Selection) -> AsyncIterator[Page]:
-        """A consistent list: with no resourceVersion, the API server may not answer from a stale cache."""
+        """List page by page. We send no resourceVersion, so the API server must not answer from a stale cache."""
         query = selection.query | {"limit": str(PAGE_SIZE)}
         while True:
             page = decode(
@@ -124,7 +124,11 @@ class Api:
         )
 
     async def annotate_pod(self, namespace: str, name: str, uid: str, annotations: Mapping[str, str]) -> None:
-        """Through the status subresource: the right to patch that is not the right to change a Pod's image."""
+        """Annotate a Pod through its status subresource.
+
+        The right to patch Pods themselves would also let us change their images. The right to patch `pods/status` does
+        not.
+        """
         body = {"metadata": {"uid": uid, "annotations": annotations}}
         await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _MERGE_PATCH)
 

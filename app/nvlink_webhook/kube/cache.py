@@ -18,7 +18,7 @@ from nvlink_webhook.runtime.pacing import Clock, backoff
 from nvlink_webhook.runtime.process import Process
 
 _LONGEST_TURN = 0.002
-"""Seconds of decoding before other tasks, admissions above all, get the event loop."""
+"""The most seconds to spend decoding before other tasks, above all admissions, get the event loop."""
 
 _AGE = Gauge("nvlink_webhook_cache_age_seconds", "Time since the cache last heard from the API server.", ["cache"])
 _FAILURES = Counter("nvlink_webhook_cache_failures", "Lists and watches that failed.", ["cache"])
@@ -56,10 +56,10 @@ class _Feed:
 
 
 class Cache(Generic[V]):
-    """Holds `trim(object)` for each object, or nothing where that is None.
+    """Holds what `trim` returns for each object. An object for which it returns None is left out.
 
-    Values are grouped in buckets, by namespace unless `bucket` says otherwise. `trim` runs once for
-    each version that is kept, and `on_change(bucket)` only when a trimmed value has changed.
+    Values are grouped in buckets, by namespace unless `bucket` says otherwise. `trim` runs once for each version that
+    is kept, and `on_change(bucket)` only when a trimmed value has changed.
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class Cache(Generic[V]):
         return all(feed.listed for feed in self._feeds_of(namespace))
 
     def in_touch(self, namespace: str) -> bool:
-        """Listed, and not known to have lost contact since."""
+        """Whether the namespace has been listed, and no list or watch of it is known to be failing."""
         return all(feed.listed and not feed.failing for feed in self._feeds_of(namespace))
 
     def _feeds_of(self, namespace: str) -> Sequence[_Feed]:
@@ -118,7 +118,11 @@ class Cache(Generic[V]):
         return max(now - feed.heard for feed in self._feeds)
 
     async def run(self, api: Api, silence: float) -> None:
-        """A healthy watch carries a bookmark about once a minute; after `silence` seconds we open another."""
+        """List and watch until cancelled.
+
+        A healthy watch carries a bookmark about once a minute. One that is silent for `silence` seconds is opened
+        again.
+        """
         _AGE.labels(self.name).set_function(self.age)
         async with asyncio.TaskGroup() as feeds:
             for feed in self._feeds:
@@ -136,15 +140,18 @@ class Cache(Generic[V]):
                 await self._watch(api, feed, silence)
             except ApiError as error:
                 retry_after, feed.failing = error.retry_after, True
-                if error.status in (404, 410, 504):  # the API is gone, or our version too old, or ahead of etcd's
+                # We must list again if the resource is no longer served (404), or if our resourceVersion is too
+                # old (410) or newer than etcd's (504).
+                if error.status in (404, 410, 504):
                     feed.version = None
-                    if unreachable:  # it answers again, and we are behind: the outage's backoff no longer applies
+                    if unreachable:  # the outage is over, so catch up now instead of waiting out its backoff
                         failures, unreachable = 0, False
                     log.debug("listing again", cache=self.name, cause=str(error))
                 else:
                     unreachable = True
                     if error.status == 403 and len(self._scopes) > 1:
-                        # A deleted namespace takes our Role with it, and must not keep us from serving the others.
+                        # Deleting a watched namespace deletes our Role in it. Become ready without that namespace, so
+                        # that the others are still served.
                         self._stop_waiting_for(feed)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
@@ -152,7 +159,7 @@ class Cache(Generic[V]):
             await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
 
     async def _wait_until_served(self, api: Api, feed: _Feed) -> None:
-        """Meanwhile the cache is truthfully empty, and counts as synced."""
+        """Wait until the cluster serves an optional resource. Meanwhile the cache is empty, and counts as synced."""
         resource = feed.selection.resource
         while resource.optional and not await api.served_version(resource):
             log.warning("the cluster does not serve this resource", resource=resource.plural, api=resource.api_version)
@@ -228,6 +235,7 @@ class Cache(Generic[V]):
             feed.entries[key] = _Entry(version, bucket)
             self._buckets.setdefault(bucket, {})[name] = value
         if before != after:
+            # Wake whoever waits in `catch_up`.
             self._changed.set()
             self._changed.clear()
             for changed in {state[0] for state in (before, after) if state}:

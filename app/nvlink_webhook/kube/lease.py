@@ -42,7 +42,11 @@ class Election:
         return self._clock() < self._leading_until
 
     async def fence(self, method: str) -> None:
-        """An Api gate. Cancelling the work is not enough: a process that was paused wakes in any order."""
+        """Refuse a write unless we lead. Pass this to `Api.behind`.
+
+        Cancelling the work when leadership ends is not enough. If the process was paused, a worker may wake and write
+        before the cancellation reaches it.
+        """
         if method != "GET" and not self.leading:
             raise ApiError(0, f"{method} withheld: this process no longer holds the Lease")
 
@@ -90,7 +94,9 @@ class Election:
     async def _read(self) -> None:
         lease = await self._api.get(LEASES, Json, self._namespace, self._name)
         if lease is None and self._lease is not None and self._is_held_by_another():
-            return  # deleted under a leader, which goes on until its term ends
+            # Someone deleted the Lease while another process held it. That process may still be writing, so keep
+            # waiting until the Lease would have expired.
+            return
         if lease and (self._lease is None or lease["spec"] != self._lease["spec"]):
             self._seen_at = self._clock()
         self._lease = lease

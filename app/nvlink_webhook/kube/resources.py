@@ -64,5 +64,5 @@ SLICES = Resource("resource.k8s.io/v1", "resourceslices", True, _OLDER_DRA)
 
 
 def across(namespaces: Sequence[str], resource: Resource, *names: str) -> list[Selection]:
-    """The resource's objects, or only those named, in these namespaces; with none, in all."""
+    """Select the resource's objects in `namespaces`, or in all if that is empty. With `names`, select only those."""
     return [Selection(resource, namespace, name) for namespace in namespaces or (None,) for name in names or (None,)]

@@ -1,4 +1,4 @@
-"""An authenticated connection to the API server: the one seam to the `kubernetes` client."""
+"""An authenticated connection to the API server. This is the only module that uses the `kubernetes` client."""
 
 import asyncio
 import contextlib
@@ -74,7 +74,7 @@ class Transport:
     async def lines(
         self, path: str, query: Mapping[str, str], headers: Mapping[str, str], silence: float
     ) -> AsyncIterator[list[bytes]]:
-        """A response's lines in batches as they arrive, after an empty batch that says it has begun."""
+        """Yield a response's lines in batches as they arrive. The first batch is empty, and shows that it has begun."""
         with self._failures("WATCH", path):
             timeout = aiohttp.ClientTimeout(total=None, sock_read=silence)
             async with await self._open("GET", path, query, None, headers, timeout) as response:
@@ -147,7 +147,8 @@ class Transport:
                 self.default_namespace = loader.current_context["context"].get("namespace") or "default"
         except Exception as error:  # the loader lets through whatever a malformed file makes it raise
             source = "the Pod's service account" if in_cluster else f"kubeconfig {path}"
-            cause = " ".join(str(getattr(error, "problem", error)).split())  # never a snippet of the file
+            # A YAML error's full text quotes the file, which may hold credentials, so use only its `problem`.
+            cause = " ".join(str(getattr(error, "problem", error)).split())
             raise Error(f"cannot use {source}: {cause} (see --kubeconfig and --context)") from None
 
 

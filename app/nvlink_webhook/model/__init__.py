@@ -1,1 +1,1 @@
-"""Views of Kubernetes objects, the names that others and we define, and our codes. No I/O."""
+"""Read-only views of Kubernetes objects, the names of labels and annotations, and our codes. No I/O."""

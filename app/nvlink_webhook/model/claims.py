@@ -16,7 +16,7 @@ class _Ask(View, frozen=True):
 
 
 class _Request(_Ask, frozen=True):
-    """v1beta1 names the class here; later versions do so under `exactly`."""
+    """The v1beta1 API names the device class on the request itself. Later versions put it under `exactly`."""
 
     name: str = ""
     exactly: _Ask | None = None
@@ -56,16 +56,18 @@ class ResourceClaimTemplate(Object, frozen=True):
 class Choice(NamedTuple):
     device_class: str
     count_or_all: int | None
+    """None means all the devices of that class on the node."""
 
 
 class Request(NamedTuple):
     name: str
     choices: tuple[Choice, ...]
+    """The alternatives of `firstAvailable`, or the single thing that is asked for."""
 
 
 @dataclass(frozen=True, slots=True)
 class Devices:
-    """All that we keep of a claim or template."""
+    """The devices that a claim or template asks for. The caches keep this instead of the whole object."""
 
     requests: tuple[Request, ...]
     domain_uid: str | None = None
@@ -80,10 +82,10 @@ class Devices:
 
 
 CHANNEL = Devices((Request("channel", (Choice(names.CHANNEL_DEVICE_CLASS, 1),)),))
-"""What the driver's template will ask for, once it has made one."""
+"""Stands in for a ComputeDomain's claim template, which NVIDIA's driver may not have made yet."""
 
 Resolved = Mapping[str, Devices]
-"""By their names in the Pod, those of its claims that could be looked up."""
+"""Those of a Pod's claims that could be looked up, by the name that each has in the Pod."""
 
 
 def devices_of(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
@@ -96,12 +98,15 @@ def devices_of(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
 
 
 def unless_generated(claim: ResourceClaim) -> Devices | None:
-    """Claims made from templates are as many as Pods, and hardly ever named by another Pod: not worth caching."""
+    """The claim's devices, or None if Kubernetes made the claim from a template.
+
+    There is one such claim for each Pod, and other Pods hardly ever name it, so it is not worth caching.
+    """
     return None if claim.metadata.annotation(names.GENERATED_CLAIM_ANNOTATION) else devices_of(claim)
 
 
 def others(pod: Pod) -> Iterator[PodClaim]:
-    """The Pod's claims, less those on our own templates."""
+    """The Pod's claims, except those made from the templates of our own domains."""
     for claim in pod.spec.resource_claims or ():
         if not domains.for_template(claim.resource_claim_template_name):
             yield claim
@@ -110,6 +115,7 @@ def others(pod: Pod) -> Iterator[PodClaim]:
 def look_up(
     pod: Pod, templates: Mapping[str, Devices], claims: Mapping[str, Devices], domain_templates: Container[str]
 ) -> dict[str, Devices]:
+    """Find what the Pod's claims ask for. `domain_templates` holds the template names that ComputeDomains declare."""
     resolved = {}
     for claim in others(pod):
         if template := claim.resource_claim_template_name:

@@ -1,4 +1,4 @@
-"""Our ComputeDomains: their names, and how to tell them from others'."""
+"""Our ComputeDomains: how they are named, and how to tell them from other people's."""
 
 import hashlib
 import re
@@ -43,13 +43,13 @@ class Group(Struct, frozen=True):
     kind: str
     parts: tuple[str, ...]
     qualifier: str = ""
-    """Tells groups apart without showing in the name."""
+    """Goes into the hash but not the readable part of the name, to tell apart groups with equal parts."""
 
     def domain(self) -> Domain:
-        """`nvl-<slug>-<hash>`, for the domain and its template alike.
+        """The group's domain. It and its template are both named `nvl-<slug>-<hash>`.
 
-        The hash is 12 digits for the group's identity, then 4 that check the rest of the name. By
-        those the reconciler knows our names from a Pod's claim alone, and makes no others.
+        The hash has 12 hex digits for the group's identity, then 4 that are a checksum of the rest of the name. The
+        checksum lets the reconciler recognise our names from a Pod's claim alone, and refuse to create any others.
         """
         identity = "".join([f"{len(part)}:{part}" for part in (self.kind, self.qualifier, *self.parts)])
         name = f"nvl-{self._slug()}-{_digest(identity)[:12]}"
@@ -57,7 +57,7 @@ class Group(Struct, frozen=True):
         return Domain(name, name)
 
     def _slug(self) -> str:
-        """The owner's name is cut before the replica's number is."""
+        """The readable part of the name. If it is too long, shorten the owner's name and keep the replica's number."""
         owner, *rest = [_NOT_ALPHANUMERIC.sub("-", part[:253].lower()).strip("-") for part in self.parts]
         replica = "-".join(rest)[-12:].strip("-")
         room = _LONGEST_SLUG - len(self.kind) - 1 - (len(replica) + 1 if replica else 0)
@@ -73,7 +73,10 @@ def for_template(template: str | None) -> Domain | None:
 
 
 def partition(namespace: str, index: str, domain: Domain) -> str:
-    """The label value that draws Pods into one clique: NVCA's, unless the Pod is in a group and has no index."""
+    """The value of the partition label. Pod affinity draws the Pods with the same value into one clique.
+
+    It equals the value that NVCA would give, except for a Pod that is in a group and has no domain index.
+    """
     suffix = index if index or domain is DEFAULT else f"/{domain.name}"
     return f"x{_digest(namespace + suffix)[:18]}x"
 
@@ -83,14 +86,14 @@ def created_by_us(domain: ComputeDomain) -> bool:
 
 
 def is_ours(domain: ComputeDomain) -> bool:
-    """We also take over the default domain where NVCA made it."""
+    """Whether we manage this domain: we created it, or it is the default domain and NVCA created it."""
     metadata = domain.metadata
     from_nvca = metadata.name == DEFAULT.name and metadata.annotation(names.NVCA_OBJECT_ANNOTATION) is not None
     return from_nvca or created_by_us(domain)
 
 
 def is_enrolled(namespace: Metadata, own_namespace: str) -> bool:
-    """The same selection as the chart's webhook registration."""
+    """Whether we serve this namespace. This must agree with the namespace selectors in the chart's registration."""
     if namespace.name in (names.SYSTEM_NAMESPACE, own_namespace):
         return False
     return any(namespace.label(key) == value for key, value in names.ENROLMENT_LABELS.items())

@@ -1,6 +1,6 @@
-"""Names that other software defines, and ours that live in clusters. None of them may change.
+"""Names that other software defines, and names of ours that are stored in clusters. None of them may change.
 
-The names of a workload operator are in its module under `workloads`.
+The labels of a workload operator, such as JobSet, are in its own module under `workloads`.
 """
 
 # Kubernetes
@@ -19,7 +19,7 @@ DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
 CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
 CHANNEL_DRIVER = "compute-domain.nvidia.com"
 
-# NVCA
+# NVCA, the cluster agent of NVIDIA Cloud Functions (NVCF)
 METADATA_CONFIG_MAP = "nvcf-miniservice-metadata"
 METADATA_KEY = "metadata"
 WORKLOAD_CONFIG_MAP = "nvcf-workload-config"

@@ -28,6 +28,6 @@ def quoted(text: str, limit: int = 64) -> str:
 
 
 def some(names: list[str], limit: int = 10) -> str:
-    """`a, b and 3 more`."""
+    """Join the first `limit` names and count the rest, as in `a, b and 3 more`."""
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest

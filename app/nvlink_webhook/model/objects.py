@@ -13,7 +13,7 @@ Manifest = dict[str, Any]
 
 
 class View(Struct, frozen=True, rename="camel", gc=False):
-    """Optional collections may be absent or null, as in Kubernetes."""
+    """The base of all views. A list or map that Kubernetes may send as null must allow None."""
 
 
 class Owner(View, frozen=True):
@@ -83,5 +83,5 @@ class ComputeDomain(Object, frozen=True):
 
 
 def section(manifest: Manifest, key: str) -> Manifest:
-    """The mapping under `key`. Empty where there is anything else, for callers that must not fail on it."""
+    """The mapping under `key`, or an empty one if the key is missing or holds anything else."""
     return found if isinstance(found := manifest.get(key), dict) else {}

@@ -4,4 +4,4 @@ from msgspec import Struct
 
 
 class Result(Struct, frozen=True, rename="camel"):
-    """The fields of each subclass are the commands' JSON output, so they may be added to but not changed."""
+    """A subclass's fields are the commands' JSON output. Add fields freely, but never rename or remove one."""

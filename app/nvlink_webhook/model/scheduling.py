@@ -9,7 +9,7 @@ from nvlink_webhook.model.pod import Quantity
 
 
 class Taint(View, frozen=True):
-    """Also a toleration."""
+    """A Node's taint, or a Pod's toleration, which has the same fields and an operator."""
 
     key: str = ""
     value: str = ""
@@ -94,6 +94,8 @@ class _Progress(View, frozen=True):
 
 
 class PodScheduling(View, frozen=True):
+    """The fields of a Pod that admission does not need. They are apart from `Pod` to keep that quick to decode."""
+
     spec: _Scheduling = _Scheduling()
     status: _Progress = _Progress()
 

@@ -1,4 +1,4 @@
-"""The source that reads manifests from files."""
+"""Answers the webhook's questions about config and claims from manifest files, instead of from a cluster."""
 
 import asyncio
 import codecs
@@ -25,7 +25,7 @@ V = TypeVar("V")
 
 
 class ManifestSource:
-    """An object that names no namespace counts in each one, as if applied there."""
+    """Config and claims from a set of manifests. An object that names no namespace counts in every namespace."""
 
     def __init__(self) -> None:
         self._configs: defaultdict[str, dict[str, ConfigFile]] = defaultdict(dict)
@@ -73,6 +73,8 @@ def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:
 
 
 class DirectorySource:
+    """The manifests in a directory, reloaded when a file changes."""
+
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._state = self._scan()
@@ -120,7 +122,7 @@ def read_files(path: Path) -> list[tuple[str, bytes]]:
 
 
 def _manifest_files(directory: Path) -> Iterable[Path]:
-    """Hidden entries are passed over: a mounted ConfigMap holds each file a second time under one."""
+    """Skip hidden entries, because a mounted ConfigMap has a second copy of each file in a hidden directory."""
     for path in sorted(directory.iterdir()):
         if path.name.startswith("."):
             continue

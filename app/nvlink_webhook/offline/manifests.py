@@ -1,4 +1,4 @@
-"""Kubernetes objects out of the text of a manifest, read as kubectl would."""
+"""Parses the text of a manifest into Kubernetes objects, as kubectl would."""
 
 import json
 import re
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> Manifest:
-    """As for kubectl, the last of two keys wins, except where that could hide an opt-out."""
+    """The last of two equal keys wins, as in kubectl. But two different `config.yaml` could hide an opt-out."""
     mapping = dict(pairs)
     for key, value in pairs:
         if key == names.WORKLOAD_KEY and value != mapping[key]:
@@ -33,10 +33,11 @@ _NOT_SPACE = re.compile(r"\S")
 
 
 class _Constructor(SafeConstructor):
-    """Builds only what JSON can hold."""
+    """Makes every key a string, and (as registered below) leaves timestamps and binary values as text."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         if isinstance(node, yaml.MappingNode):
+            # Called only for its check that the workload config's key is not set twice.
             _mapping(
                 [
                     (key.value, value.value)
@@ -96,7 +97,7 @@ def _documents(text: str) -> list[object]:
 
 
 def _json_values(text: str) -> list[object]:
-    """One value after another, as jq prints them."""
+    """Parse several JSON values that follow one another, as jq prints them."""
     values, at = [], 0
     while start := _NOT_SPACE.search(text, at):
         value, at = _JSON.raw_decode(text, start.start())

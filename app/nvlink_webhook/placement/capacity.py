@@ -19,10 +19,10 @@ class NodeUse(Result, frozen=True):
     gpus: int
     used: int
     stranded: int
-    """Idle, and out of reach of any other Pod that claims a channel."""
+    """The idle GPUs that no other claiming Pod can use, because the node's only channel is held."""
     has_channel: bool
     channel_holder: str | None
-    """namespace/name"""
+    """The Pod that holds the channel, as namespace/name. For a claim that no Pod has reserved, the claim's name."""
 
 
 class Cluster(Protocol):
@@ -52,7 +52,7 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
                 published[spec.node_name] += 1
 
     holders = {
-        device.pool: f"{claim.metadata.namespace}/{(claim.status.reserved_for or (claim.metadata,))[0].name}"
+        device.pool: _holder_of(claim)
         for claim in snapshot.claims
         for device in claim.devices
         if _is_channel(device.driver, device.device)
@@ -68,6 +68,12 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
     return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
 
 
+def _holder_of(claim: AllocatedClaim) -> str:
+    pods = claim.status.reserved_for
+    name = pods[0].name if pods else claim.metadata.name
+    return f"{claim.metadata.namespace}/{name}"
+
+
 def _is_channel(driver: str, device: str) -> bool:
-    """The same driver also has a device on each node for its IMEX daemon."""
+    """The driver alone does not tell, because it also publishes a device on each node for its IMEX daemon."""
     return driver == names.CHANNEL_DRIVER and device.startswith("channel")

@@ -8,7 +8,7 @@ _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
 
 
 def may_use(pod: Pod, scheduling: PodScheduling, node: Node) -> bool:
-    """Goes by the Pod's own constraints. It ignores the requirement for a clique that our patch adds."""
+    """Whether the Pod's own constraints allow this node. The clique requirement that our patch adds is ignored."""
     spec = scheduling.spec
     taints = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
     return (
@@ -42,5 +42,12 @@ def _meets(value: str | None, requirement: Requirement) -> bool:
         if value is None or not all(each.removeprefix("-").isdecimal() for each in (value, *values)):
             return False
         return int(value) > int(values[0]) if requirement.operator == "Gt" else int(value) < int(values[0])
-    outcomes = {"In": value in values, "NotIn": value not in values, "Exists": value is not None}
-    return outcomes.get(requirement.operator, value is None)
+    match requirement.operator:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case _:  # DoesNotExist
+            return value is None

@@ -39,10 +39,10 @@ def units(quantity: Quantity) -> int:
 
 
 def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
-    """The GPU containers, and the Pod's GPUs as the scheduler counts them.
+    """The Pod's GPU containers, and its number of GPUs as the scheduler counts them.
 
-    That is, for each resource, the most that is needed at any one time. Sidecars stay from their
-    start; any other init container runs alone beside the sidecars before it.
+    For each resource, the scheduler takes the most that is needed at any one time. A sidecar keeps its GPUs once it has
+    started. Any other init container runs beside only the sidecars that started before it.
     """
     containers = set()
     running: dict[str, int] = {}
@@ -88,7 +88,7 @@ def _claims_a_gpu(uses: Iterable[ContainerClaim], claims: Resolved, policy: Poli
 
 
 def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:
-    """A claim is allocated once, however many containers share it. Of alternatives, the largest counts."""
+    """Count each claim once, however many containers share it. Of a request's alternatives, count the largest."""
     return sum(
         max(choice.count_or_all or policy.gpus_per_node for choice in request.choices)
         for devices in claims

@@ -20,6 +20,7 @@ class GroupNameError(Error):
 
 
 def declines(pod: Pod) -> bool:
+    """Whether the Pod is annotated with the group `none`, which asks us to leave it alone."""
     annotations = pod.metadata.annotations or {}
     return names.NO_GROUP in map(annotations.get, _DECLINING_ANNOTATIONS)
 
@@ -38,8 +39,15 @@ def held_domain(pod: Pod) -> Domain | None:
 
 
 def domain_of(pod: Pod, policy: Policy) -> Domain:
-    """A Pod that holds a channel stays where it is, whatever labels other webhooks have added since."""
-    return held_domain(pod) or (group.domain() if (group := _group_of(pod, policy)) else domains.DEFAULT)
+    """The Pod's domain.
+
+    The API server calls us again if a later webhook changes the Pod, and new labels could then put it in another gang.
+    A second channel could never be allocated, so a Pod that already claims one of ours keeps that domain.
+    """
+    if held := held_domain(pod):
+        return held
+    group = _group_of(pod, policy)
+    return group.domain() if group else domains.DEFAULT
 
 
 def _group_of(pod: Pod, policy: Policy) -> Group | None:

@@ -1,4 +1,4 @@
-"""The JSONPatch that gives a Pod its placement. On its own result it is empty."""
+"""The JSONPatch that gives a Pod its claim, label and affinity. A Pod that has them all gets an empty patch."""
 
 from collections.abc import Iterator, Set
 from operator import attrgetter
@@ -30,6 +30,7 @@ class ChannelClaim(Struct, frozen=True):
 
 class Placement(Struct, frozen=True):
     partition: str
+    """The value of the label by which the Pod's peers find it."""
     required: bool
     """Whether the Pods of the partition must share a clique, or only prefer to."""
     claim: ChannelClaim | None
@@ -61,7 +62,7 @@ def _add(path: str, value: object) -> Operation:
 
 
 def _append(path: str, present: object, value: object) -> Operation:
-    """`add` also replaces, so one operation serves for a list that is absent, null or empty."""
+    """Append to the list `present`. If it is absent, null or empty, write a new list, since `add` also replaces."""
     return {"op": "add", "path": f"{path}/-" if present else path, "value": value if present else [value]}
 
 
@@ -72,7 +73,7 @@ def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
         patch.append(_append("/spec/resourceClaims", spec.resource_claims, entry))
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for number, container in enumerate(containers or ()):
-            # A GPU container always has `resources`, but its name may repeat in a Pod not yet validated.
+            # The Pod is not validated yet, so a container without `resources` may share a GPU container's name.
             if container.name in claim.containers and container.resources:
                 used = container.resources.claims
                 if not used or name not in map(_NAME, used):
@@ -89,7 +90,10 @@ def _label(pod: Pod, partition: str) -> Operation | None:
 
 
 def _without_terms_for(affinity: PodAffinity, partition: str) -> Iterator[Operation]:
-    """A Pod copied from another namespace still seeks the partition that it is leaving, and would never find it."""
+    """Remove the affinity terms that select `partition`.
+
+    A Pod copied from another namespace still has affinity to its old partition, and would never find a Pod of it.
+    """
     for kind in (_REQUIRED, _PREFERRED):
         for number, term in reversed(list(enumerate(_terms(affinity, kind == _REQUIRED)))):
             if _selects(term, partition):

@@ -44,9 +44,13 @@ def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, p
     except groups.GroupNameError as error:
         return deny(Reason.INVALID_GROUP, str(error), groups.NAME_RULE)
 
-    if pod.spec.resource_claims and (missing := [each for each in others(pod) if each.name not in claims]):
-        decision = replace(decision, warnings=(_unresolved(missing), *decision.warnings))
+    if pod.spec.resource_claims:
+        missing = [each for each in others(pod) if each.name not in claims]
+        if missing:
+            decision = replace(decision, warnings=(_unresolved(missing), *decision.warnings))
 
+    # A missing or invalid config denies only the Pods that would be patched. A missing one also denies a Pod without
+    # GPUs, since that Pod may get affinity once NVCA's metadata exists.
     if policy.require_config and not config.exists and (decision.patch or decision.reason is Reason.NO_GPU):
         return _missing_config(namespace, config)
     if not decision.patch:
@@ -94,7 +98,12 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     index = pod.metadata.annotation(names.INDEX_ANNOTATION) or ""
     claim = ChannelClaim(_claim_name(pod, domain), domain.template, use.containers) if use.containers else None
     patch = operations(pod, Placement(domains.partition(namespace, index, domain), bool(index), claim))
-    reason = Reason.ALREADY_APPLIED if not patch else Reason.CLAIMED if claim else Reason.AFFINITY_ONLY
+    if not patch:
+        reason = Reason.ALREADY_APPLIED
+    elif claim:
+        reason = Reason.CLAIMED
+    else:
+        reason = Reason.AFFINITY_ONLY
     warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
     return Decision(reason, patch, domain if claim else None, warnings)
 
@@ -107,12 +116,13 @@ def _is_infrastructure(pod: Pod, namespace: str) -> bool:
 
 
 def _cpu_pods_get_affinity(config: WorkloadConfig, policy: Policy) -> bool:
-    # Outside NVCF the affinity would pin a frontend to tainted GPU nodes.
+    # NVCA gives every Pod the affinity, so `auto` does the same where NVCA's metadata exists. Elsewhere the affinity
+    # would pin a Pod such as a frontend to tainted GPU nodes.
     return config.has_metadata if policy.cpu_pod_affinity == "auto" else policy.cpu_pod_affinity == "always"
 
 
 def _claim_name(pod: Pod, domain: domains.Domain) -> str:
-    """The name under which the Pod has this domain's channel already, else one that is free."""
+    """The name for the channel claim in the Pod: the one that it already has, or else one that is not taken."""
     if not pod.spec.resource_claims:
         return domain.name
     taken = set()
@@ -136,5 +146,7 @@ def _unresolved(missing: list[PodClaim]) -> Notice:
 def _with_config_warnings(decision: Decision, config: WorkloadConfig) -> Decision:
     if not (config.warnings or config.unconfirmed):
         return decision
-    notices = [notice for _, notice in config.warnings] + [_UNCONFIRMED] * config.unconfirmed
+    notices = [notice for _, notice in config.warnings]
+    if config.unconfirmed:
+        notices.append(_UNCONFIRMED)
     return replace(decision, warnings=(*notices, *decision.warnings))

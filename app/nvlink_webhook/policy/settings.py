@@ -1,4 +1,4 @@
-"""What the cluster's operator chooses."""
+"""The options with which a cluster's administrator decides what Pods get."""
 
 import fnmatch
 import re
@@ -27,6 +27,6 @@ class Policy:
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:
-        """A GPU device class counts too, where it is asked for as an extended resource."""
+        """A test of whether a resource name means a GPU. A GPU device class's extended resource name counts too."""
         classes = (names.DEVICE_CLASS_RESOURCE_PREFIX + each for each in self.gpu_device_classes)
         return re.compile("|".join(map(fnmatch.translate, (*self.gpu_resources, *classes)))).fullmatch

@@ -20,7 +20,10 @@ SETTLE = 5.0
 
 
 class CertificateKeeper:
-    """A controller with one key, the Secret's name. It has no rate limit, so it never waits behind domains."""
+    """The controller of the certificate. Its only key is the Secret's name.
+
+    It has no rate limit, so that a renewal never waits behind the requests for domains.
+    """
 
     key_name = "secret"
 
@@ -74,6 +77,7 @@ class CertificateKeeper:
         published = b"".join(sorted(bundles))
         if published != self._published:
             self._published, self._published_at = published, time.monotonic()
+        # The seconds until every API server can be assumed to have loaded the published bundle.
         unsettled = self._published_at + SETTLE - time.monotonic()
 
         now = datetime.now(UTC)
@@ -85,7 +89,7 @@ class CertificateKeeper:
         elif registration and bundles - {data[CA_CERTIFICATE]}:
             await self._write(self._publish(registration, data[CA_CERTIFICATE]))
             log.info("caBundle updated", registration=self._registration)
-        # At most an hour, since a sleep does not follow the wall clock.
+        # Look again within an hour, because certificates expire by the wall clock and a sleep does not follow it.
         return unsettled if unsettled > 0 else min(3600, (step.due - now).total_seconds())
 
     async def _write_secret(self, secret: Json | None, data: dict[str, bytes]) -> None:

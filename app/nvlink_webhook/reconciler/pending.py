@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nvlink_webhook.runtime.pacing import Clock
 
 LONGEST_WAIT = 120.0
-"""Seconds after which a write is made again. It may never show: another admission webhook can undo it."""
+"""Seconds after which a write may be repeated. Some never show, such as one that an admission webhook undid."""
 
 
 class _Write(NamedTuple):
@@ -47,7 +47,7 @@ class PendingWrites:
         return min(each.expires for each in writes.values()) - self._clock() if writes else None
 
     def clear(self) -> list[str]:
-        """Returns the keys that had any."""
+        """Forget every write, and return the keys that had any."""
         keys = list(self._writes)
         self._writes.clear()
         return keys

@@ -4,7 +4,10 @@ import asyncio
 
 
 class WorkQueue:
-    """A key waits at most once, and is with at most one worker. Added meanwhile, it comes round again."""
+    """A key is queued at most once, and only one worker has it at a time.
+
+    A key that is added while a worker has it is queued again when that worker is done.
+    """
 
     def __init__(self) -> None:
         self._line: asyncio.Queue[str] = asyncio.Queue()

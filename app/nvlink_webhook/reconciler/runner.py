@@ -1,4 +1,7 @@
-"""What every controller needs: a queue, retries with backoff, the rate limit, the fence, and its pending writes."""
+"""What every controller needs: a queue, retries with backoff, the rate limit, pending writes, and the fence.
+
+The fence is a check before each request. It refuses a write once this process no longer holds the Lease.
+"""
 
 import asyncio
 import secrets
@@ -44,7 +47,7 @@ class Controller(Protocol):
 
 
 class Runner:
-    """Runs one controller. `fence` refuses a write once this process has stopped leading."""
+    """Runs one controller, which makes its requests through `api` so that the rate limit and the fence apply."""
 
     def __init__(
         self,
@@ -72,7 +75,8 @@ class Runner:
     def changed(self, key: str) -> None:
         """Call this for each change in a cache. A standby ignores it."""
         if self._queue is not None:
-            self._pending.settle(key)  # now, because a later change may hide that the write ever showed
+            # Check the pending writes now. By the next reconcile, a later change may have overwritten their result.
+            self._pending.settle(key)
             self._queue.add(key)
 
     def pending(self, key: str) -> Set[Hashable]:
@@ -81,7 +85,8 @@ class Runner:
 
     async def write(self, key: str, what: Hashable, request: Awaitable[T], is_shown: Callable[[], bool]) -> T:
         """Await `request`, and count `what` as pending until `is_shown()` finds its result in a cache."""
-        self._pending.add(key, what, is_shown)  # first, because the watch may be quicker than the response
+        # Record the write before sending it, because the watch may show it before the response arrives.
+        self._pending.add(key, what, is_shown)
         try:
             return await request
         except BaseException:
@@ -117,7 +122,10 @@ class Runner:
             self._failures.clear()
 
     def _listed(self) -> None:
-        """A new list skips what was made and undone since the last event, so such a write would never show."""
+        """Forget the pending writes after a cache has listed again.
+
+        A list shows only the present state. A write that was undone while the watch was broken would never show.
+        """
         for key in self._pending.clear():
             self.changed(key)
 

@@ -14,7 +14,7 @@ LogFormat = Literal["auto", "json", "console"]
 log: FilteringBoundLogger = structlog.get_logger()
 
 review_context: ContextVar[tuple[str, str]] = ContextVar("review")
-"""The uid and namespace of the review at hand. Setting this costs an admission far less than binding them."""
+"""The uid and namespace of the current review. Setting this is much cheaper than binding them with structlog."""
 
 
 def _add_review(_logger: object, _method: str, line: EventDict) -> EventDict:
@@ -29,7 +29,7 @@ def configure(level: LogLevel, style: LogFormat) -> None:
         _add_review,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
-        # A plain traceback: one that showed local variables would show a Pod's environment.
+        # Keep tracebacks plain. Local variables in one could reveal a Pod's environment.
         structlog.processors.format_exc_info,
     ]
     renderer: Processor = structlog.processors.JSONRenderer()

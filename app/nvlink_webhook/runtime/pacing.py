@@ -14,7 +14,7 @@ def backoff(failures: int, *, first: float, longest: float) -> float:
 
 
 class RateLimit:
-    """A token bucket that holds two seconds' worth. Callers are served in order."""
+    """A token bucket that allows a burst of two seconds' requests. Callers are served in order."""
 
     def __init__(self, per_second: float, clock: Clock = time.monotonic) -> None:
         self._interval = 1 / per_second

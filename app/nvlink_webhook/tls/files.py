@@ -13,9 +13,10 @@ LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 def create_local(directory: Path, hosts: Sequence[str] = (), *, replace: bool = False) -> bool:
-    """Write a new CA's certificate and a pair signed by it. False if the directory has a pair already.
+    """Write a new CA's certificate, and a certificate and key that it signed.
 
-    The CA's key is not kept, so trusting ca.crt trusts this one certificate.
+    Without `replace`, write nothing and return False if any of the files exists. The CA's key is not kept, so whoever
+    trusts ca.crt trusts only this one certificate.
     """
     try:
         directory.mkdir(parents=True, exist_ok=True)

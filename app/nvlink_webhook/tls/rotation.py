@@ -1,7 +1,7 @@
 """What the certificate Secret should hold next.
 
-A CA changes in three steps, so that the API server trusts whatever any replica serves: publish the
-new CA beside the old, then issue from it, and drop the old one an hour later.
+The API server must always trust whatever certificate any replica serves. So a CA changes in three steps: publish the
+new CA beside the old, then issue a certificate from it, and drop the old CA an hour later.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,13 +21,17 @@ class Step:
     data: dict[str, bytes]
     """The Secret's content. Its `ca.crt` is the bundle to publish."""
     due: datetime
-    """When the passing of time alone calls for another step."""
+    """When the next step is due, if nothing else changes."""
 
 
 def next_step(data: Mapping[str, bytes], published: bytes, settled: bool, hosts: Sequence[str], now: datetime) -> Step:
-    """`published` is the registration's CA bundle; `settled`, that every API server has had time to load it."""
+    """The next step from the Secret's present `data`.
+
+    `published` is the registration's CA bundle. `settled` says that every API server has had time to load it.
+    """
     authority = Pair.load(data.get(CA_CERTIFICATE, b""), data.get(CA_KEY, b""))
-    # Without a CA of our own, replicas may still be serving certificates from whatever is published.
+    # If the Secret has lost its CA, replicas may still serve certificates from the published one, so keep trusting
+    # that.
     trusted = issue.certificates(data.get(CA_CERTIFICATE, b"") if authority else published)
     if authority is None or now >= _renewal(authority.certificate):
         authority = issue.new_authority(now)
@@ -61,6 +65,6 @@ def _is_good(pair: Pair | None, authority: Pair, hosts: Sequence[str], now: date
 
 
 def _renewal(certificate: x509.Certificate) -> datetime:
-    """When a third of its life is left."""
+    """The time to renew a certificate, which is when a third of its life is left."""
     end = certificate.not_valid_after_utc
     return end - (end - certificate.not_valid_before_utc) / 3

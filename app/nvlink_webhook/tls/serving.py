@@ -24,16 +24,17 @@ class TlsError(Error):
 
 
 class ServingCertificate:
-    """Each handshake is handed to the newest context that loaded.
+    """Loads each new certificate into a new SSL context, and hands each handshake to the newest one that loaded.
 
-    Loading into a live context would be simpler, but a mismatched pair breaks that context for good.
+    Loading into the context in use would be simpler, but a mismatched pair would break that context for good.
     """
 
     def __init__(self, client_ca: Path | None = None) -> None:
         self._client_ca = client_ca
         self._current: ssl.SSLContext | None = None
         self._pair: tuple[bytes, bytes] | None = None
-        self.context = self._new_context()  # OpenSSL takes the need for a client certificate from this one
+        # Each handshake starts on this context, and OpenSSL decides from it whether to demand a client certificate.
+        self.context = self._new_context()
         self.context.sni_callback = self._choose
 
     @property
@@ -64,7 +65,7 @@ class ServingCertificate:
     async def follow(self, read: Callable[[], tuple[bytes, bytes] | None], source: str) -> None:
         """Keep loading what `read` returns. A bad pair is reported once, and the old one stays.
 
-        It is tried again all the same: a certificate from a clock ahead of ours becomes valid by itself.
+        A bad pair is still tried again each time, because a certificate from a clock ahead of ours becomes valid later.
         """
         reported = None
         while True:
@@ -100,7 +101,7 @@ class ServingCertificate:
 
 @contextlib.contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads keys only from paths. On Linux this one is in memory, so the root may be read-only."""
+    """`ssl` loads keys only from a path. On Linux this file is in memory, so it needs no writable file system."""
     in_memory = hasattr(os, "memfd_create")
     with os.fdopen(os.memfd_create("tls"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
         file.write(content)

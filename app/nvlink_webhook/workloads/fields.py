@@ -7,7 +7,7 @@ from nvlink_webhook.model.objects import Manifest, section
 
 
 def at(value: object, path: str, kind: type, default: object = None) -> Any:
-    """The field at a dotted path. If it is absent or null, the default or an empty value of its kind."""
+    """The field at a dotted path, which must be of type `kind`. If it is absent or null: `default`, or `kind()`."""
     for key in path.split("."):
         if not isinstance(value, dict):
             raise DocumentError(f"expected a mapping with the field {key}")
@@ -20,7 +20,7 @@ def at(value: object, path: str, kind: type, default: object = None) -> Any:
 
 
 def pod_from(template: object, labels: dict[str, str] | None = None, owner: tuple[str, str] | None = None) -> Manifest:
-    """The Pod that a controller makes from a template. It adds `labels`, and `owner` as a kind and a name."""
+    """The Pod that a controller would make from a template, with `labels` added. `owner` is a kind and a name."""
     metadata = {
         "labels": at(template, "metadata.labels", dict) | (labels or {}),
         "annotations": at(template, "metadata.annotations", dict),

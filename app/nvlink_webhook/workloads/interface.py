@@ -1,4 +1,4 @@
-"""What an operator's module says about it. CONTRIBUTING.md shows how to add one."""
+"""The types with which a module describes a workload operator. CONTRIBUTING.md shows how to add one."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from nvlink_webhook.workloads.fields import at
 Part = str | Callable[[Metadata], str | None]
 """The key of a Pod's label, or a function that finds a value in the Pod's metadata another way."""
 
+# Values for `Workload.domain_note`
 PER_REPLICA = "for replica 0; each replica has its own"
 GENERATED = "the real name depends on one that is generated later"
 
@@ -53,15 +54,15 @@ class Workload:
     gang: str = ""
     """Roles of one object work together if they have the same value here."""
     may_be_independent: bool = False
-    """This kind runs both gangs and unrelated replicas. Only Pods that each fill a node are then taken for a gang."""
+    """The replicas may be unrelated, as in a StatefulSet. They then count as a gang only if each fills a node."""
     wrappers: tuple[Manifest, ...] = ()
     """The objects around the Pod template. Their annotations never reach the Pod."""
     domain_note: str | None = None
     """Why the real Pods' domain may have another name than the one that we show."""
     hypothetical: bool = False
-    """The object has no Pod template, and this is an example of what it may lead to."""
+    """The object has no Pod template, and this is an example of a Pod that it may create later."""
     assumed_scheduled: bool = False
-    """A saved Pod has a nodeName, and we cannot tell whether the scheduler or its author set it."""
+    """This Pod was saved from a cluster with a nodeName. We assume that the scheduler set it, but cannot tell."""
 
 
 Reader = Callable[[Submitted], Iterator[Workload]]
@@ -73,7 +74,7 @@ class Method(Enum):
     DELETE_PODS = auto()
     ROLLOUT = auto()
     ROLLOUT_IF_READY = auto()
-    """The rollout waits for each Pod to be ready, so one unready Pod would stop it for ever."""
+    """A rollout, but only if every Pod is ready. It waits for each Pod in turn, so an unready one would block it."""
     SUSPEND = auto()
 
 
@@ -85,16 +86,16 @@ class Restart(NamedTuple):
 
 @dataclass(frozen=True)
 class Operator:
-    """Each field is optional, since few operators need them all."""
+    """All that we know of one workload operator. Each field is optional, since few operators need them all."""
 
     gang: GangRule | None = None
     readers: Mapping[tuple[str, str], Reader] = field(default_factory=dict)
-    """For each API group and kind, where its manifest keeps Pod templates."""
+    """For each API group and kind, a function that finds the Pod templates in such a manifest."""
     restart: Callable[[Metadata], Restart | None] = lambda _: None
-    """How to replace a Pod that has a controller. None for a Pod of another operator."""
+    """Given a Pod that has a controller, says how to replace it. Returns None for another operator's Pod."""
     opt_out_annotation: str | None = None
     """The operator's own Pod annotation in which `none` means no channel."""
     note: Callable[[Metadata], Notice | None] = lambda _: None
     """What `explain` adds about a Pod that would get our channel."""
     launcher_passes_environment: bool = False
-    """The gang has a Pod without GPUs that hands its environment variables to the others."""
+    """The gang has a launcher: a Pod without GPUs that passes its environment variables on to the others."""

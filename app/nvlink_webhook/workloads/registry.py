@@ -31,7 +31,10 @@ _READERS = {kind: reader for each in OPERATORS for kind, reader in each.readers.
 
 
 def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
-    """`own_labels` holds the values of `--gang-labels`, each `KEY` or `KEY+KEY`. They come before any operator."""
+    """The gang that a Pod belongs to, if any.
+
+    `own_labels` holds the values of `--gang-labels`, each `KEY` or `KEY+KEY`. They are tried before any operator.
+    """
     for keys in own_labels:
         if values := _values(pod, keys.split("+")):
             return Group("gang", values, qualifier=keys)
@@ -42,7 +45,7 @@ def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
 
 
 def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | None:
-    """The Pods that an object will lead to. None for a kind that we do not know."""
+    """The Pod templates in an object, each with its number of Pods. None for a kind that we do not know."""
     name = at(manifest, "metadata.name", str) or at(manifest, "metadata.generateName", str)
     if not manifest.get("apiVersion") and holds_containers(manifest):
         raise DocumentError("it has no apiVersion")
@@ -85,7 +88,7 @@ def _kind_of(manifest: Manifest) -> tuple[str, str]:
 
 
 def _values(pod: Metadata, parts: Sequence[Part]) -> tuple[str, ...]:
-    """Each part's value, or nothing if any is missing."""
+    """The value of each part, or an empty tuple if any is missing."""
     values = []
     for part in parts:
         value = pod.label(part) if isinstance(part, str) else part(pod)

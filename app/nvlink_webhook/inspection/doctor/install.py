@@ -39,7 +39,7 @@ class Check(Result, frozen=True):
 
 class Checkup:
     def __init__(self, api: Api, installation: Installation, among: Installations, policy: Policy) -> None:
-        """Checks `installation`, which is one of `among`."""
+        """Check `installation`. `among` holds all the cluster's releases, since others may serve some namespaces."""
         self._installations = among
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
@@ -182,7 +182,7 @@ class Checkup:
                 )
 
     async def _is_allowed(self, account: str, right: rights.Right) -> bool:
-        """A SubjectAccessReview is a question; the API server stores nothing."""
+        """Ask with a SubjectAccessReview. Creating one changes nothing, because the API server does not store it."""
         qualified, _, subresource = right.resource.partition("/")
         resource, _, group = qualified.partition(".")
         spec = {
@@ -201,7 +201,8 @@ class Checkup:
             duration = lease.get("leaseDurationSeconds", 15)
             if abs(datetime.now(UTC) - datetime.fromisoformat(lease["renewTime"])).total_seconds() < duration:
                 return
-            await asyncio.sleep(min(duration / 3, 10))  # our clock may be the one that is off
+            # The renewal looks old, but our clock may be wrong. Wait and see whether the Lease is renewed.
+            await asyncio.sleep(min(duration / 3, 10))
             if await read() != lease:
                 return
         message = "no reconciler holds it, so no domain is created or deleted"
@@ -209,19 +210,18 @@ class Checkup:
 
     async def _dry_run(self) -> Findings:
         snapshot, pod = await self._cluster(), _probe(self._policy)
-        expected = {
-            name: decision
-            for name, metadata in sorted(snapshot.namespaces.items())
-            if self._installation.enrols(metadata) and not metadata.deletion_timestamp
-            if (
-                decision := decide(manifests.view(pod, Pod), name, snapshot.contents[name].config, {}, self._policy)
-            ).allowed
-        }
+        expected = {}
+        for name, metadata in sorted(snapshot.namespaces.items()):
+            if self._installation.enrols(metadata) and not metadata.deletion_timestamp:
+                decision = decide(manifests.view(pod, Pod), name, snapshot.contents[name].config, {}, self._policy)
+                if decision.allowed:
+                    expected[name] = decision
         if not expected:
             remedy = f"kubectl label namespace NAME {names.ENABLED_LABEL}=true"
             yield Finding("info", Code.CHECK_SKIPPED, "Dry run", "no enrolled namespace has a usable config", remedy)
             return
-        name = max(expected, key=lambda name: bool(expected[name].patch))  # one that claims shows the most
+        # Prefer a namespace where the Pod should be patched, since an unchanged Pod does not show that we were called.
+        name = max(expected, key=lambda name: bool(expected[name].patch))
         subject = f"Namespace/{name}"
         try:
             admitted = await self._api.create(resources.PODS, name, pod, dry_run=True)
@@ -266,7 +266,11 @@ class Checkup:
 
 
 def _skipped(check: str, cause: str) -> Finding:
-    """Without the checks that see each process at work, a dead install would pass for healthy."""
+    """A finding for a check that the user has no right to make.
+
+    Only the Lease and the dry run show that our processes work. Skipping either is an error, because a dead install
+    would otherwise pass as healthy.
+    """
     severity: Severity = "error" if check in ("Lease", "Dry-run Pod") else "warning"
     return Finding(severity, Code.CHECK_SKIPPED, check, cause, "run doctor as a cluster administrator")
 

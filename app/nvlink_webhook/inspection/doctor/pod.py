@@ -1,4 +1,4 @@
-"""Why one Pod waits."""
+"""Why one Pod is Pending."""
 
 from collections.abc import Container
 
@@ -33,7 +33,10 @@ async def diagnose(api: Api, namespace: str, name: str, policy: Policy) -> list[
 
 
 class _Diagnosis:
-    """Follows a Pod's way to a node, and stops at the first obstacle. CPU and memory are left to the scheduler."""
+    """Checks a Pod's claims, then its scheduling, then its start on the node, and stops at the first obstacle.
+
+    It does not check CPU or memory.
+    """
 
     def __init__(
         self, pod: Pod, scheduling: PodScheduling, unprepared: list[Event], snapshot: Snapshot, policy: Policy
@@ -75,6 +78,7 @@ class _Diagnosis:
         return None
 
     def _lacks(self, resource: Resource, key: str, found: Container[str]) -> bool:
+        """Whether `key` is known to be missing. If the user may not list the resource, we cannot know."""
         return key not in found and resource not in self.snapshot.unreadable
 
     def _template_missing(self, template: str) -> Finding:
@@ -120,7 +124,7 @@ class _Diagnosis:
         return self._channel(roomy) if self.channels else None
 
     def _preparation(self) -> Finding | None:
-        """On its node, the driver sets up IMEX before any container starts. Only an Event tells of a failure."""
+        """Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event."""
         still_preparing = self._waiting_for() in ("", "ContainerCreating", "PodInitializing")
         if not (self.channels and self.unprepared and still_preparing):
             return None

@@ -1,4 +1,4 @@
-"""The rights that each process needs, given its options. A test holds the chart's RBAC to this list."""
+"""The rights that each process needs, given its options. A test checks the chart's RBAC against this list."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

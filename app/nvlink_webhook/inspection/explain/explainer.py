@@ -57,7 +57,7 @@ class _Decided(NamedTuple):
 
 class Explainer:
     def __init__(self, inputs: Inputs, policy_in: Callable[[str], Policy], *, with_diff: bool) -> None:
-        """`policy_in` takes a namespace."""
+        """`policy_in(namespace)` returns the policy options that apply in that namespace."""
         self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
         self._workloads: list[Explained] = []
         self._findings: list[Finding] = []
@@ -140,7 +140,8 @@ class Explainer:
         self, subject: str, namespace: str, decided: _Decided, spans_nodes: bool
     ) -> AsyncIterator[Finding]:
         workload, pod, decision, gpus, brings_channel = decided
-        if decision.denial and decision.reason is not Reason.INVALID_CONFIG:  # that one is said once, for its namespace
+        # An invalid config is reported once for its namespace, not for each workload.
+        if decision.denial and decision.reason is not Reason.INVALID_CONFIG:
             yield from_notice("error", subject, decision.denial)
         if decision.patch and namespace == names.SYSTEM_NAMESPACE:
             message = f"{namespace} is never enrolled, so its Pods get none of this"
@@ -166,7 +167,7 @@ class Explainer:
 
 
 def _spans_nodes(role: _Decided, roles: list[_Decided], per_node: int) -> bool:
-    """Whether it has an index, or its gang has more GPUs than a node does."""
+    """Whether the role's Pods have GPUs, and either a domain index or a gang with more GPUs than one node."""
     gang = [
         each
         for each in roles
@@ -178,4 +179,6 @@ def _spans_nodes(role: _Decided, roles: list[_Decided], per_node: int) -> bool:
 
 
 def _outcome(decision: Decision) -> str:
-    return "denied" if decision.denial else "patched" if decision.patch else "unchanged"
+    if decision.denial:
+        return "denied"
+    return "patched" if decision.patch else "unchanged"

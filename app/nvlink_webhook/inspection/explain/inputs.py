@@ -23,7 +23,7 @@ _CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim
 class Inputs:
     objects: list[Manifest]
     source: ManifestSource
-    """Holds `objects` already."""
+    """The config and claims among `objects`, which the caller has already added to it."""
     default_namespace: str
 
     def namespace_of(self, manifest: Manifest) -> str:
@@ -31,7 +31,7 @@ class Inputs:
 
     @cached_property
     def namespaces(self) -> list[str]:
-        """Those with workloads or config. Other objects may have none at all."""
+        """The namespaces of the workloads and configs. Other objects are ignored, since they may be cluster-scoped."""
         return sorted({self.namespace_of(each) for each in self.objects if _is_config(each) or leads_to_pods(each)})
 
     @cached_property
@@ -40,11 +40,11 @@ class Inputs:
         return {_name(each): section(each, "data") for each in self.objects if each.get("kind") == "ConfigMap"}
 
     async def add_live_objects(self, api: Api, namespace: str) -> None:
-        """From the cluster, whatever applying the input would not replace."""
+        """Add the cluster's config, claims, templates and domains, except those that the input would replace."""
         live = [await api.get(CONFIG_MAPS, Json, namespace, name) for name in names.CONFIG_MAPS]
         for resource, kind in _CLAIM_KINDS.items():
             if await api.served_version(resource):
-                with ignoring(403):  # the claims that this leaves unresolved are reported
+                with ignoring(403):  # a Pod that needs one of these then gets the warning UnresolvedClaim
                     live += [each | {"kind": kind} for each in await api.items(Selection(resource, namespace), Json)]
         given = {manifests.describe(each) for each in self.objects if _own_namespace(each) in ("", namespace)}
         for each in filter(None, live):
@@ -52,7 +52,7 @@ class Inputs:
                 self.source.add(each)
 
     def unused_configs(self) -> Iterator[Finding]:
-        """ConfigMaps that look meant for these workloads, and do not count for them."""
+        """Warn of ConfigMaps that seem meant for these workloads, but have the wrong name or namespace."""
         in_use = {self.namespace_of(each) for each in self.objects if leads_to_pods(each)}
         if configs := list(filter(_is_config, self.objects)):
             for each in configs:

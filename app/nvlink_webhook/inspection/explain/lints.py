@@ -73,7 +73,10 @@ def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Notice]:
 def lost_nvlink(
     workload: Workload, decision: Decision, config_maps: Mapping[str, Manifest], *, spans_nodes: bool
 ) -> Iterator[Notice]:
-    """`config_maps` holds each one's data, by name."""
+    """Warn of a workload that needs NVLink between nodes but gets no channel.
+
+    `config_maps` holds the data of each ConfigMap by its name, since a variable can come from one.
+    """
     if (remedy := _UNDO.get(decision.reason)) is None:
         return
     spec = manifests.view(workload.pod, _Pod, "its Pod template").spec
@@ -85,7 +88,7 @@ def lost_nvlink(
 
 
 def _enables_mnnvl(container: _Container, config_maps: Mapping[str, Manifest]) -> bool:
-    """The last value counts, and `env` comes after `envFrom`."""
+    """As in Kubernetes, `env` overrides `envFrom`, and a later entry overrides an earlier one."""
     values = [config_maps.get(each.config_map_ref.name, {}).get(MNNVL) for each in container.env_from]
     for variable in container.env:
         if variable.name == MNNVL:

@@ -1,4 +1,4 @@
-"""How each namespace stands: its flag, its domains, and the Pods that are out of step with them."""
+"""The state of each namespace: its flag, its domains, and the Pods that predate a change of the flag."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -105,7 +105,7 @@ def _decision_now(pod: Pod, namespace: str, contents: Contents, policy: Policy) 
 
 
 def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Decision]]) -> Iterator[Finding]:
-    """The admission warnings that went to a controller, where nobody read them: once for each owner."""
+    """Repeat the admission warnings, once for each owner. They went to the Pods' controller, where nobody read them."""
     of_config = {notice.code for _, notice in contents.config.warnings}
     said = set()
     for pod, decision in decisions:

@@ -17,7 +17,7 @@ from nvlink_webhook.workloads.registry import restart_of
 
 
 class Difference(StrEnum):
-    """From what the Pod would get now."""
+    """How a Pod differs from what it would get if it were created now."""
 
     HAS_CHANNEL = "HasChannel"
     HAS_AFFINITY = "HasAffinity"
@@ -26,7 +26,7 @@ class Difference(StrEnum):
 
 
 class Outdated(Result, frozen=True):
-    """Pods of one owner."""
+    """The outdated Pods of one owner, and the command that replaces them."""
 
     pods: list[str]
     difference: Difference
@@ -43,7 +43,7 @@ def outdated(decisions: Iterable[tuple[Pod, Decision]], contents: Contents, scop
         restart = restart_of(pod.metadata)
         if difference := _difference(pod, decision):
             pods_of[restart, difference].append(pod.metadata.name)
-        elif not pod.spec.node_name:  # a replacement that finds no room until the old Pods go
+        elif not pod.spec.node_name:  # a replacement is Pending, so a rollout would stall until the old Pods go
             cannot_roll.add(restart.owner)
         if restart.method is Method.ROLLOUT_IF_READY and pod.metadata.name not in contents.ready:
             cannot_roll.add(restart.owner)

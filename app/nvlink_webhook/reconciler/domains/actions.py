@@ -1,4 +1,4 @@
-"""What a plan can ask for, and what it has to say."""
+"""The writes that a plan can ask for, and the Events that it can post."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -41,7 +41,7 @@ class Event:
     message: str
     warning: bool = False
     topic: str = ""
-    """A standing report is made once, and again only if its subject, reason or topic changes."""
+    """An Event about a lasting condition is posted once, and again only if its subject, reason or topic changes."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -66,7 +66,11 @@ class Delete:
 
 @dataclass(frozen=True, slots=True)
 class Wake:
-    """Touch a Pod. One that is older than its template waits out a growing backoff, which any update ends."""
+    """Annotate a Pod, so that Kubernetes makes its claim now.
+
+    If a Pod is created before its claim template, Kubernetes retries with a growing backoff. Any update to the Pod ends
+    that wait.
+    """
 
     about: Subject
     template_uid: str
@@ -90,4 +94,4 @@ class Evict:
 
 Action = Create | Delete | Wake | Mark | Evict
 IRREVERSIBLE = (Delete, Evict)
-"""Taken only when a second plan, made from a live read, asks for them too."""
+"""These actions are taken only if a second plan, made from a live read of the API server, asks for them too."""

@@ -8,11 +8,15 @@ from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Ev
 from nvlink_webhook.runtime.logs import log
 
 _REPLACED = (404, 409, 422)
-"""How a patch that carries a uid fails when the object is gone, or is another by now."""
+"""The statuses with which a patch that names a uid fails if the object was deleted, or replaced by another."""
 
 
 async def apply(api: Api, namespace: str, action: Action) -> Event | None:
-    """None where the action turns out to be done or moot: a cache lags behind our own writes."""
+    """Send the action, and return the Event to post about it, if there is one.
+
+    The plan came from caches, which can be behind. So an action that is already done, or whose object is gone, is not
+    an error.
+    """
     match action:
         case Create(domain, in_use, evict_until):
             labels = {names.IN_USE_LABEL: "true"} if in_use else {}

@@ -28,14 +28,17 @@ ACTIONS_PER_TURN = 20
 class _Memory:
     """What one reconcile of a namespace hands to the next. A new leader starts without it.
 
-    That leader waits out each grace period again and repeats the Events that still hold. It also cannot tell that a
-    namespace was once enrolled, if that namespace has lost both its label and the last of our domains.
+    A new leader therefore waits out each grace period again, and repeats the Events that still hold. And if a namespace
+    has lost both its label and the last of our domains, a new leader cannot tell that it was ever enrolled, so it does
+    not re-create a domain that Pods there still refer to.
     """
 
     timers: dict[str, float] = field(default_factory=dict)
     still_served: bool = False
     posted: set[tuple[str, str, str]] = field(default_factory=set)
+    """The keys of the previous plan's Events."""
     refused: set[Action] = field(default_factory=set)
+    """The actions that the API server has refused since the last reconcile that succeeded."""
 
 
 class DomainController:
@@ -89,7 +92,7 @@ class DomainController:
         await self._take_turn(namespace, most_urgent(actions, memory.refused) if has_more else actions, now)
 
         memory.refused.clear()
-        if memory == _Memory():
+        if memory == _Memory():  # there is nothing to remember
             del self._memory[namespace]
         if has_more:
             return 0
@@ -105,7 +108,7 @@ class DomainController:
         return plan
 
     async def _take_turn(self, namespace: str, actions: Sequence[Action], now: float) -> None:
-        """One action's failure does not stop the others. The gravest is raised at the end."""
+        """Try every action, even if some fail. Then raise one failure, preferring a real error to a NotYetError."""
         failures: list[Exception] = []
         for action in actions:
             if not isinstance(action, IRREVERSIBLE):
@@ -113,10 +116,12 @@ class DomainController:
         if irreversible := [action for action in actions if isinstance(action, IRREVERSIBLE)]:
             failures += await self._apply_if_confirmed(namespace, irreversible, now)
         if failures:
-            raise min(failures, key=lambda failure: isinstance(failure, NotYetError))
+            errors = [failure for failure in failures if not isinstance(failure, NotYetError)]
+            raise errors[0] if errors else failures[0]
 
     async def _apply_if_confirmed(self, namespace: str, actions: Sequence[Action], now: float) -> list[Exception]:
-        api = await self._runner.reserve(len(actions))  # before the live read, which any later wait would make stale
+        # Wait for the rate limit first. Waiting after the live read would let its result go stale.
+        api = await self._runner.reserve(len(actions))
         uids = [action.about.uid for action in actions if isinstance(action, Delete)]
         second = self._plan(namespace, await self.observer.live(self._runner.api, namespace, uids), now)
         failures: list[Exception] = []
@@ -143,7 +148,10 @@ class DomainController:
         return []
 
     def _refused(self, namespace: str, action: Action, error: ApiError) -> Exception:
-        """Only the namespace's owner can change a budget, a quota or a policy, so an Event tells them, once."""
+        """Post an Event, once, if a disruption budget, quota or policy refused the action. Return the failure.
+
+        We cannot remove such an obstacle, so the namespace's owner has to hear of it.
+        """
         by_budget = isinstance(action, Evict) and error.status in (429, 500)  # 500: two budgets cover the Pod
         refused = self._memory[namespace].refused
         if (by_budget or error.status in (400, 403, 422)) and action not in refused:
@@ -168,12 +176,14 @@ class DomainController:
 
 
 def most_urgent(actions: Sequence[Action], refused: Container[Action]) -> list[Action]:
-    """One turn's actions: first new domains, then their labels, then the rest, and last whatever was refused before.
+    """Choose one turn's actions: new domains, then domains' labels, then the rest, and last what was refused before.
 
     Within each class the choice is random, so that actions which keep failing cannot starve the others.
     """
 
-    def urgency(action: Action) -> tuple[bool, bool, bool, float]:
-        return (action in refused, not isinstance(action, Create), not isinstance(action, Mark), random.random())
+    def rank(action: Action) -> int:
+        if isinstance(action, Create):
+            return 0
+        return 1 if isinstance(action, Mark) else 2
 
-    return sorted(actions, key=urgency)[:ACTIONS_PER_TURN]
+    return sorted(actions, key=lambda action: (action in refused, rank(action), random.random()))[:ACTIONS_PER_TURN]

@@ -1,7 +1,8 @@
 """`--on-opt-out evict`: which Pods to evict from a domain whose namespace has opted out.
 
-Replacements may claim again, if their template names the channel or another webhook adds it. To evict
-only once, even across restarts, the domain records the creation time of the last Pod that may go.
+An evicted Pod's replacement may claim again, if its template names the channel or another webhook adds it. Evicting
+replacements would never end. So an annotation on the domain records the creation time of the newest Pod that may be
+evicted, which also holds across restarts of the reconciler.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,11 @@ from nvlink_webhook.reconciler.domains.actions import Action, Event, Evict, Mark
 from nvlink_webhook.reconciler.domains.observed import Claimant
 
 NOBODY = "1970-01-01T00:00:00Z"
-"""The record on a domain made during an opt-out: its Pods may have claimed in spite of it."""
+"""A time before any Pod, so that none is evicted.
+
+It is recorded on a domain that is created during an opt-out. Its Pods may have claimed in spite of the opt-out, and
+their replacements would too.
+"""
 
 
 def plan_evictions(
@@ -26,7 +31,7 @@ def plan_evictions(
     until = domain.metadata.annotation(names.EVICT_UNTIL_ANNOTATION)
     if until is None:
         return [Mark(about, "annotations", names.EVICT_UNTIL_ANNOTATION, max(pod.created for pod in pods))], []
-    # Creation times have whole seconds, and a replacement must fall in a later one.
+    # Creation times are in whole seconds. Wait one, so that no replacement can have the recorded time.
     if not has_waited(f"{about.uid}/recorded", 1):
         return [], []
 

@@ -1,4 +1,4 @@
-"""The reconciler's metrics. No label holds a namespace or a name, so their number is fixed."""
+"""The reconciler's metrics. No label holds a namespace or a name, so the number of series is fixed."""
 
 import collections
 from functools import partial

@@ -15,7 +15,7 @@ from nvlink_webhook.policy.settings import Policy
 
 @dataclass(frozen=True, slots=True)
 class Claimant:
-    """All that we keep of a Pod."""
+    """An unfinished Pod that has claims. The cache keeps this instead of the whole Pod."""
 
     name: str
     uid: str = ""
@@ -25,12 +25,13 @@ class Claimant:
     awaited: tuple[str, ...] = ()
     """The templates from which no claim has been made for it yet."""
     woken_for: str | None = None
+    """The uid of the template for which we last annotated it; see `Wake`."""
     created: str = ""
     bound: bool = False
     terminating: bool = False
     has_controller: bool = False
     gpus: int = 0
-    """Not counting those that come through claims."""
+    """Its GPUs from requests and limits. `Observed.gpus` adds those that come through claims."""
 
 
 def claimant(pod: Pod, policy: Policy) -> Claimant | None:

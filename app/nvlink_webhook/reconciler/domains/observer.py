@@ -1,4 +1,4 @@
-"""Two ways to observe a namespace: from the caches, and live."""
+"""Two ways to observe a namespace: from the caches, and live from the API server."""
 
 from collections.abc import Callable, Sequence, Set
 from functools import partial
@@ -123,7 +123,10 @@ class Observer:
         await self._domains.catch_up(lambda: self._domains[namespace].keys() >= created, seconds=1)
 
     async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:
-        """Read everything afresh, with the Nodes of the domains in `uids`. Pods come last: they change most."""
+        """Read the namespace from the API server, with the Nodes of the domains in `uids`.
+
+        Pods change most often, so they are read after the config, domains and Nodes, to be as fresh as possible.
+        """
         raw = await api.get(NAMESPACES, Object, None, namespace)
         found = self._namespace(raw) if raw else None
         if found is None:

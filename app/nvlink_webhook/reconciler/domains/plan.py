@@ -1,7 +1,7 @@
-"""From what is observed in a namespace to what should be done about it.
+"""Turns what was observed in a namespace into a plan: the writes to make and the Events to post.
 
-Wanted are the default domain, unless the namespace opted out, and each domain of ours that an
-unfinished Pod refers to.
+A namespace should have the default domain, unless it opted out, and each domain of ours that an unfinished Pod refers
+to. These are the "wanted" domains.
 """
 
 from collections.abc import Mapping
@@ -67,7 +67,7 @@ class _Planner:
     def __init__(self, observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> None:
         self.observed, self.timers, self.now, self.rules = observed, timers, now, rules
         self.plan = Plan()
-        # Outside an enrolled namespace, what NVCA made is NVCA's business.
+        # In a namespace that is not enrolled, leave a domain that NVCA created to NVCA.
         is_ours = domains.is_ours if observed.enrolled else domains.created_by_us
         self.ours = {each.metadata.name: each for each in observed.domains if is_ours(each)}
         self.wants_default = observed.enrolled and not observed.config.opted_out
@@ -91,7 +91,10 @@ class _Planner:
         return self.plan
 
     def _mark(self, domain: ComputeDomain) -> None:
-        """The chart's admission policy refuses to delete a domain that is labelled as in use."""
+        """Keep the in-use label current, and remove the eviction annotation once the opt-out has ended.
+
+        The chart's admission policy refuses to delete a domain that has the label.
+        """
         metadata, config = domain.metadata, self.observed.config
         if metadata.deletion_timestamp:
             return
@@ -117,6 +120,7 @@ class _Planner:
         return list(dict.fromkeys([*default, *referenced]))
 
     def _provide(self, wanted: list[Domain]) -> None:
+        """Create the wanted domains that are missing, up to the limit, and report those that someone else holds."""
         by_name = {each.metadata.name: each for each in self.observed.domains}
         by_template = {each.template: each for each in self.observed.domains}
         room = self.rules.max_group_domains - len((self.ours.keys() | self.observed.creating) - {domains.DEFAULT.name})
@@ -146,14 +150,17 @@ class _Planner:
             self.plan.reports.append(Event(Subject.pod(refused[0]), Code.DOMAIN_LIMIT_REACHED, message, warning=True))
 
     def _wake(self, pod: Claimant) -> None:
-        """Once, for the newest of its late templates: a Pod that awaits several must not alternate between them."""
+        """Wake a Pod that has no claim yet because it was created before its template.
+
+        The Pod's annotation holds one template's uid. If it waits for several, use the newest, or each plan would
+        rewrite the annotation for another one.
+        """
         ours = (self.observed.templates.get(name) for name in pod.awaited if domains.for_template(name))
-        if late := [
-            (template.created, template.uid) for template in ours if template and pod.created <= template.created
-        ]:
-            _, uid = max(late)
-            if pod.woken_for != uid:
-                self.plan.actions.append(Wake(Subject.pod(pod), uid))
+        late = [template for template in ours if template and pod.created <= template.created]
+        if late:
+            newest = max(late, key=lambda template: (template.created, template.uid))
+            if pod.woken_for != newest.uid:
+                self.plan.actions.append(Wake(Subject.pod(pod), newest.uid))
 
     def _report_foreign(self, holder: ComputeDomain, wanted: Domain) -> None:
         name = holder.metadata.name
@@ -185,10 +192,14 @@ class _Planner:
         self._count_stranded(domain, pods)
 
     def _count_stranded(self, domain: ComputeDomain, pods: list[Claimant]) -> None:
-        """The admission warning about this went to the Pods' controller, where nobody reads it."""
+        """Count the GPUs that small Pods strand, and post an Event about them.
+
+        The webhook warned of this too, but that warning went to the Pods' controller, where nobody reads it.
+        """
         size = self.rules.gpus.gpus_per_node
         counts = {pod.name: self.observed.gpus(pod, self.rules.gpus) for pod in pods if pod.bound}
-        if small := {name: count for name, count in counts.items() if 0 < count < size}:
+        small = {name: count for name, count in counts.items() if 0 < count < size}
+        if small:
             self.plan.stranded_gpus += sum(size - count for count in small.values())
             if not self.observed.config.opted_out:
                 name, count = next(iter(small.items()))
@@ -220,7 +231,7 @@ class _Planner:
         self.plan.actions.append(Delete(about))
 
     def _has_waited(self, timer: str, seconds: float) -> bool:
-        """Start the timer if it is not running, and ask for a revisit if it has not run out."""
+        """Whether the timer has run for `seconds`. Start it if it is new, and ask for a revisit if time is left."""
         self.plan.timers[timer] = started = self.timers.get(timer, self.now)
         left = started + seconds - self.now
         if left > 0:

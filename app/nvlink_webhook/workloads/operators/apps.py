@@ -43,7 +43,8 @@ def _restart(pod: Metadata) -> Restart | None:
         return Restart(f"statefulset/{owner.name}", Method.ROLLOUT_IF_READY)
     if owner.kind == "DaemonSet":
         return Restart(f"daemonset/{owner.name}", Method.ROLLOUT)
-    suffix = f"-{pod.label('pod-template-hash')}"  # a Deployment names its ReplicaSets so
+    # A Deployment's ReplicaSet is named after the Deployment and the hash of its Pod template.
+    suffix = f"-{pod.label('pod-template-hash')}"
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
         return Restart(f"deployment/{owner.name.removesuffix(suffix)}", Method.ROLLOUT)
     return None

@@ -16,7 +16,7 @@ GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 
 
 def _read_graph(graph: Submitted) -> Iterator[Workload]:
-    """v1alpha1 has `services`, in a shape of Dynamo's own. v1beta1 has `components`, with Pod templates."""
+    """A v1alpha1 graph has `services`, in Dynamo's own format. A v1beta1 graph has `components`, with Pod templates."""
     spec = graph.spec
     parts = [(role, each, _template_of(each)) for role, each in at(spec, "services", dict).items()]
     parts += [(at(each, "name", str), each, at(each, "podTemplate", dict)) for each in at(spec, "components", list)]
@@ -51,7 +51,7 @@ def _template_of(service: Manifest) -> Manifest:
 
 
 def _read_request(request: Submitted) -> Iterator[Workload]:
-    """A request has no Pod template: Dynamo chooses the Pods' sizes by profiling. So show one Pod of each size."""
+    """A request has no Pod template, since Dynamo sizes the Pods by profiling. Show an example of each size."""
     sizes = {"profiler or frontend": 0, "whole-node worker": request.gpus_per_node}
     if request.gpus_per_node > 1:
         sizes["1-GPU worker"] = 1

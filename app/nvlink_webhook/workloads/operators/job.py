@@ -34,7 +34,7 @@ def _read_cron_job(cron: Submitted) -> Iterator[Workload]:
 
 
 def _restart(pod: Metadata) -> Restart | None:
-    """A deleted Pod counts against the Job's backoffLimit, and could fail it. A suspended Job's Pods do not."""
+    """Suspend and resume the Job. Deleting its Pods would count against its backoffLimit, and could fail it."""
     owner = pod.controller
     if owner is None or (owner.group, owner.kind) != ("batch", "Job"):
         return None

@@ -19,7 +19,11 @@ WORKER_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
 def _group_index(pod: Metadata) -> str | None:
-    """A leader gets this label from the operator's webhook, which may run after ours. It is the ordinal in its name."""
+    """The Pod's group index, from its label or else from a leader's name.
+
+    A leader gets the label from the operator's own webhook, which may run after ours. The ordinal at the end of the
+    leader's name is the same number.
+    """
     if index := pod.label(GROUP_LABEL):
         return index
     ordinal = pod.name.rpartition("-")[2]
@@ -36,7 +40,7 @@ def _read(submitted: Submitted) -> Iterator[Workload]:
 
 
 def _restart(pod: Metadata) -> Restart | None:
-    """The Pods belong to StatefulSets, but the operator would undo a rollout of those."""
+    """Delete the Pods. They belong to StatefulSets, but the operator would undo a rollout of those."""
     name = pod.label(NAME_LABEL)
     return Restart(f"leaderworkerset/{name}") if name else None
 

@@ -12,7 +12,11 @@ from nvlink_webhook.workloads.interface import (
 
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    """A saved Pod has a nodeName that it may not have had at its creation. Only its managedFields can tell."""
+    """The Pod as it was at its creation.
+
+    A Pod saved from a cluster has a nodeName, and a Pod that is created with one gets no patch. So remove the nodeName,
+    unless the managedFields show that the Pod's author set it.
+    """
     pod, spec = submitted.manifest, submitted.spec
     managed = at(pod, "metadata.managedFields", list)
     was_bound = at(pod, "status.phase", str) and spec.get("nodeName")

@@ -1,4 +1,4 @@
-"""KubeRay. Each replica of a worker group with several hosts is a gang. The cluster's other Pods are one more."""
+"""KubeRay. Each replica of a multi-host worker group is a gang. The RayCluster's other Pods form one more gang."""
 
 from collections.abc import Iterator
 
