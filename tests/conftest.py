@@ -18,7 +18,7 @@ SLOWEST = ["test_faults.py", "test_doctor.py", "test_image.py", "test_tls.py"]
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "tools: needs a program from .tools; set by the fixtures that a test uses")
+    config.addinivalue_line("markers", "tools: needs to install something; the fixtures of programs in .tools set it")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,11 +15,13 @@ import click
 import msgspec
 import yaml
 from prometheus_client import REGISTRY
+from prometheus_client.metrics import MetricWrapperBase
 
 from nvlink_webhook.cli.main import COMMANDS, main
 from nvlink_webhook.inspection.explain.explainer import Explanation
 from nvlink_webhook.inspection.status.report import Status
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.runtime import logs
 from tests.harness import objects
 from tests.harness.offline import Admitted
 from tests.harness.tools import ROOT
@@ -76,10 +78,10 @@ def metrics():
         main.get_command(click.Context(main), name)
     found = {}
     for collector in set(REGISTRY._names_to_collectors.values()):
-        for family in collector.collect():
-            if family.name.startswith("nvlink_webhook_"):
-                labels = {*getattr(collector, "_labelnames", ()), *(k for each in family.samples for k in each.labels)}
-                found[family.name] = {"type": family.type, "labels": sorted(labels)}
+        if isinstance(collector, MetricWrapperBase):
+            (family,) = collector.describe()
+            labels = [*collector._labelnames, "le"] if family.type == "histogram" else collector._labelnames
+            found[family.name] = {"type": family.type, "labels": sorted(labels)}
     return dict(sorted(found.items()))
 
 
@@ -152,6 +154,7 @@ def _defined_in(node, prefix=""):
 PARTS = (admissions, options, chart_values, codes, metrics, json_keys, python_names)
 
 if __name__ == "__main__":
+    logs.configure("warning", "console")
     folder = DATA / "release" / sys.argv[1]
     folder.mkdir(exist_ok=True)
     for part in PARTS:

@@ -6,8 +6,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness.daemon import Daemon
 from tests.harness.tools import ROOT
+
+pytestmark = pytest.mark.tools  # it installs every dependency afresh, which is too slow for `make test-fast`
 
 PREFIX = "/opt/nvlink-webhook"
 STEPS = [line.split(" ", 1) for line in (ROOT / "Dockerfile").read_text().splitlines() if line[:1].isupper()]
