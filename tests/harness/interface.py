@@ -78,10 +78,11 @@ def metrics():
         main.get_command(click.Context(main), name)
     found = {}
     for collector in set(REGISTRY._names_to_collectors.values()):
-        if isinstance(collector, MetricWrapperBase):
-            (family,) = collector.describe()
-            labels = [*collector._labelnames, "le"] if family.type == "histogram" else collector._labelnames
-            found[family.name] = {"type": family.type, "labels": sorted(labels)}
+        # Collecting a gauge would call whatever function another test has left on it.
+        for family in collector.describe() if isinstance(collector, MetricWrapperBase) else collector.collect():
+            if family.name.startswith("nvlink_webhook_"):
+                labels = {*getattr(collector, "_labelnames", ()), *(k for each in family.samples for k in each.labels)}
+                found[family.name] = {"type": family.type, "labels": sorted(labels)}
     return dict(sorted(found.items()))
 
 

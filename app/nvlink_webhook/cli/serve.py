@@ -110,6 +110,7 @@ async def _run(settings: ServeSettings) -> None:
         # What is loaded by now is never freed. Hide it from the garbage collector, whose scans of it would stall
         # admissions.
         gc.freeze()
+        gc.set_threshold(10_000)  # a review leaves almost no cycles, and the default of 700 would collect too often
         await process.stopping.wait()
         # The API server keeps calling a terminating Pod until its endpoints and connections catch up, so keep serving
         # for a while after SIGTERM.

@@ -1,5 +1,6 @@
 """Our ComputeDomains: how they are named, and how to tell them from other people's."""
 
+import functools
 import hashlib
 import re
 from typing import Any
@@ -72,12 +73,13 @@ def for_template(template: str | None) -> Domain | None:
     return Domain(match[0], match[0]) if match and _digest(match[1])[:4] == match[2] else None
 
 
+@functools.lru_cache(maxsize=1024)
 def partition(namespace: str, index: str, domain: Domain) -> str:
     """The value of the partition label. Pod affinity draws the Pods with the same value into one clique.
 
     It equals the value that NVCA would give, except for a Pod that is in a group and has no domain index.
     """
-    suffix = index if index or domain is DEFAULT else f"/{domain.name}"
+    suffix = index if index or domain == DEFAULT else f"/{domain.name}"
     return f"x{_digest(namespace + suffix)[:18]}x"
 
 

@@ -32,8 +32,10 @@ class ManifestSource:
         self._templates: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
         self._claims: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
         self._domains: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._resolved: dict[str, WorkloadConfig] = {}
 
     def add(self, manifest: Manifest) -> None:
+        self._resolved.clear()
         name = section(manifest, "metadata").get("name")
         match manifest.get("kind"):
             case "ConfigMap" if name in names.CONFIG_MAPS:
@@ -52,7 +54,10 @@ class ManifestSource:
                 self._domains[domain.metadata.namespace][domain.metadata.name] = domain.template
 
     async def config(self, namespace: str) -> WorkloadConfig:
-        return resolve(_within(self._configs, namespace))
+        key = namespace if namespace in self._configs else _EVERY_NAMESPACE
+        if key not in self._resolved:
+            self._resolved[key] = resolve(_within(self._configs, key))
+        return self._resolved[key]
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
         templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)

@@ -66,13 +66,12 @@ def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
 def _requested(resources: Resources, policy: Policy) -> dict[str, int]:
     """The non-zero GPU requests or limits, by resource name."""
     found: dict[str, int] = {}
-    limits = resources.limits or {}
-    for amounts in (limits, resources.requests):
-        if amounts:
-            for name in amounts:
-                if "/" not in name or (amounts is not limits and limits.get(name) == amounts[name]):
-                    continue  # not an extended resource, or the usual request that repeats its limit
-                if policy.is_gpu_resource(name) and (count := units(amounts[name])) > found.get(name, 0):
+    limits, requests = resources.limits or {}, resources.requests or {}
+    for amounts in (limits,) if requests == limits else (limits, requests):  # the API server copies one to the other
+        for name in amounts:
+            if "/" in name and policy.is_gpu_resource(name):  # only an extended resource has a slash
+                count = units(amounts[name])
+                if count > found.get(name, 0):
                     found[name] = count
     return found
 

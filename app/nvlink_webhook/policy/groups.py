@@ -21,8 +21,8 @@ class GroupNameError(Error):
 
 def declines(pod: Pod) -> bool:
     """Whether the Pod is annotated with the group `none`, which asks us to leave it alone."""
-    annotations = pod.metadata.annotations or {}
-    return names.NO_GROUP in map(annotations.get, _DECLINING_ANNOTATIONS)
+    annotations = pod.metadata.annotations
+    return annotations is not None and names.NO_GROUP in map(annotations.get, _DECLINING_ANNOTATIONS)
 
 
 def asks_for_a_domain(pod: Pod) -> bool:

@@ -1,5 +1,6 @@
 """The JSONPatch that gives a Pod its claim, label and affinity. A Pod that has them all gets an empty patch."""
 
+import functools
 from collections.abc import Iterator, Set
 from operator import attrgetter
 from typing import Any
@@ -40,7 +41,7 @@ def operations(pod: Pod, placement: Placement) -> list[Operation]:
     patch = _claim(pod, placement.claim) if placement.claim else []
     if label := _label(pod, placement.partition):
         patch.append(label)
-    kind, term = _partition_term(placement)
+    kind, term = _partition_term(placement.partition, placement.required)
     if (affinity := pod.spec.affinity) is None:
         patch.append(_add("/spec/affinity", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": {kind: [term]}}))
         return patch
@@ -118,10 +119,11 @@ def _node_affinity(affinity: NodeAffinity | None) -> Iterator[Operation]:
             yield _append(f"{path}/{_REQUIRED}/nodeSelectorTerms/{number}/matchExpressions", expressions, _IN_A_CLIQUE)
 
 
-def _partition_term(placement: Placement) -> tuple[str, dict[str, Any]]:
-    expressions = [_HAS_A_PARTITION, {"key": names.PARTITION_LABEL, "operator": "In", "values": [placement.partition]}]
+@functools.lru_cache(maxsize=1024)
+def _partition_term(partition: str, required: bool) -> tuple[str, dict[str, Any]]:
+    expressions = [_HAS_A_PARTITION, {"key": names.PARTITION_LABEL, "operator": "In", "values": [partition]}]
     term = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": names.CLIQUE_LABEL}
-    return (_REQUIRED, term) if placement.required else (_PREFERRED, {"weight": 100, "podAffinityTerm": term})
+    return (_REQUIRED, term) if required else (_PREFERRED, {"weight": 100, "podAffinityTerm": term})
 
 
 def _terms(affinity: PodAffinity, required: bool) -> tuple[PodAffinityTerm, ...]:
