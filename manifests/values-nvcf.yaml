@@ -1,4 +1,5 @@
 # For a cluster run by NVIDIA Cloud Functions: decide as NVCA does. See docs/nvca.md.
+followMiniservices: true
 webhook:
   requireConfig: true
   cpuPodAffinity: auto

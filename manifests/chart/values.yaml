@@ -18,6 +18,10 @@ protectDomains: true
 # need an enrolment label. Empty means every namespace.
 watchNamespaces: []
 
+# Let a namespace's MiniService decide ahead of both ConfigMaps. On NVCF, a chart update changes only that object.
+# Both processes get the right to read MiniServices.
+followMiniservices: false
+
 # Resource names that mean a GPU; * matches anything.
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
 # DRA device classes that mean a GPU.

@@ -55,12 +55,29 @@ def test_a_config_map_created_just_before_the_pod_counts(product, new_namespace)
         assert not namespace.would_claim()
 
 
-def test_a_cached_config_costs_no_request(product, team):
-    team.set_flag(True)
-    until(lambda: (n := len(product.requests("webhook")), team.would_claim(), len(product.requests("webhook")))[2] == n)
-    before = len(product.requests("webhook"))
-    assert not any(team.would_claim() for _ in range(10))
-    assert len(product.requests("webhook")) == before
+@pytest.mark.parametrize(
+    ("config", "gpus", "reads"),
+    [
+        (objects.workload_config(False), 4, 0),
+        (objects.workload_config(True), 4, 2),
+        (objects.workload_config(True), 0, 0),
+        (objects.metadata_config(), 4, 2),
+        (objects.metadata_config(), 0, 0),
+        (None, 4, 2),
+        (None, 0, 0),
+    ],
+    ids=["claims", "opt-out", "opt-out, no GPU", "metadata", "metadata, no GPU", "none", "none, no GPU"],
+)
+def test_a_pod_costs_a_live_read_only_if_its_channel_is_in_doubt(product, team, config, gpus, reads):
+    def cost():
+        before = len(product.requests("webhook"))
+        team.create(objects.pod(gpus=gpus), dryRun="All")
+        return len(product.requests("webhook")) - before
+
+    if config:
+        team.configure(config)
+    until(lambda: cost() == reads, "the cache to have the config")
+    assert [cost() for _ in range(3)] == [reads] * 3
 
 
 def test_deleting_the_config_map_ends_the_opt_out(team):

@@ -167,7 +167,12 @@ def test_a_cluster_with_nothing_in_it(control_plane_programs):
 
 @pytest.mark.parametrize(
     "values",
-    [{}, {"watchNamespaces": ["a", "b"], "reconciler": {"onOptOut": "evict"}}, {"tls": {"mode": "cert-manager"}}],
+    [
+        {},
+        {"watchNamespaces": ["a", "b"], "reconciler": {"onOptOut": "evict"}},
+        {"tls": {"mode": "cert-manager"}},
+        {"followMiniservices": True},
+    ],
 )
 @pytest.mark.parametrize(("component", "command"), [("webhook", "serve"), ("reconciler", "reconcile")])
 def test_the_chart_grants_exactly_the_rights_that_doctor_checks(helm, values, component, command):

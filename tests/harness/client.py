@@ -7,6 +7,7 @@ GROUPS = {
     "customresourcedefinitions": "apiextensions.k8s.io/v1",
     "jobs": "batch/v1",
     "leases": "coordination.k8s.io/v1",
+    "miniservices": "nvca.nvcf.nvidia.io/v1alpha1",
     "poddisruptionbudgets": "policy/v1",
     **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps/v1"),
     **dict.fromkeys(

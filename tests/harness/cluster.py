@@ -52,6 +52,13 @@ class Cluster:
             self.kube.create("deviceclasses", None, {"metadata": {"name": name}, "spec": spec})
         until(lambda: self.kube.http.get(self.kube.path("computedomains")).is_success, "the ComputeDomain API")
 
+    def install_nvca_api(self):
+        """NVCA's MiniService. As in NVCA, its spec has no schema."""
+        if not self.kube.http.get(self.kube.path("miniservices")).is_success:
+            crd = yaml.safe_load(Path(__file__).with_name("nvca.yaml").read_text())
+            self.kube.create("customresourcedefinitions", None, crd)
+            until(lambda: self.kube.http.get(self.kube.path("miniservices")).is_success, "the MiniService API")
+
     def add_node(self, name, clique=CLIQUE, gpus=4):
         labels = {"kubernetes.io/hostname": name} | ({"nvidia.com/gpu.clique": clique} if clique else {})
         room = {"cpu": "144", "memory": "960Gi", "pods": "110", "nvidia.com/gpu": str(gpus)}
@@ -122,6 +129,13 @@ class Namespace:
         """Set DisableNVLinkComputeDomain, and wait until the webhook goes by it."""
         self.configure(objects.workload_config(flag))
         until(lambda: self.would_claim() is not flag, f"admissions to follow the flag {flag}")
+
+    def set_mini_service(self, flag):
+        """Create or update the namespace's MiniService, as NVCA does. With None it has no workloadConfig."""
+        service = objects.mini_service(self.name, flag)
+        if found := self.kube.get("miniservices", None, service["metadata"]["name"]):
+            return self.kube.replace("miniservices", None, found | {"spec": service["spec"]})
+        return self.kube.create("miniservices", None, service)
 
     def would_claim(self):
         return bool(objects.templates_of(self.create(objects.pod("probe"), dryRun="All")))

@@ -69,6 +69,14 @@ def metadata_config(flag=None, namespace=None):
     return config_map("nvcf-miniservice-metadata", {"metadata": json.dumps(document)}, namespace)
 
 
+def mini_service(namespace, flag=None):
+    spec = {"namespace": namespace, "icmsRequestName": namespace}
+    if flag is not None:
+        spec["workloadConfig"] = {"featureFlags": {"DisableNVLinkComputeDomain": flag}}
+    kind = {"apiVersion": "nvca.nvcf.nvidia.io/v1alpha1", "kind": "MiniService"}
+    return {**kind, "metadata": {"name": f"{namespace}-miniservice"}, "spec": spec}
+
+
 def domain(name=DOMAIN, template=TEMPLATE, **metadata):
     spec = {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": template}}}
     kind = {"apiVersion": "resource.nvidia.com/v1beta1", "kind": "ComputeDomain"}

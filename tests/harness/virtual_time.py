@@ -38,6 +38,12 @@ class _Loop(asyncio.SelectorEventLoop):
     def time(self):
         return self.clock.now
 
+    def run_in_executor(self, executor, function, *arguments):
+        """The clock would run away while a real thread worked."""
+        done = self.create_future()
+        done.set_result(function(*arguments))
+        return done
+
 
 def in_virtual_time(test):
     """Make a plain test of an async one. Its clock starts at 0, and each backoff takes its full length."""

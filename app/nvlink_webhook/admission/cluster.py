@@ -1,91 +1,125 @@
-"""Looks up config and claims in a cluster: in the caches, or with a live read from the API server."""
+"""The source that reads a cluster: from caches, and live where a cache's answer is not enough."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer
-from nvlink_webhook.config.flags import decode_config_map
-from nvlink_webhook.config.resolution import WorkloadConfig, from_config_maps, resolve
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.cache import Cache
-from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection, across
+from nvlink_webhook.kube.configs import ConfigStore
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, Resource, Selection, across
 from nvlink_webhook.kube.transport import ApiError
-from nvlink_webhook.model import claims, names
+from nvlink_webhook.model import claims
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of
-from nvlink_webhook.model.objects import ComputeDomain, ConfigMap
-from nvlink_webhook.model.pod import Pod, PodClaim
+from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
-"""Seconds. An admission may wait twice, for config and then for claims, and must answer before its own timeout."""
+"""Seconds. An admission waits at most four times, and must still answer within the API server's timeout of 10 s."""
+CONFIRMATION_TIMEOUT = 0.5
+"""Seconds to wait for the API server when the cache has a config to fall back on."""
 SECOND_OPINION_TIMEOUT = 0.025
-"""Seconds to wait for a live read when the config is cached but its watch is broken.
-
-It is short because the cached config is probably right, and a struggling API server must not slow every admission.
-"""
-MOST_LIVE_CLAIMS = 16
-"""The most claims to read live for one Pod, so that a single Pod cannot cause thousands of requests."""
+"""Seconds to wait when the cached config says to claim. Being wrong then costs GPUs, but breaks no job."""
+MOST_LIVE_CLAIMS = 2
+"""If a Pod names more claims or templates than this that no cache has, one list replaces a request for each."""
 
 _LIVE_READS = Counter("nvlink_webhook_live_reads", "Reads from the API server during admissions.", ["result"])
+_SHAPES: dict[Resource, type[ResourceClaim | ResourceClaimTemplate]] = {
+    CLAIMS: ResourceClaim,
+    CLAIM_TEMPLATES: ResourceClaimTemplate,
+}
 
 T = TypeVar("T")
 
 
+class _Wanted(NamedTuple):
+    resource: Resource
+    namespace: str
+    name: str | None
+    """None for all in the namespace."""
+
+
 class ClusterSource:
-    """Reads from the caches, and asks the API server for whatever they lack.
-
-    Helm creates a ConfigMap or template a millisecond before the Pods that need it, so an object that is not cached may
-    still exist.
-    """
-
-    def __init__(self, api: Api, namespaces: Sequence[str] = ()) -> None:
+    def __init__(self, api: Api, namespaces: Sequence[str] = (), follow_miniservices: bool = False) -> None:
         self._api = api
-        self._configs = Cache(across(namespaces, CONFIG_MAPS, *names.CONFIG_MAPS), ConfigMap, decode_config_map)
+        self._configs = ConfigStore(namespaces, follow_miniservices)
         self._templates = Cache(across(namespaces, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of)
         self._claims = Cache(across(namespaces, CLAIMS), ResourceClaim, claims.unless_generated)
         self._domains = Cache(across(namespaces, COMPUTE_DOMAINS), ComputeDomain, lambda domain: domain.template)
-        self.caches: list[Cache[Any]] = [self._configs, self._templates, self._claims, self._domains]
-        self._live_config = Coalescer(self._read_config, LIVE_READ_TIMEOUT)
-        self._live_claim = Coalescer(self._read_claim, LIVE_READ_TIMEOUT)
+        self.caches: list[Cache[Any]] = [*self._configs.caches, self._templates, self._claims, self._domains]
+        self._cached_config = Coalescer(partial(self._configs.cached, api), LIVE_READ_TIMEOUT)
+        self._live_config = Coalescer(partial(self._configs.live, api), LIVE_READ_TIMEOUT)
+        self._live_devices = Coalescer(self._read_devices, LIVE_READ_TIMEOUT)
+        self._live_domain_templates = Coalescer(self._read_domain_templates, LIVE_READ_TIMEOUT)
 
     async def config(self, namespace: str) -> WorkloadConfig:
-        files = self._configs[namespace]
-        if files and self._configs.in_touch(namespace):
-            return resolve(files)
-        has_fallback = bool(files) and self._configs.has_listed(namespace)
-        live = await _or_none(self._live_config(namespace, SECOND_OPINION_TIMEOUT if has_fallback else None))
-        return live or replace(resolve(self._configs[namespace]), unconfirmed=True)
+        """The cached config. `consult` decides whether this Pod needs it confirmed."""
+        try:
+            config = self._configs.at_hand(namespace) or await self._cached_config(namespace)
+        except (ApiError, TimeoutError) as error:
+            log.warning("cannot decode the cached config", error=str(error) or "timed out")
+            return WorkloadConfig(unconfirmed=True, from_cache=True)
+        return config if self._configs.in_touch(namespace) else replace(config, unconfirmed=True)
+
+    async def confirm(self, namespace: str, cached: WorkloadConfig) -> WorkloadConfig:
+        if not (cached.exists and self._configs.has_listed(namespace)):
+            timeout = LIVE_READ_TIMEOUT
+        elif cached.source and not (cached.opted_out or cached.error):
+            timeout = SECOND_OPINION_TIMEOUT
+        else:
+            timeout = CONFIRMATION_TIMEOUT
+        if live := await _or_none(self._live_config(namespace, timeout)):
+            return live
+        return replace(self._configs.at_hand(namespace) or cached, unconfirmed=True)
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
+        """Helm creates a template a millisecond before the Pods that need it, so what no cache has is read live."""
         cached = self._templates[namespace], self._claims[namespace], self._domains[namespace].values()
         resolved = claims.look_up(pod, *cached)
-        if missing := [claim for claim in claims.others(pod) if claim.name not in resolved][:MOST_LIVE_CLAIMS]:
-            found = await asyncio.gather(*(_or_none(self._live_claim((namespace, claim))) for claim in missing))
-            resolved |= {claim.name: devices for claim, devices in zip(missing, found, strict=True) if devices}
-        return resolved
-
-    async def _read_config(self, namespace: str) -> WorkloadConfig:
-        found = await asyncio.gather(
-            *(self._api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS)
+        missing = [claim for claim in claims.others(pod) if claim.name not in resolved]
+        if not missing:
+            return resolved
+        template_names = {name for claim in missing if (name := claim.resource_claim_template_name)}
+        templates, named = await asyncio.gather(
+            self._find(CLAIM_TEMPLATES, namespace, template_names),
+            self._find(CLAIMS, namespace, filter(None, (claim.resource_claim_name for claim in missing))),
         )
-        return from_config_maps(found)
+        of_domains = None
+        if template_names - templates.keys():  # NVIDIA's controller may have yet to make it
+            of_domains = await _or_none(self._live_domain_templates(namespace))
+        return claims.look_up(pod, templates, named, of_domains or ()) | resolved
 
-    async def _read_claim(self, key: tuple[str, PodClaim]) -> Devices | None:
-        namespace, reference = key
-        if name := reference.resource_claim_template_name:
-            if template := await self._api.get(CLAIM_TEMPLATES, ResourceClaimTemplate, namespace, name):
-                return devices_of(template)
-            with ignoring(404):
-                domains = await self._api.items(Selection(COMPUTE_DOMAINS, namespace), ComputeDomain)
-                return claims.CHANNEL if any(domain.template == name for domain in domains) else None
-        elif name := reference.resource_claim_name:
-            claim = await self._api.get(CLAIMS, ResourceClaim, namespace, name)
-            return devices_of(claim) if claim else None
-        return None
+    async def _find(self, resource: Resource, namespace: str, wanted: Iterable[str]) -> dict[str, Devices]:
+        unique = set(wanted)
+        names = unique if len(unique) <= MOST_LIVE_CLAIMS else [None]
+        reads = (_or_none(self._live_devices(_Wanted(resource, namespace, name))) for name in names)
+        return {name: devices for found in await asyncio.gather(*reads) for name, devices in (found or {}).items()}
+
+    async def _read_devices(self, wanted: _Wanted) -> dict[str, Devices]:
+        resource, namespace, name = wanted
+        if name is not None:
+            one = await self._api.get(resource, _SHAPES[resource], namespace, name)
+            return {name: devices_of(one)} if one else {}
+        found = {}
+        with ignoring(404):
+            async for page in self._api.pages(Selection(resource, namespace)):
+                for item in (decode(raw, _SHAPES[resource]) for raw in page.items or ()):
+                    found[item.metadata.name] = devices_of(item)
+        return found
+
+    async def _read_domain_templates(self, namespace: str) -> set[str]:
+        found: set[str] = set()
+        with ignoring(404):
+            async for page in self._api.pages(Selection(COMPUTE_DOMAINS, namespace)):
+                found.update(decode(raw, ComputeDomain).template for raw in page.items or ())
+        return found
 
 
 async def _or_none(read: Awaitable[T]) -> T | None:

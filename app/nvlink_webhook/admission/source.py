@@ -1,14 +1,16 @@
 """Where the webhook learns about a namespace."""
 
 from collections.abc import Awaitable
-from typing import Protocol
+from typing import Protocol, cast
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy.decision import Decision
+from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
+
+_NO_OPT_OUT = WorkloadConfig(exists=True)
 
 
 class Source(Protocol):
@@ -17,8 +19,34 @@ class Source(Protocol):
     def claims(self, namespace: str, pod: Pod) -> Awaitable[Resolved]: ...
 
 
+class CachingSource(Source, Protocol):
+    """A source whose configs have `from_cache` set."""
+
+    def confirm(self, namespace: str, cached: WorkloadConfig) -> Awaitable[WorkloadConfig]:
+        """The config as the API server has it or, failing that, the cached one with `unconfirmed` set."""
+        ...
+
+
 async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> Decision:
-    """Fetch what the rules need, and apply them."""
+    """Fetch what the rules need, and apply them.
+
+    A cache can be stale with no sign of it, since a slow or silent watch looks like a quiet one. So the API server
+    is asked too wherever a stale config would take a Pod's channel, deny the Pod, or hide a new opt-out.
+    """
     config = await source.config(namespace)
-    claims = await source.claims(namespace, pod) if pod.spec.resource_claims and not config.opted_out else {}
-    return decide(pod, namespace, config, claims, policy)
+    claims = await source.claims(namespace, pod) if pod.spec.resource_claims else {}
+    decision = decide(pod, namespace, config, claims, policy)
+    if not config.from_cache:
+        return decision
+
+    if config.opted_out:
+        otherwise = decide(pod, namespace, _NO_OPT_OUT, claims, policy)
+        in_doubt = otherwise.reason is Reason.CLAIMED or not otherwise.allowed
+    elif decision.reason is Reason.CLAIMED:
+        # Helm creates a ConfigMap a millisecond before its Pods, so a config that is not cached may still exist.
+        in_doubt = config.source is None or config.unconfirmed
+    else:
+        in_doubt = decision.reason in (Reason.INVALID_CONFIG, Reason.MISSING_CONFIG)
+    if not in_doubt:
+        return decision
+    return decide(pod, namespace, await cast(CachingSource, source).confirm(namespace, config), claims, policy)

@@ -83,7 +83,7 @@ async def _run(settings: ServeSettings) -> None:
             source = DirectorySource(settings.config_dir)
             process.spawn("manifests", source.follow())
         else:
-            source = ClusterSource(api, settings.watch_namespaces)
+            source = ClusterSource(api, settings.watch_namespaces, settings.follow_miniservices)
             caches += source.caches
         if settings.tls_secret:
             secret = SecretPair(settings.namespace, settings.tls_secret)

@@ -56,7 +56,12 @@ class GpuSettings(Settings):
         return Policy(**self.model_dump(include={field.name for field in dataclasses.fields(Policy)}))
 
 
-class PolicySettings(GpuSettings):
+class ConfigSettings(Settings):
+    follow_miniservices: bool = Policy.follow_miniservices
+    """Let a namespace's MiniService decide ahead of both ConfigMaps. On NVCF, a chart update changes only that."""
+
+
+class PolicySettings(ConfigSettings, GpuSettings):
     require_config: bool = Policy.require_config
     """Deny Pods in a namespace that has neither ConfigMap, as NVCA does."""
     cpu_pod_affinity: CpuPodAffinity = Policy.cpu_pod_affinity

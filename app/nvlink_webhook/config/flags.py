@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from typing import Literal
 
 from yaml import MappingNode, Node, ScalarNode
 
@@ -42,7 +43,7 @@ _COMMENT = re.compile("#.*")
 
 @dataclass(frozen=True, slots=True)
 class ConfigFile:
-    """One ConfigMap, decoded."""
+    """The workload config in one ConfigMap or MiniService, decoded."""
 
     name: str
     uid: str = ""
@@ -50,6 +51,16 @@ class ConfigFile:
     """None where the ConfigMap holds no workload config."""
     warnings: tuple[Notice, ...] = ()
     error: str | None = None
+    kind: Literal["ConfigMap", "MiniService"] = "ConfigMap"
+
+    @property
+    def opts_out(self) -> bool:
+        return bool(self.flags and self.flags.get(names.OPT_OUT_FLAG))
+
+    @property
+    def title(self) -> str:
+        """What to call it in a message. A ConfigMap's fixed name says enough."""
+        return self.name if self.kind == "ConfigMap" else f"{self.kind} {self.name}"
 
 
 def decode_config_map(config_map: ConfigMap) -> ConfigFile:

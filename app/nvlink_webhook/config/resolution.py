@@ -1,4 +1,4 @@
-"""A namespace's workload config: the two ConfigMaps, combined."""
+"""A namespace's workload config: its MiniService and its two ConfigMaps, combined."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,42 +13,38 @@ from nvlink_webhook.model.objects import ConfigMap
 
 class WorkloadConfig(Struct, frozen=True):
     source: ConfigFile | None = None
-    """The ConfigMap that decides, or that cannot be read."""
+    """The object that decides, or that cannot be read."""
     opted_out: bool = False
     error: str | None = None
     exists: bool = False
-    """Whether the namespace has either ConfigMap."""
+    """Whether the namespace has either ConfigMap, or a MiniService that we follow."""
     has_metadata: bool = False
     warnings: tuple[tuple[ConfigFile, Notice], ...] = ()
     unconfirmed: bool = False
-    """The cache was empty or possibly stale, and a read from the API server to confirm it failed."""
+    """A recent change may have been missed: the watch is broken, or a read from the API server failed."""
+    from_cache: bool = False
 
     def flag(self, name: str) -> bool | None:
         return self.source.flags.get(name) if self.source and self.source.flags else None
 
 
-def resolve(by_name: Mapping[str, ConfigFile]) -> WorkloadConfig:
-    """Combine the ConfigMaps. NVCA's metadata decides if it has a `workloadConfig`; otherwise the other one does.
+def resolve(by_name: Mapping[str, ConfigFile], mini_service: ConfigFile | None = None) -> WorkloadConfig:
+    """The MiniService decides. Without one, NVCA's metadata does if it has a `workloadConfig`, and else the other map.
 
     Metadata that cannot be read decides too, and makes the config invalid, because it may hold an opt-out.
     """
     metadata, workload = by_name.get(names.METADATA_CONFIG_MAP), by_name.get(names.WORKLOAD_CONFIG_MAP)
-    source = None
-    warnings: list[tuple[ConfigFile, Notice]] = []
-    for file in (metadata, workload):
-        if file is None:
-            continue
-        if source is None and (file.error or file.flags is not None):
-            source = file
-        if file.warnings:
-            warnings += [(file, notice) for notice in file.warnings]
-    if metadata and workload and source is metadata and (notice := _overruled(metadata, workload)):
+    files = [file for file in (mini_service, metadata, workload) if file]
+    source = next((file for file in files if file.error or file.flags is not None), None)
+    warnings = [(file, notice) for file in files for notice in file.warnings]
+    # NVCA writes its metadata only once, so it is no fault if that disagrees with the MiniService.
+    if workload and source and source is not workload and (notice := _overruled(source, workload)):
         warnings.append((workload, notice))
     return WorkloadConfig(
         source,
-        opted_out=bool(source and source.flags and source.flags.get(names.OPT_OUT_FLAG)),
+        opted_out=bool(source and source.opts_out),
         error=source.error if source else None,
-        exists=bool(by_name),
+        exists=bool(files),
         has_metadata=metadata is not None,
         warnings=tuple(warnings),
     )
@@ -59,18 +55,18 @@ def from_config_maps(found: Iterable[ConfigMap | None]) -> WorkloadConfig:
     return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
 
 
-def _overruled(metadata: ConfigFile, workload: ConfigFile) -> Notice | None:
-    """A warning if the workload ConfigMap, which is ignored in favour of the metadata, is invalid or disagrees."""
-    if metadata.flags is None:
+def _overruled(winner: ConfigFile, workload: ConfigFile) -> Notice | None:
+    """A warning if the workload ConfigMap, which is ignored in favour of `winner`, is invalid or disagrees."""
+    if winner.flags is None:
         return None
     if workload.error:
-        return Notice(Code.UNUSED_CONFIG_INVALID, workload.error, f"fix or delete it ({metadata.name} decides)")
+        return Notice(Code.UNUSED_CONFIG_INVALID, workload.error, f"fix or delete it ({winner.title} decides)")
     ignored = (workload.flags or {}).get(names.OPT_OUT_FLAG)
-    if ignored is None or ignored == metadata.flags.get(names.OPT_OUT_FLAG, False):
+    if ignored is None or ignored == winner.opts_out:
         return None
     return Notice(
         Code.CONFIG_CONFLICT,
         f"ConfigMap {workload.name} sets {names.OPT_OUT_FLAG} to {str(ignored).lower()}, "
-        f"but {metadata.name} disagrees and wins",
+        f"but {winner.title} disagrees and wins",
         "make them agree",
     )

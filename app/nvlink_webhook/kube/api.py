@@ -10,9 +10,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nvlink_webhook.kube.resources import PODS, Resource, Selection
-from nvlink_webhook.kube.transport import JSON, ApiError, Status, Transport
+from nvlink_webhook.kube.transport import JSON, ApiError, Status, TooLargeError, Transport
 
 PAGE_SIZE = 250
+LARGEST_PAGE = 8 * 1024 * 1024
+"""Bytes."""
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
@@ -72,19 +74,27 @@ class Api:
         return None
 
     async def pages(self, selection: Selection) -> AsyncIterator[Page]:
-        """List page by page. We send no resourceVersion, so the API server must not answer from a stale cache."""
-        query = selection.query | {"limit": str(PAGE_SIZE)}
+        """List page by page. We send no resourceVersion, so the API server must not answer from a stale cache.
+
+        It limits a page by its number of objects, and one object can have megabytes. So a page that proves too large
+        is dropped and asked for again with fewer objects.
+        """
+        path, accept = self._path(selection.resource, selection.namespace), _accept(selection, "List")
+        query, limit = selection.query, PAGE_SIZE
         while True:
-            page = decode(
-                await self._request(
-                    "GET", self._path(selection.resource, selection.namespace), query, None, _accept(selection, "List")
-                ),
-                Page,
-            )
+            try:
+                largest = LARGEST_PAGE if limit > 1 else None
+                body = await self._request("GET", path, query | {"limit": str(limit)}, None, accept, largest)
+            except TooLargeError:
+                limit = max(1, limit // 8)
+                continue
+            page = decode(body, Page)
             yield page
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
+            if len(body) < LARGEST_PAGE // 2:
+                limit = min(PAGE_SIZE, limit * 2)
 
     async def items(self, selection: Selection, shape: type[T]) -> list[T]:
         return [decode(item, shape) async for page in self.pages(selection) for item in page.items or ()]
@@ -158,10 +168,11 @@ class Api:
         query: Mapping[str, str] | None = None,
         body: object = None,
         headers: Mapping[str, str] | None = None,
+        largest: int | None = None,
     ) -> bytes:
         for gate in self.gates:
             await gate(method)
-        return await self.transport.request(method, path, query, body, headers)
+        return await self.transport.request(method, path, query, body, headers, largest)
 
 
 class ignoring:  # lower case, like contextlib.suppress

@@ -161,8 +161,13 @@ class Cache(Generic[V]):
     async def _wait_until_served(self, api: Api, feed: _Feed) -> None:
         """Wait until the cluster serves an optional resource. Meanwhile the cache is empty, and counts as synced."""
         resource = feed.selection.resource
+        said = False
         while resource.optional and not await api.served_version(resource):
-            log.warning("the cluster does not serve this resource", resource=resource.plural, api=resource.api_version)
+            if not said:
+                log.warning(
+                    "the cluster does not serve this resource", resource=resource.plural, api=resource.api_version
+                )
+            said, feed.failing = True, False
             self._finish_list(feed, set(feed.entries))
             await asyncio.sleep(30)
 

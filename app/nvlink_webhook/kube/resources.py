@@ -55,6 +55,7 @@ ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 MUTATING_WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
 COMPUTE_DOMAINS = Resource("resource.nvidia.com/v1beta1", "computedomains", optional=True)
+MINI_SERVICES = Resource("nvca.nvcf.nvidia.io/v1alpha1", "miniservices", optional=True)
 
 _OLDER_DRA = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 CLAIMS = Resource("resource.k8s.io/v1", "resourceclaims", True, _OLDER_DRA)

@@ -29,6 +29,10 @@ class ApiError(Error):
         self.retry_after = retry_after
 
 
+class TooLargeError(Error):
+    pass
+
+
 class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
@@ -65,11 +69,19 @@ class Transport:
         query: Mapping[str, str] | None = None,
         body: object = None,
         headers: Mapping[str, str] | None = None,
+        largest: int | None = None,
     ) -> bytes:
+        """An answer of more than `largest` bytes is not read to its end, and raises TooLargeError."""
         with self._failures(method, path):
             timeout = aiohttp.ClientTimeout(total=3 * REQUEST_TIMEOUT, sock_read=REQUEST_TIMEOUT)
             async with await self._open(method, path, query, body, headers, timeout) as response:
-                return await response.read()
+                chunks, size = [], 0
+                async for chunk in response.content.iter_any():
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    if largest is not None and size > largest:
+                        raise TooLargeError(f"{method} {path}: the answer is larger than {largest:,} bytes")
+                return b"".join(chunks)
 
     async def lines(
         self, path: str, query: Mapping[str, str], headers: Mapping[str, str], silence: float

@@ -52,7 +52,8 @@ def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, p
     # A missing or invalid config denies only the Pods that would be patched. A missing one also denies a Pod without
     # GPUs, since that Pod may get affinity once NVCA's metadata exists.
     if policy.require_config and not config.exists and (decision.patch or decision.reason is Reason.NO_GPU):
-        return _missing_config(namespace, config)
+        # On NVCF one denied Pod fails the whole function, so a config that we could not read is no reason to deny.
+        return _with_config_warnings(decision, config) if config.unconfirmed else _missing_config(namespace)
     if not decision.patch:
         return decision
     if config.error:
@@ -69,12 +70,7 @@ def sub_node_notice(who: str, count: int, per_node: int) -> Notice:
     )
 
 
-def _missing_config(namespace: str, config: WorkloadConfig) -> Decision:
-    if config.unconfirmed:
-        message = (
-            f"this cluster requires a workload config, and that of namespace {namespace} could not be read in time"
-        )
-        return deny(Reason.MISSING_CONFIG, message, "try again")
+def _missing_config(namespace: str) -> Decision:
     message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAPS)}"
     return deny(Reason.MISSING_CONFIG, message, "create one first: this cluster requires it")
 

@@ -24,6 +24,7 @@ class Policy:
     sub_node_pods: SubNodePods = "claim"
     domain_scope: DomainScope = "namespace"
     gang_labels: tuple[str, ...] = ()
+    follow_miniservices: bool = False
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
@@ -27,6 +28,9 @@ class Process:
         _READY.set_function(lambda: not self._unready())
 
     async def __aenter__(self) -> Self:
+        # The event loop gives up Python's lock at each system call. While a thread decodes a config, the loop would by
+        # default wait 5 ms to get it back, several times in each admission.
+        sys.setswitchinterval(0.0001)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop, number)
         self._serving = asyncio.create_task(self._health.run_until_stopped(), name="health")

@@ -22,7 +22,16 @@
 {{- end }}
 {{- end }}
 
+{{- define "nvlink.rules.miniservices" }}
+{{- if .Values.followMiniservices }}
+- apiGroups: [nvca.nvcf.nvidia.io]
+  resources: [miniservices]
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
+
 {{- define "nvlink.rules.webhook.cluster" }}
+{{- include "nvlink.rules.miniservices" . }}
 {{- end }}
 
 {{- define "nvlink.rules.reconciler.workloads" }}
@@ -83,6 +92,7 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
+{{- include "nvlink.rules.miniservices" . }}
 {{- if eq .Values.tls.mode "managed" }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]

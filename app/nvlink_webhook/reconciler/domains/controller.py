@@ -75,9 +75,11 @@ class DomainController:
         return self.observer.namespaces()
 
     async def reconcile(self, key: str) -> float | None:
-        namespace, now = key, time.monotonic()
+        namespace = key
+        config = await self.observer.config(self._runner.api, namespace)
+        now = time.monotonic()
         memory = self._memory.setdefault(namespace, _Memory())
-        plan = self._plan(namespace, self.observer.cached(namespace), now)
+        plan = self._plan(namespace, self.observer.cached(namespace, config), now)
         self._totals.record(namespace, plan)
         for event in plan.reports:
             if event.key not in memory.posted:

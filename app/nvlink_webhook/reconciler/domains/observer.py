@@ -4,15 +4,14 @@ from collections.abc import Callable, Sequence, Set
 from functools import partial
 from typing import Any, NamedTuple
 
-from nvlink_webhook.config.flags import decode_config_map
-from nvlink_webhook.config.resolution import from_config_maps, resolve
+from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.kube.api import Api, decode
 from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.resources import (
     CLAIM_TEMPLATES,
     CLAIMS,
     COMPUTE_DOMAINS,
-    CONFIG_MAPS,
     NAMESPACES,
     NODES,
     PODS,
@@ -22,7 +21,7 @@ from nvlink_webhook.kube.resources import (
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
 from nvlink_webhook.model.domains import is_enrolled
-from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Object
+from nvlink_webhook.model.objects import ComputeDomain, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake
@@ -54,8 +53,7 @@ class Observer:
             bucket=lambda namespace: namespace.name,
             on_change=changed,
         )
-        configs = across(only, CONFIG_MAPS, *names.CONFIG_MAPS)
-        self._configs = Cache(configs, ConfigMap, decode_config_map, on_change=changed)
+        self._configs = ConfigStore(only, policy.follow_miniservices, changed)
         self._domains = Cache(across(only, COMPUTE_DOMAINS), ComputeDomain, lambda each: each, on_change=changed)
         self._pods = Cache(across(only, PODS), Pod, self._claimant, on_change=changed)
         self._templates = Cache(across(only, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of, on_change=changed)
@@ -69,7 +67,7 @@ class Observer:
         )
         self.caches: list[Cache[Any]] = [
             self._namespaces,
-            self._configs,
+            *self._configs.caches,
             self._domains,
             self._pods,
             self._templates,
@@ -80,15 +78,22 @@ class Observer:
     def namespaces(self) -> list[str]:
         return self._namespaces.buckets()
 
-    def cached(self, namespace: str) -> Observed | None:
-        """None for a namespace that is gone or terminating, or that we could not read yet."""
+    async def config(self, api: Api, namespace: str) -> WorkloadConfig:
+        """The cached config. It is not decoded for a namespace in which we have nothing to do."""
         found = self._namespaces[namespace].get(namespace)
-        if found is None or not all(cache.has_listed(namespace) for cache in self.caches):
+        if found and (found.enrolled or self._domains[namespace] or self._pods[namespace]):
+            return await self._configs.cached(api, namespace)
+        return WorkloadConfig()
+
+    def cached(self, namespace: str, config: WorkloadConfig | None = None) -> Observed | None:
+        """None for a namespace that is gone or terminating, or that we could not read yet."""
+        found, config = self._namespaces[namespace].get(namespace), config or self._configs.at_hand(namespace)
+        if found is None or config is None or not all(cache.has_listed(namespace) for cache in self.caches):
             return None
         domains = list(self._domains[namespace].values())
         return Observed(
             enrolled=found.enrolled,
-            config=resolve(self._configs[namespace]),
+            config=config,
             domains=domains,
             pods=list(self._pods[namespace].values()),
             nodes={each.metadata.uid: list(self._nodes[each.metadata.uid]) for each in domains},
@@ -97,7 +102,7 @@ class Observer:
         )
 
     def sees_a_user(self, namespace: str, domain: str) -> bool:
-        observed, found = self.cached(namespace), self._domains[namespace].get(domain)
+        observed, found = self.cached(namespace, WorkloadConfig()), self._domains[namespace].get(domain)
         return bool(observed and found and found.template in observed.users())
 
     def shows(self, namespace: str, action: Action) -> bool:
@@ -131,7 +136,7 @@ class Observer:
         found = self._namespace(raw) if raw else None
         if found is None:
             return None
-        files = [await api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS]
+        config = await self._configs.live(api, namespace)
         domains = await api.items(Selection(COMPUTE_DOMAINS, namespace), ComputeDomain)
         nodes: dict[str, list[str]] = {}
         if uids:
@@ -147,7 +152,7 @@ class Observer:
         claims = await api.items(Selection(CLAIMS, namespace), ResourceClaim) if any(pod.claims for pod in pods) else []
         return Observed(
             found.enrolled,
-            from_config_maps(files),
+            config,
             domains,
             pods,
             nodes,

@@ -111,7 +111,9 @@ class _Planner:
             message = f"{config.error}; until it is fixed, Pods that need a patch are denied and no domain is deleted"
             found.append((config.source, Code.INVALID_CONFIG, message))
         for file, reason, message in found:
-            about = Subject("v1", "ConfigMap", file.name, file.uid)
+            about = Subject(
+                "v1" if file.kind == "ConfigMap" else names.MINI_SERVICE_API_VERSION, file.kind, file.name, file.uid
+            )
             self.plan.reports.append(Event(about, reason, message, warning=True, topic=message))
 
     def _wanted(self) -> list[Domain]:
