@@ -16,14 +16,14 @@ import httpx
 import msgspec
 
 from benchmarks import chart
-from benchmarks.measure import COUNTER, Load, mebibytes, pin, print_table, progress, recorded, save, two_cores, wrk
+from benchmarks.measure import COUNTER, Load, pin, print_table, progress, recorded, save, two_cores, wrk
 from nvlink_webhook.admission.review import parse, respond
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
-from tests.harness import objects
-from tests.harness.daemon import Daemon
+from tests.harness import floods, objects
+from tests.harness.daemon import Daemon, mebibytes
 from tests.harness.waiting import free_port, until
 
 SIZES = ("2.5 kB", "10 kB", "100 kB")
@@ -174,6 +174,17 @@ class Bench:
         after = mebibytes(pid)
         print(f"Resident: {idle:.1f} MiB idle; {before:.1f} MiB before and {after:.1f} MiB after {count:,} reviews.")
 
+    def floods(self) -> None:
+        """Each on a new server, since a process's peak never falls."""
+        serve = ["serve", f"--config-dir={self.folder}/config", f"--tls-dir={self.folder}/tls"]
+        for title, count, size, withheld in [
+            ("reviews of 1.4 MB", 400, 1_400_000, 0),
+            ("unfinished bodies of 7 MB", 60, 7_000_000, 1),
+        ]:
+            with Daemon(self.folder, *serve) as server:
+                floods.flood(server.port, count, floods.review_of(size), withheld=withheld)
+                print(f"Peak resident with {count} {title} at once: {server.peak_mebibytes():.0f} MiB.")
+
 
 def stages(body: bytes) -> None:
     """Each stage of one review in a tight loop, so with warm processor caches: a lower bound."""
@@ -203,6 +214,7 @@ def main() -> None:
         rates = bench.throughput(options.rounds, options.seconds)
         bench.latency(rates["10 kB"]["serve"], options.rounds)
         bench.memory(idle)
+        bench.floods()
         stages(bench.bodies["10 kB"].read_bytes())
     if options.chart:
         options.chart.write_text(chart.bars(rates))

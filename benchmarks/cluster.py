@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import queue
+import statistics
 import threading
 import time
 from collections import Counter
@@ -12,9 +13,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from benchmarks.measure import mebibytes, p50_p99, pin, print_table, progress, recorded, save, two_cores, wrk
+import httpx
+
+from benchmarks.measure import p50_p99, pin, print_table, progress, recorded, save, two_cores, wrk
 from tests.harness import objects
 from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.daemon import mebibytes
+from tests.harness.noise import Noise
 from tests.harness.product import Product, installed
 from tests.harness.proxy import Gateway
 from tests.harness.waiting import until
@@ -154,8 +159,10 @@ def pod_creation(product: Product) -> Figures:
         "not enrolled": cluster.namespace("plain", labels={}),
         "enrolled, with a config": cluster.namespace("configured"),
         "enrolled, with no config": cluster.namespace("unconfigured"),
+        "enrolled, opted out": cluster.namespace("opted-out"),
     }
     places["enrolled, with a config"].set_flag(False)
+    places["enrolled, opted out"].set_flag(True)
     pod = recorded("deployment-worker")["request"]["object"]
     pod["metadata"] = {"generateName": "worker-"}
     samples: dict[str, list[float]] = {name: [] for name in places}
@@ -168,6 +175,46 @@ def pod_creation(product: Product) -> Figures:
     return {f"Pod creation, {name}, p50 / p99": milliseconds(each) for name, each in samples.items()}
 
 
+def noisy_tenant(product: Product) -> Figures:
+    """Another tenant's admissions, straight at the webhook, while one rewrites a 48 kB config 50 times a second."""
+    cluster, webhook = product.cluster, product.webhook
+    outsider, insider = cluster.namespace("noisy-outsider", labels={}), cluster.namespace("noisy-insider")
+
+    def admit(namespace: str) -> None:
+        review, url = objects.review(objects.pod(), namespace), f"https://{product.service_address}:{webhook.port}"
+        client.post(f"{url}/mutate", json=review).raise_for_status()
+
+    def samples(namespace: str) -> list[float]:
+        found = []
+        for _ in range(SAMPLES):
+            started = time.monotonic()
+            admit(namespace)
+            found.append((time.monotonic() - started) * 1000)
+            time.sleep(0.005)
+        return found
+
+    noises = {
+        "that is not enrolled": lambda: Noise(outsider, pause=0.02),
+        "that also creates a Pod after each rewrite": lambda: Noise(insider, insider.would_claim, pause=0.02),
+    }
+    figures = {}
+    with httpx.Client(verify=False, trust_env=False) as client:
+        for who, noise in noises.items():
+            ratios = []
+            for namespace in ("configured", "opted-out"):
+                quiet, noisy = [], []
+                for _ in range(3):
+                    quiet += samples(namespace)
+                    with noise():
+                        noisy += samples(namespace)
+                    time.sleep(0.5)
+                ratios.append(f"{statistics.median(noisy) / statistics.median(quiet):.1f}")
+            figures[f"Median admission beside a noisy tenant {who}, times the quiet one: claiming / opted out"] = (
+                " / ".join(ratios)
+            )
+    return figures
+
+
 def expire(link: Gateway, watches: int) -> None:
     link.refusals += ["410 Gone"] * watches
     link.cut()
@@ -178,7 +225,7 @@ def under_load(product: Product) -> Figures:
     ours, theirs = two_cores()
     review, folder = recorded("deployment-worker"), product.cluster.plane.dir
     bodies = {}
-    for namespace in ("tenant-0", "unconfigured"):
+    for namespace in ("tenant-0", "unconfigured", "opted-out"):
         review["request"]["namespace"] = namespace
         bodies[namespace] = save(review, folder / f"{namespace}.json")
     for pid in (os.getpid(), *product.cluster.plane.pids, product.reconciler.process.pid, product.webhook.process.pid):
@@ -197,11 +244,11 @@ def under_load(product: Product) -> Figures:
 
     pin(product.webhook.process.pid, ours)
     address = f"{product.service_address}:{product.service_port}"
-    cached, live = (wrk(address, body, theirs, 5).rate for body in bodies.values())
+    cached, live, confirmed = (wrk(address, body, theirs, 5).rate for body in bodies.values())
     pin(os.getpid(), ours, theirs)
     return {
         "Longest admission, quiet / during a relist": f"{quiet.longest:.1f} / {busy.longest:.1f} ms",
-        "Reviews a second, with a config / with none": f"{cached:,.0f} / {live:,.0f}",
+        "Reviews a second, with a config / with none / opted out": f"{cached:,.0f} / {live:,.0f} / {confirmed:,.0f}",
         "Webhook, peak resident memory through a relist": f"{peak:.0f} MiB",
     }
 
@@ -231,7 +278,7 @@ def measure(namespaces: int) -> Figures:
             )
             product.webhook.ready()
             product.wait_for_admissions("tenant-0")
-            for step in (rest, flag_changes, new_groups, pod_creation, under_load, reconciler_memory):
+            for step in (rest, flag_changes, new_groups, pod_creation, noisy_tenant, under_load, reconciler_memory):
                 progress(f"  {step.__name__.replace('_', ' ')}")
                 figures |= step(product)
     return figures

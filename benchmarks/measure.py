@@ -67,11 +67,6 @@ def wrk(address: str, body: Path, core: int, seconds: int, connections: int = 16
     return load
 
 
-def mebibytes(pid: int, field: str = "VmRSS") -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-
 def p50_p99(samples: Sequence[float]) -> tuple[float, float]:
     return statistics.median(samples), statistics.quantiles(samples, n=100, method="inclusive")[98]
 

@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 TOOL_FIXTURES = {"actionlint", "control_plane_programs", "helm"}
 MISSING = "a program is missing: "
-SLOWEST = ["test_faults.py", "test_doctor.py", "test_image.py", "test_tls.py"]
+SLOWEST = ["test_faults.py", "test_large_objects.py", "test_doctor.py", "test_image.py", "test_tls.py"]
 """These modules take longest, so they start first. The others that need a cluster follow, and then the rest."""
 
 

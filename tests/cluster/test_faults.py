@@ -3,7 +3,6 @@
 import asyncio
 from datetime import datetime
 
-import httpx
 import pytest
 
 from nvlink_webhook.kube.api import Api
@@ -46,14 +45,6 @@ def team(product):
     namespace.remove()
 
 
-def ask(webhook, namespace):
-    """Straight to the webhook, as another API server would."""
-    review = objects.review(objects.pod(), namespace.name)
-    url = f"https://127.0.0.1:{webhook.port}/mutate"
-    response = httpx.post(url, json=review, verify=False, trust_env=False, timeout=10).json()["response"]
-    return response["auditAnnotations"]["reason"], response.get("warnings", [])
-
-
 def cut_off(link):
     link.backends = []
     link.cut()
@@ -68,21 +59,21 @@ def test_across_an_api_server_restart_the_cache_answers_and_nothing_is_deleted(p
     with Stream(team) as stream:
         plane.stop_apiserver()
         cut_off(product.webhook_link), cut_off(product.reconciler_link)
-        stays(lambda: ask(product.webhook, quiet)[0] == "OptedOut", "answers from the cache", 4)
-        assert ask(product.webhook, team)[0] == "Claimed"
-        assert "could not be asked" in ask(product.webhook, quiet)[1][0]
+        stays(lambda: product.webhook.ask(quiet.name)[0] == "OptedOut", "answers from the cache", 4)
+        assert product.webhook.ask(team.name)[0] == "Claimed"
+        assert "could not be asked" in product.webhook.ask(quiet.name)[1][0]
         assert product.webhook.health("/readyz").is_success
         plane.start_apiserver()
         # The caches must notice this by listing again: their version of events is gone.
         product.kube.delete("configmaps", quiet.name, "nvcf-workload-config")
         product.webhook_link.backends = product.reconciler_link.backends = [plane.port]
-        until(lambda: ask(product.webhook, quiet) == ("Claimed", []), "the deletion to be seen")
+        until(lambda: product.webhook.ask(quiet.name) == ("Claimed", []), "the deletion to be seen")
         stream.flows()
     assert not [each for each in stream.failures if "webhook" in str(each) or "no claim" in str(each)]
     until(lambda: product.reconciler.metric("nvlink_webhook_domains", state="Ready") >= 2, "the leader to resume")
     stays(lambda: quiet.domain_uid() == uid, "the domain survives", 4)
     until(lambda: any(line["cache"] == "configmaps" for line in product.webhook.lines("listing again")), "a relist")
-    until(lambda: ask(product.webhook, quiet) == ("Claimed", []), "the cache to be in touch")
+    until(lambda: product.webhook.ask(quiet.name) == ("Claimed", []), "the cache to be in touch")
     assert product.reconciler.health("/healthz").is_success
 
 
@@ -94,8 +85,8 @@ def test_a_cache_that_must_list_again_is_not_trusted_until_it_has(product, team)
     link.expiring = link.dropping_lists = True
     link.cut()
     until(lambda: sum(line["cache"] == "configmaps" for line in product.webhook.lines("listing again")) == 2, "410s")
-    stays(lambda: ask(product.webhook, team) != ("OptedOut", []), "no stale answer without a warning", 2)
-    until(lambda: ask(product.webhook, team) == ("Claimed", []), "a live read")
+    stays(lambda: product.webhook.ask(team.name) != ("OptedOut", []), "no stale answer without a warning", 2)
+    until(lambda: product.webhook.ask(team.name) == ("Claimed", []), "a live read")
 
 
 def test_objects_that_the_watch_has_not_delivered_are_read_live(product, team):
@@ -109,19 +100,20 @@ def test_objects_that_the_watch_has_not_delivered_are_read_live(product, team):
 
 
 def test_a_silent_watch_is_replaced(product, team):
+    """A new opt-out shows only through the watch, since a cached config that says to claim is not confirmed."""
     impatient = product.spawn("webhook", "--watch-silence=3", server=product.webhook_link.url).ready()
     product.route_to(impatient)
     product.service.cut()
     team.set_flag(False)
     other = product.cluster.namespace()
-    other.set_flag(True)
-    stays(lambda: ask(impatient, other)[0] == "OptedOut", "it is cached", 0.5)
+    other.set_flag(False)
+    stays(lambda: impatient.ask(other.name)[0] == "Claimed", "it is cached", 0.5)
     with Stream(team) as stream:
         product.webhook_link.blackhole_watches()
-        other.set_flag(False)
+        other.set_flag(True)
         stream.flows()
     assert stream.failures == []
-    assert ask(product.webhook, other)[0] == "OptedOut", "with the default --watch-silence the watch is still silent"
+    assert product.webhook.ask(other.name)[0] == "Claimed", "with the default --watch-silence its watch is still silent"
 
 
 @pytest.mark.parametrize("change", ["pod", "flag"])

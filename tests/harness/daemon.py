@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.harness import objects
 from tests.harness.waiting import until
 
 COMMAND = [sys.executable, "-m", "nvlink_webhook"]
@@ -25,6 +27,11 @@ def run(*arguments, stdin=None, cwd=None, **variables):
     command = [*COMMAND, *map(str, arguments)]
     options = {"capture_output": True, "text": True, "timeout": 120}
     return subprocess.run(command, input=stdin, cwd=cwd, env=environment(**variables), **options)
+
+
+def mebibytes(pid, field="VmRSS"):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 class Daemon:
@@ -66,11 +73,20 @@ class Daemon:
     def health(self, path):
         return self._http.get(path)
 
+    def ask(self, namespace, pod=None):
+        """Send a review straight to this webhook, as an API server would. Return the reason and the warnings."""
+        review = objects.review(pod or objects.pod(), namespace)
+        response = self._http.post(f"https://127.0.0.1:{self.port}/mutate", json=review, timeout=10).json()["response"]
+        return response["auditAnnotations"]["reason"], response.get("warnings", [])
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
         families = text_string_to_metric_families(self.health("/metrics").text)
         samples = [each for family in families for each in family.samples if each.name == name]
         return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+    def peak_mebibytes(self):
+        return mebibytes(self.process.pid, "VmHWM")
 
     def output(self):
         return self._log.read_text()

@@ -78,6 +78,8 @@ class Gateway(Proxy):
         self.expiring = False
         """Whether to answer watches as a restarted API server does: with 200, and only then with 410."""
         self.dropping_lists = False
+        self.mute = False
+        """Whether every connection, old or new, stays open and carries nothing."""
         super().__init__([plane.port])
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -100,7 +102,7 @@ class Gateway(Proxy):
             self._watches[client] = data.partition(b"?")[0].rpartition(b"/")[2].decode()
         if is_request and self.dropping_lists and b"limit=" in data:
             return b""
-        return b"" if client in self._silenced else data
+        return b"" if self.mute or client in self._silenced else data
 
 
 def _shut(connection):

@@ -21,9 +21,9 @@ def post(body, *headers):
     return b"\r\n".join([b"POST / HTTP/1.1", b"Host: a", b"Content-Length: %d" % len(body), *headers, b"", body])
 
 
-def talk(conversation):
+def talk(conversation, keep_alive=120):
     async def run():
-        server = Server(app, "127.0.0.1", 0, timeout_keep_alive=120)
+        server = Server(app, "127.0.0.1", 0, timeout_keep_alive=keep_alive)
         serving = asyncio.create_task(server.run_until_stopped())
         reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
         try:
@@ -73,3 +73,11 @@ def test_a_connection_that_was_reset_is_let_go():
         return connection()
 
     assert talk(conversation) is None
+
+
+def test_an_idle_connection_is_closed_after_the_keep_alive_timeout():
+    async def conversation(reader, writer, _server):
+        writer.write(post(b"<body>"))
+        return await reader.read()
+
+    assert talk(conversation, keep_alive=1).endswith(b"<body>")

@@ -8,6 +8,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from nvlink_webhook.admission import review
+from nvlink_webhook.admission.bodies import LARGEST_SMALL_REVIEW, Bodies, DisconnectedError, RefusedError
 from nvlink_webhook.admission.handler import Handler
 from nvlink_webhook.admission.metrics import BAD_REQUESTS
 from nvlink_webhook.admission.source import Source
@@ -15,7 +16,6 @@ from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.logs import log
 
 PATH = "/mutate"
-LARGEST_REVIEW = 7 * 1024 * 1024
 _JSON = (b"content-type", b"application/json")
 
 
@@ -31,28 +31,33 @@ class _Endpoint:
 
     def __init__(self, handler: Handler) -> None:
         self._handler = handler
+        self._bodies = Bodies()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        chunks, size, more = [], 0, True
-        while more:
-            message = await receive()
-            chunks.append(message.get("body", b""))
-            more = message.get("more_body", False)
-            size += len(chunks[-1])
-            if size > LARGEST_REVIEW:
-                return await _refusal(413, f"the body is larger than {LARGEST_REVIEW:,} bytes")(scope, receive, send)
-        received = perf_counter()
+        message, taken = await receive(), 0
         try:
-            request = review.parse(b"".join(chunks))
+            body = message.get("body")
+            if body is None or message.get("more_body") or len(body) > LARGEST_SMALL_REVIEW:
+                body, taken = await self._bodies.read(scope, message, receive)
+            received = perf_counter()
+            answer = await self._handler.handle(review.parse(body), received)
+        except DisconnectedError:
+            BAD_REQUESTS.inc()
+            log.warning("bad request", error="the body did not arrive in full")
+        except RefusedError as error:
+            await _refusal(error.status, str(error))(scope, receive, send)
         except review.ReviewError as error:
-            return await _refusal(400, str(error))(scope, receive, send)
-        answer = await self._handler.handle(request, received)
-        headers = [_JSON, (b"content-length", b"%d" % len(answer))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        return await send({"type": "http.response.body", "body": answer})
+            await _refusal(400, str(error))(scope, receive, send)
+        else:
+            headers = [_JSON, (b"content-length", b"%d" % len(answer))]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": answer})
+        finally:
+            self._bodies.release(taken)
 
 
 def _refusal(status: int, cause: str) -> PlainTextResponse:
     BAD_REQUESTS.inc()
     log.warning("bad request", error=cause)
-    return PlainTextResponse(f"{cause}\n", status)
+    # With this header the API server tries again by itself, for as long as the webhook's timeout allows.
+    return PlainTextResponse(f"{cause}\n", status, {"Retry-After": "1"} if status == 429 else None)

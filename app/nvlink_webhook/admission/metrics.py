@@ -45,4 +45,6 @@ class _Admissions(Collector):
 
 ADMISSIONS = _Admissions()
 REGISTRY.register(ADMISSIONS)
-BAD_REQUESTS = Counter("nvlink_webhook_bad_requests", "Bodies that were no AdmissionReview, or too large.")
+BAD_REQUESTS = Counter(
+    "nvlink_webhook_bad_requests", "Bodies that were no AdmissionReview, or were refused or unfinished."
+)

@@ -1,9 +1,9 @@
 """AdmissionReview v1 on the wire."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model.notices import printable
@@ -47,13 +47,14 @@ class _Review(View, Generic[T], frozen=True):
 
 _POD = _Kind("", "Pod")
 _with_pod = msgspec.json.Decoder(_Review[Pod]).decode
-_with_anything = msgspec.json.Decoder(_Review[Any]).decode
+_with_anything = msgspec.json.Decoder(_Review[Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
 
 def parse(body: bytes) -> Request:
     """One pass for a review of a Pod. Only if that fails does a second tell a bad review from a bad Pod."""
     fault = None
+    request: _Request[Pod] | _Request[Raw]
     try:
         request = _with_pod(body).request
     except (ValueError, RecursionError) as first:

@@ -34,6 +34,7 @@ MOVED = {
     "reconciler.observer": "reconciler.domains.observer",
     "reconciler.plan": "reconciler.domains.plan",
     # Single names. These take precedence over the entry for their module.
+    "admission.app:LARGEST_REVIEW": "admission.bodies:LARGEST_REVIEW",
     "inspection.views:AllocatedClaim": "model.scheduling:AllocatedClaim",
     "inspection.views:NAMED_ITS_NODE": "model.names:NAMED_ITS_NODE",
     "inspection.views:Node": "model.scheduling:Node",

@@ -11,6 +11,10 @@ from fastapi import FastAPI
 from nvlink_webhook.errors import Error
 from nvlink_webhook.runtime.protocol import JoiningProtocol
 
+RECEIVE_BUFFER = 32 * 1024
+"""Bytes that the kernel holds for one connection. The buffers of TLS grow to the size of the largest single read and
+never shrink, so this bounds the memory of each connection, also of one whose request we refuse."""
+
 
 class Server(uvicorn.Server):
     """Binds at once, so that a port in use is an ordinary error, and leaves signals to its owner."""
@@ -47,6 +51,8 @@ def _listen(host: str, port: int) -> socket.socket:
         if host == "::" and not socket.has_dualstack_ipv6():
             host = "0.0.0.0"  # "::" means every address, also on a kernel without IPv6
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
+        return listener
     except OSError as error:
         raise Error(f"cannot listen on {host} port {port}: {error.strerror or error}") from None
