@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from nvlink_webhook.kube.repair import repaired
 from nvlink_webhook.kube.resources import PODS, Resource, Selection
 from nvlink_webhook.kube.transport import JSON, ApiError, Status, TooLargeError, Transport
 
@@ -190,7 +191,12 @@ class ignoring:  # lower case, like contextlib.suppress
 
 def decode(body: bytes | Raw, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(body, type=shape)
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except msgspec.ValidationError:  # the JSON is sound, so there is nothing to repair
+            raise
+        except (ValueError, RecursionError):
+            return msgspec.json.decode(repaired(bytes(body)), type=shape)
     except ValueError as error:
         raise ApiError(0, f"cannot decode the API server's answer: {error}") from None
 

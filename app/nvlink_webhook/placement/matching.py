@@ -1,10 +1,13 @@
 """Which nodes a Pod may use, by the scheduler's rules for selectors, node affinity and taints."""
 
+import re
+
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import Pod, Requirement
 from nvlink_webhook.model.scheduling import Node, PodScheduling, Taint
 
 _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
+_INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
 
 
 def may_use(pod: Pod, scheduling: PodScheduling, node: Node) -> bool:
@@ -39,9 +42,10 @@ def _tolerates(toleration: Taint, taint: Taint) -> bool:
 def _meets(value: str | None, requirement: Requirement) -> bool:
     values = requirement.values or ()
     if requirement.operator in ("Gt", "Lt"):
-        if value is None or not all(each.removeprefix("-").isdecimal() for each in (value, *values)):
+        actual, bound = _int64(value or ""), _int64(values[0] if len(values) == 1 else "")
+        if actual is None or bound is None:
             return False
-        return int(value) > int(values[0]) if requirement.operator == "Gt" else int(value) < int(values[0])
+        return actual > bound if requirement.operator == "Gt" else actual < bound
     match requirement.operator:
         case "In":
             return value in values
@@ -51,3 +55,12 @@ def _meets(value: str | None, requirement: Requirement) -> bool:
             return value is not None
         case _:  # DoesNotExist
             return value is None
+
+
+def _int64(text: str) -> int | None:
+    """The number as the scheduler reads it. None if it cannot, in which case the requirement matches no node."""
+    match = _INTEGER.fullmatch(text)
+    if match is None:
+        return None
+    number = int(match[1] + match[2])
+    return number if -(2**63) <= number < 2**63 else None

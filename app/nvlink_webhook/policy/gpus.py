@@ -12,11 +12,19 @@ from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
 
-_SUFFIXES = {"": 1, "n": 1e-9, "u": 1e-6, "m": 1e-3}
-_SUFFIXES |= {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
-_SUFFIXES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
+MOST_UNITS = 1_000_000_000
+"""Any larger number of devices counts as this many. Kubernetes accepts numbers that no float can hold."""
+
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BINARY_FACTORS = {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
 _DIGITS: dict[Quantity, int] = {str(digit): digit for digit in range(10)}
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?)(\w{0,2})")
+_QUANTITY = re.compile(
+    r"""
+    (?=.) (?P<sign> [+-]? ) (?P<digits> [0-9]*+ \.? [0-9]*+ )   # Kubernetes reads a missing number as 0
+    (?: (?P<suffix> [KMGTPE]i | [numkMGTPE] ) | [eE] (?P<exponent_sign> [+-]? ) 0* (?P<exponent> [0-9]{1,19} ) )?
+    """,
+    re.VERBOSE,
+)
 
 
 class QuantityError(Error):
@@ -29,13 +37,26 @@ class GpuUse(Struct, frozen=True):
 
 
 def units(quantity: Quantity) -> int:
-    """A Kubernetes quantity, rounded up to whole devices."""
+    """A Kubernetes quantity, rounded up to whole devices, and at most MOST_UNITS."""
     if (plain := _DIGITS.get(quantity)) is not None:
         return plain
+    if isinstance(quantity, int):
+        return max(0, min(quantity, MOST_UNITS))
     match = _QUANTITY.fullmatch(str(quantity).strip())
-    if not match or match[2] not in _SUFFIXES:
+    if not match:
         raise QuantityError(f"{quoted(str(quantity))} is not a quantity")
-    return max(0, math.ceil(float(match[1]) * _SUFFIXES[match[2]]))
+    if match["sign"] == "-" or not match["digits"].strip("0."):
+        return 0
+    # float() reads any number of digits quickly. It gives infinity for a huge number, and 0 for a tiny one.
+    amount = float(f"{match['digits']}e{_power_of_ten(match)}") * _BINARY_FACTORS.get(match["suffix"], 1)
+    return max(1, math.ceil(min(amount, MOST_UNITS)))
+
+
+def _power_of_ten(quantity: re.Match[str]) -> int:
+    if quantity["exponent"] is None:
+        return _POWERS_OF_TEN.get(quantity["suffix"], 0)
+    # Kubernetes keeps only the low 32 bits of an exponent, as a signed number.
+    return (int(quantity["exponent_sign"] + quantity["exponent"]) + 2**31) % 2**32 - 2**31
 
 
 def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
@@ -89,7 +110,7 @@ def _claims_a_gpu(uses: Iterable[ContainerClaim], claims: Resolved, policy: Poli
 def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:
     """Count each claim once, however many containers share it. Of a request's alternatives, count the largest."""
     return sum(
-        max(choice.count_or_all or policy.gpus_per_node for choice in request.choices)
+        min(MOST_UNITS, max(choice.count_or_all or policy.gpus_per_node for choice in request.choices))
         for devices in claims
         for request in devices.requests
         if _is_gpu_request(request, policy)
