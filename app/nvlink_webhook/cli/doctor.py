@@ -82,14 +82,14 @@ async def _run(settings: DoctorSettings) -> list[Check]:
 
 
 async def _check(api: Api, settings: DoctorSettings) -> list[Check]:
-    installations = await find_installations(api, settings.namespace)
+    installations = (await find_installations(api, settings.namespace)).understood_by(settings.policy_over)
+    policy_in = installations.policies(settings.policy_over)
     if not settings.pod:
         installation = installations.at(settings.namespace)
         policy = settings.policy_over(installation.options("serve"))
-        return await Checkup(api, installation, installations, policy).run()
+        return await Checkup(api, installation, installations, policy, policy_in).run()
     namespace, name = settings.pod.split("/")
-    policy = installations.policies(settings.policy_over)(namespace)
-    return [Check("Pod", await diagnose(api, namespace, name, policy))]
+    return [Check("Pod", [*await diagnose(api, namespace, name, policy_in(namespace)), *installations.left_out])]
 
 
 def _findings(checks: list[Check]) -> list[Finding]:

@@ -66,7 +66,7 @@ async def _explain(settings: ExplainSettings, files: tuple[Path, ...]) -> Explan
         return await Explainer(inputs, lambda _: policy, with_diff=settings.diff).explain()
     async with Transport(settings.kubeconfig, settings.context) as transport:
         api, inputs = Api(transport), Inputs(objects, source, settings.namespace or transport.default_namespace)
-        installations = await find_installations(api)
+        installations = (await find_installations(api)).understood_by(settings.policy_over)
         explainer = Explainer(inputs, installations.policies(settings.policy_over), with_diff=settings.diff)
         await explainer.consult_cluster(api, installations)
     return await explainer.explain()

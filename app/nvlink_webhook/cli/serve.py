@@ -80,7 +80,7 @@ async def _run(settings: ServeSettings) -> None:
         source: Source
         caches: list[Cache[Any]] = []
         if settings.config_dir:
-            source = DirectorySource(settings.config_dir)
+            source = DirectorySource(settings.config_dir, settings.follow_miniservices)
             process.spawn("manifests", source.follow())
         else:
             source = ClusterSource(api, settings.watch_namespaces, settings.follow_miniservices)

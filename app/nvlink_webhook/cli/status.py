@@ -14,7 +14,7 @@ from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
-from nvlink_webhook.inspection.status.report import Status, status_of
+from nvlink_webhook.inspection.status.report import NamespaceStatus, Status, status_of
 from nvlink_webhook.inspection.status.restarts import Difference
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
@@ -25,6 +25,7 @@ from nvlink_webhook.placement.capacity import NodeUse
 
 _NODES_PER_LINE = 4
 _LONGEST_BAR = 16
+_FLAGS = {True: "true", False: "false", None: "not set"}
 _DIFFERENCES = {
     Difference.HAS_CHANNEL: "still claiming a channel",
     Difference.HAS_AFFINITY: "still kept to NVLink nodes",
@@ -69,7 +70,7 @@ async def _read(settings: StatusSettings) -> Status:
         if only and only not in snapshot.namespaces:
             raise Error(f"namespace {only} does not exist")
         await read_owners(api, snapshot, only)
-        installations = await find_installations(api)
+        installations = (await find_installations(api)).understood_by(settings.policy_over)
     # The kubectl commands that we print must act on the cluster that we read, so pass these options on to them.
     cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]
     return status_of(snapshot, only, installations, installations.policies(settings.policy_over), cluster)
@@ -77,14 +78,13 @@ async def _read(settings: StatusSettings) -> Status:
 
 def _print(report: Status) -> None:
     printer = Printer()
-    flags = {True: "true", False: "false", None: "not set"}
     invalid = {each.subject for each in report.findings if each.code == Code.INVALID_CONFIG}
     rows = [
         (
             each.name,
             "yes" if each.enrolled else "no",
-            "invalid" if f"Namespace/{each.name}" in invalid else flags[each.flag],
-            each.source,
+            _flag(each, invalid=f"Namespace/{each.name}" in invalid),
+            f"MiniService {each.source}" if each.source_kind == "MiniService" else each.source,
         )
         for each in report.namespaces
     ]
@@ -105,6 +105,11 @@ def _print(report: Status) -> None:
     if report.nodes:
         _print_map(printer, report.nodes)
     printer.findings(report.findings)
+
+
+def _flag(namespace: NamespaceStatus, *, invalid: bool) -> str:
+    flag = "invalid" if invalid else _FLAGS[namespace.flag]
+    return f"{flag} (may be wrong)" if namespace.flag_uncertain else flag
 
 
 def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:

@@ -1,11 +1,13 @@
 """How nvlink-webhook is installed in a cluster, so that the reports can use the options that it runs with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Self
 
+from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.reading import unreadable_object
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, Selection
 from nvlink_webhook.model import domains, names
@@ -14,6 +16,8 @@ from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.policy.settings import Policy
 
 SELECTOR = f"app.kubernetes.io/name={names.PRODUCT}"
+_TRUE = ("1", "on", "t", "true", "y", "yes")
+"""The values that turn a switch on, in any letter case."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,9 @@ class Installation:
     def options(self, command: str) -> dict[str, str]:
         return self.components[command].options if command in self.components else {}
 
+    def follows_mini_services(self, command: str) -> bool:
+        return self.options(command).get("follow_miniservices", "").lower() in _TRUE
+
     @property
     def watched(self) -> list[str]:
         return list(filter(None, self.options("serve").get("watch_namespaces", "").split(",")))
@@ -77,6 +84,24 @@ class Installations:
     """Never empty. If no release was found, this holds one with no components."""
     hidden: bool = False
     """The user may not list Deployments, so there may be releases that we did not find."""
+    left_out: tuple[Finding, ...] = ()
+
+    def understood_by(self, policy_from: Callable[[dict[str, str]], Policy]) -> Self:
+        """Leave out the releases whose options make no policy, since any tenant can give a Deployment our label.
+
+        If that would leave none, the options are probably the real webhook's, and the error is raised.
+        """
+        kept, left_out = [], []
+        for release in self.releases:
+            try:
+                policy_from(release.options("serve"))
+                kept.append(release)
+            except Error as error:
+                subject = f"deployments/{release.namespace}/{release.components['serve'].name}"
+                left_out.append(unreadable_object(subject, error))
+                if len(left_out) == len(self.releases):
+                    raise
+        return replace(self, releases=kept, left_out=tuple(left_out))
 
     def serving(self, namespace: str) -> Installation:
         """The release that lists this namespace; else one that watches all namespaces; else the first."""
@@ -95,6 +120,7 @@ class Installations:
         return self.serving(namespace.name).enrols(namespace)
 
     def findings(self) -> Iterator[Finding]:
+        yield from self.left_out
         if self.hidden:
             message = "you may not list the webhook's Deployments, so its policy options are taken to be the defaults"
             yield Finding("info", Code.CHECK_SKIPPED, "Policy", message, "give the options that it runs with")

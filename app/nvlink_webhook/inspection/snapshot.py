@@ -1,14 +1,18 @@
 """The objects that a report needs, read from a cluster once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import Raw
+
 from nvlink_webhook.config.flags import ConfigFile, decode_config_map
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
+from nvlink_webhook.inspection.reading import Reader
 from nvlink_webhook.inspection.views import Rollable
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, decode, ignoring
@@ -17,8 +21,10 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Metadata, Object
-from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodScheduling, ResourceSlice
+from nvlink_webhook.policy.gpus import units
+from nvlink_webhook.policy.settings import Policy
 
 T = TypeVar("T", bound=Object)
 
@@ -38,10 +44,14 @@ class Contents:
     domains: list[ComputeDomain] = field(default_factory=list)
     templates: dict[str, Devices] = field(default_factory=dict)
     claims: dict[str, Devices] = field(default_factory=dict)
+    mini_service: ConfigFile | None = None
+    """Set by `Snapshot.follow_mini_services`, and only where the MiniService decides."""
+    flag_uncertain: bool = False
+    """A MiniService may decide here, and the user may not read it."""
 
     @property
     def config(self) -> WorkloadConfig:
-        return resolve(self.files)
+        return resolve(self.files, self.mini_service)
 
     def resolve_claims(self, pod: Pod) -> Resolved:
         return look_up(pod, self.templates, self.claims, self._domain_templates)
@@ -62,6 +72,15 @@ class Snapshot:
     """False where the user may read only their namespace, and so nothing is known about nodes."""
     unreadable: list[Resource] = field(default_factory=list)
     """What the user may not list even in their namespace. The stock `view` and `edit` roles omit ComputeDomains."""
+    mini_services: MiniServices = field(default_factory=MiniServices)
+    reader: Reader = field(default_factory=Reader)
+
+    def follow_mini_services(self, policy_in: Callable[[str], Policy]) -> None:
+        """Let the MiniService decide in each namespace whose policy says so."""
+        for name in self.namespaces:
+            if policy_in(name).follow_miniservices:
+                self.contents[name].mini_service = self.mini_services.by_namespace.get(name)
+                self.contents[name].flag_uncertain = self.mini_services.hidden
 
     def pods(self) -> Iterator[tuple[Pod, Resolved]]:
         for contents in self.contents.values():
@@ -70,7 +89,7 @@ class Snapshot:
 
     async def read_if_allowed(self, api: Api, selection: Selection, shape: type[T]) -> list[T]:
         with ignoring(403):
-            return await api.items(selection, shape)
+            return await self.reader.items(api, selection, shape)
         self.unreadable.append(selection.resource)
         return []
 
@@ -78,13 +97,14 @@ class Snapshot:
         for resource in self.unreadable:
             message = f"you may not list {resource.plural}, so whatever depends on them is left out"
             yield Finding("info", Code.CHECK_SKIPPED, resource.plural, message, "ask for that right in your namespace")
+        yield from self.reader.findings
 
 
 async def read_cluster(api: Api) -> Snapshot:
-    snapshot = Snapshot(
-        {each.metadata.name: each.metadata for each in await api.items(Selection(resources.NAMESPACES), Object)}
-    )
-    snapshot.nodes = await api.items(Selection(resources.NODES), Node)
+    snapshot = Snapshot({})
+    namespaces = await snapshot.reader.items(api, Selection(resources.NAMESPACES), Object)
+    snapshot.namespaces = {each.metadata.name: each.metadata for each in namespaces}
+    snapshot.nodes = await snapshot.reader.each(api, Selection(resources.NODES), _node)
     snapshot.slices = await _all(api, snapshot, resources.SLICES, None, ResourceSlice)
     await _fill(api, snapshot, None)
     snapshot.whole_cluster = True
@@ -104,7 +124,7 @@ async def read_for(api: Api, namespace: str) -> Snapshot:
 async def read_owners(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
     for resource in (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS):
         with ignoring(403):  # if we may not look, assume that a rollout works, as it does for most owners
-            for owner in await api.items(Selection(resource, namespace), Rollable):
+            for owner in await snapshot.reader.items(api, Selection(resource, namespace), Rollable):
                 if not owner.rolls:
                     name = f"{resource.plural.removesuffix('s')}/{owner.metadata.name}"
                     snapshot.contents[owner.metadata.namespace].held_back.add(name)
@@ -114,17 +134,22 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
     def home(found: Object) -> Contents:
         return snapshot.contents[found.metadata.namespace]
 
+    def add_pod(raw: Raw) -> None:
+        pod = read_pod(raw)
+        if pod.finished:
+            return
+        if decode(raw, PodScheduling).ready:
+            home(pod).ready.add(pod.metadata.name)
+        if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
+            home(pod).self_bound.add(pod.metadata.name)
+        home(pod).pods.append(pod)
+
     for name in names.CONFIG_MAPS:
-        for config_map in await api.items(Selection(resources.CONFIG_MAPS, namespace, name), ConfigMap):
+        selection = Selection(resources.CONFIG_MAPS, namespace, name)
+        for config_map in await snapshot.reader.items(api, selection, ConfigMap):
             home(config_map).files[name] = decode_config_map(config_map)
-    async for page in api.pages(Selection(resources.PODS, namespace)):
-        for raw in page.items or ():
-            if not (pod := decode(raw, Pod)).finished:
-                home(pod).pods.append(pod)
-                if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
-                    home(pod).self_bound.add(pod.metadata.name)
-                if decode(raw, PodScheduling).ready:
-                    home(pod).ready.add(pod.metadata.name)
+    snapshot.mini_services = await read_mini_services(api, snapshot.reader)
+    await snapshot.reader.each(api, Selection(resources.PODS, namespace), add_pod)
     for domain in await _all(api, snapshot, resources.COMPUTE_DOMAINS, namespace, ComputeDomain):
         home(domain).domains.append(domain)
     for template in await _all(api, snapshot, resources.CLAIM_TEMPLATES, namespace, ResourceClaimTemplate):
@@ -139,4 +164,27 @@ async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str 
     if not await api.served_version(resource):
         return []
     selection = Selection(resource, namespace)
-    return await (snapshot.read_if_allowed(api, selection, shape) if namespace else api.items(selection, shape))
+    if namespace:
+        return await snapshot.read_if_allowed(api, selection, shape)
+    return await snapshot.reader.items(api, selection, shape)
+
+
+def read_pod(raw: Raw) -> Pod:
+    pod = decode(raw, Pod)
+    for container in (*(pod.spec.init_containers or ()), *(pod.spec.containers or ())):
+        if container.resources:
+            _check_quantities((container.resources.limits or {}).values())
+            _check_quantities((container.resources.requests or {}).values())
+    return pod
+
+
+def _node(raw: Raw) -> Node:
+    node = decode(raw, Node)
+    _check_quantities((node.status.allocatable or {}).values())
+    return node
+
+
+def _check_quantities(quantities: Iterable[Quantity]) -> None:
+    """Fail while the object can still be left out, and not later, in the middle of a sum."""
+    for quantity in quantities:
+        units(quantity)

@@ -62,6 +62,13 @@ class Code(StrEnum):
     RBAC_MISSING = "RBACMissing"
     REGISTRATION_MISSING = "RegistrationMissing"
 
+    # MiniServices and unreadable objects, in the reports
+    FLAG_UNCERTAIN = "FlagUncertain"
+    MINI_SERVICE_DISAGREES = "MiniServiceDisagrees"
+    MINI_SERVICES_HALF_FOLLOWED = "MiniServicesHalfFollowed"
+    MINI_SERVICES_NOT_SERVED = "MiniServicesNotServed"
+    UNREADABLE_OBJECT = "UnreadableObject"
+
     # A Pod that waits, in `doctor --pod`
     CHANNEL_HELD = "ChannelHeld"
     CLAIM_NOT_PREPARED = "ClaimNotPrepared"

@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from nvlink_webhook.config.documents import DocumentError
 from nvlink_webhook.config.flags import ConfigFile, decode_config_map
+from nvlink_webhook.config.miniservice import MiniService, ServiceConfig, deciding, read_mini_service
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of, look_up
-from nvlink_webhook.model.notices import quoted
-from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, section
+from nvlink_webhook.model.notices import printable, quoted
+from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, Object, section
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.runtime.logs import log
@@ -27,7 +28,9 @@ V = TypeVar("V")
 class ManifestSource:
     """Config and claims from a set of manifests. An object that names no namespace counts in every namespace."""
 
-    def __init__(self) -> None:
+    def __init__(self, follow_miniservices: bool = False) -> None:
+        self._follows = follow_miniservices
+        self._services: defaultdict[str, dict[str, ServiceConfig]] = defaultdict(dict)
         self._configs: defaultdict[str, dict[str, ConfigFile]] = defaultdict(dict)
         self._templates: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
         self._claims: defaultdict[str, dict[str, Devices]] = defaultdict(dict)
@@ -35,33 +38,53 @@ class ManifestSource:
         self._resolved: dict[str, WorkloadConfig] = {}
 
     def add(self, manifest: Manifest) -> None:
-        self._resolved.clear()
         name = section(manifest, "metadata").get("name")
         match manifest.get("kind"):
             case "ConfigMap" if name in names.CONFIG_MAPS:
-                config_map = _config_map(manifest)
-                file = decode_config_map(config_map)
-                if self._configs[config_map.metadata.namespace].setdefault(file.name, file) != file:
-                    raise DocumentError(f"{manifests.describe(manifest)} is defined twice, differently")
+                self.add_view(_config_map(manifest))
             case "ResourceClaimTemplate":
-                template = manifests.view(manifest, ResourceClaimTemplate)
-                self._templates[template.metadata.namespace][template.metadata.name] = devices_of(template)
+                self.add_view(manifests.view(manifest, ResourceClaimTemplate))
             case "ResourceClaim":
-                claim = manifests.view(manifest, ResourceClaim)
-                self._claims[claim.metadata.namespace][claim.metadata.name] = devices_of(claim)
+                self.add_view(manifests.view(manifest, ResourceClaim))
             case "ComputeDomain":
-                domain = manifests.view(manifest, ComputeDomain)
-                self._domains[domain.metadata.namespace][domain.metadata.name] = domain.template
+                self.add_view(manifests.view(manifest, ComputeDomain))
+            case "MiniService" if self._follows:
+                if service := read_mini_service(manifests.view(manifest, MiniService)):
+                    self.add_mini_service(service)
+
+    def add_view(self, found: Object) -> None:
+        """Add an object that is already decoded."""
+        self._resolved.clear()
+        namespace, name = found.metadata.namespace, found.metadata.name
+        match found:
+            case ConfigMap():
+                _add_once(self._configs[namespace], name, decode_config_map(found), "ConfigMap")
+            case ResourceClaimTemplate():
+                self._templates[namespace][name] = devices_of(found)
+            case ResourceClaim():
+                self._claims[namespace][name] = devices_of(found)
+            case ComputeDomain():
+                self._domains[namespace][name] = found.template
+
+    def add_mini_service(self, service: ServiceConfig) -> None:
+        """Let it decide in its namespace, whatever `follow_miniservices` was."""
+        self._resolved.clear()
+        _add_once(self._services[service.namespace], service.file.name, service, "MiniService")
 
     async def config(self, namespace: str) -> WorkloadConfig:
-        key = namespace if namespace in self._configs else _EVERY_NAMESPACE
+        key = namespace if namespace in self._configs or namespace in self._services else _EVERY_NAMESPACE
         if key not in self._resolved:
-            self._resolved[key] = resolve(_within(self._configs, key))
+            self._resolved[key] = resolve(_within(self._configs, key), deciding(self._services.get(key, {}).values()))
         return self._resolved[key]
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
         templates, claims = _within(self._templates, namespace), _within(self._claims, namespace)
         return look_up(pod, templates, claims, _within(self._domains, namespace).values())
+
+
+def _add_once(configs: dict[str, V], name: str, config: V, kind: str) -> None:
+    if configs.setdefault(name, config) != config:
+        raise DocumentError(f"{kind}/{printable(name)} is defined twice, differently")
 
 
 def _config_map(manifest: Manifest) -> ConfigMap:
@@ -80,8 +103,9 @@ def _within(objects: dict[str, dict[str, V]], namespace: str) -> dict[str, V]:
 class DirectorySource:
     """The manifests in a directory, reloaded when a file changes."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, follow_miniservices: bool = False) -> None:
         self._directory = directory
+        self._follows = follow_miniservices
         self._state = self._scan()
         self._source = self._load()
 
@@ -112,7 +136,7 @@ class DirectorySource:
             return str(error)
 
     def _load(self) -> ManifestSource:
-        source = ManifestSource()
+        source = ManifestSource(self._follows)
         for origin, content in read_files(self._directory):
             load(source, origin, content)
         return source

@@ -2,12 +2,13 @@
 
 import asyncio
 import base64
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
 from nvlink_webhook.inspection.doctor import rights
 from nvlink_webhook.inspection.findings import Finding, Severity, config_findings
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
+from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
 from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json
@@ -38,8 +39,20 @@ class Check(Result, frozen=True):
 
 
 class Checkup:
-    def __init__(self, api: Api, installation: Installation, among: Installations, policy: Policy) -> None:
-        """Check `installation`. `among` holds all the cluster's releases, since others may serve some namespaces."""
+    def __init__(
+        self,
+        api: Api,
+        installation: Installation,
+        among: Installations,
+        policy: Policy,
+        policy_in: Callable[[str], Policy] | None = None,
+    ) -> None:
+        """Check `installation`, which runs with `policy`.
+
+        `among` holds all the cluster's releases, since others may serve some namespaces. `policy_in(namespace)` returns
+        the policy of the one that serves it.
+        """
+        self._policy_in = policy_in or (lambda _: policy)
         self._installations = among
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
@@ -58,6 +71,7 @@ class Checkup:
             "Certificate": self._certificate,
             "RBAC": self._rbac,
             "Lease": self._lease,
+            "MiniServices": self._mini_services,
             "Dry-run Pod": self._dry_run,
             "Namespaces": self._namespaces,
         }
@@ -73,7 +87,9 @@ class Checkup:
         return results
 
     async def _cluster(self) -> Snapshot:
-        self._snapshot = self._snapshot or await read_cluster(self._api)
+        if self._snapshot is None:
+            self._snapshot = await read_cluster(self._api)
+            self._snapshot.follow_mini_services(self._policy_in)
         return self._snapshot
 
     async def _crd(self) -> Findings:
@@ -116,6 +132,8 @@ class Checkup:
         if self._installations.hidden:
             yield _skipped("Deployments", "you may not list them")
             return
+        for finding in self._installations.left_out:
+            yield finding
         for command in ("serve", "reconcile"):
             if (component := self._installation.components.get(command)) is None:
                 message = f"no Deployment runs `{command}`"
@@ -208,6 +226,24 @@ class Checkup:
         message = "no reconciler holds it, so no domain is created or deleted"
         yield Finding("error", Code.NO_LEADER, f"Lease/{names.PRODUCT}", message, "read the reconciler's log")
 
+    async def _mini_services(self) -> Findings:
+        components = self._installation.components
+        ignores = [
+            each for command, each in components.items() if not self._installation.follows_mini_services(command)
+        ]
+        if 0 < len(ignores) < len(components):
+            message = "it ignores MiniServices, and our other process follows them, so the two can disagree on a flag"
+            subject = f"Deployment/{ignores[0].name}"
+            yield Finding("error", Code.MINI_SERVICES_HALF_FOLLOWED, subject, message, FOLLOW_REMEDY)
+        snapshot = await self._cluster()
+        if self._policy.follow_miniservices:
+            for finding in snapshot.mini_services.obstacles():
+                yield finding
+        for name, metadata in sorted(snapshot.namespaces.items()):
+            if self._installations.enrol(metadata) and not metadata.deletion_timestamp:
+                for finding in snapshot.mini_services.disagreement(name, snapshot.contents[name].config):
+                    yield finding
+
     async def _dry_run(self) -> Findings:
         snapshot, pod = await self._cluster(), _probe(self._policy)
         expected = {}
@@ -239,7 +275,12 @@ class Checkup:
                     "warning", Code.DRY_RUN_REFUSED, subject, str(error), "try a Pod of your own with --dry-run=server"
                 )
             return
-        if bool(admitted["spec"].get("resourceClaims")) != bool(expected[name].patch):
+        claimed = bool(admitted["spec"].get("resourceClaims"))
+        if snapshot.contents[name].flag_uncertain:
+            if not claimed:
+                cause = f"a GPU Pod in {name} got no channel, and you may not read whether its MiniService opts out"
+                yield _skipped("Dry-run Pod", cause)
+        elif claimed != bool(expected[name].patch):
             message = f"a GPU Pod got {'no channel' if expected[name].patch else 'a channel despite the opt-out'}"
             yield Finding(
                 "error", Code.ADMISSION_WRONG, subject, message, "check the registration's selector, and other webhooks"
@@ -247,6 +288,8 @@ class Checkup:
 
     async def _namespaces(self) -> Findings:
         snapshot = await self._cluster()
+        for finding in snapshot.findings():
+            yield finding
         for name, metadata in sorted(snapshot.namespaces.items()):
             contents = snapshot.contents[name]
             if name in (names.SYSTEM_NAMESPACE, self._own) or metadata.deletion_timestamp:
@@ -255,10 +298,10 @@ class Checkup:
                 # One tenant's config does not make the installation unhealthy.
                 for each in config_findings(name, contents.config):
                     yield Finding("warning", each.code, each.subject, each.message, each.remedy)
-            elif contents.files or any(
+            elif contents.config.exists or any(
                 gpu_use(pod, contents.resolve_claims(pod), self._policy).count for pod in contents.pods
             ):
-                message = f"it has {'a workload config' if contents.files else 'GPU Pods'} but is not enrolled"
+                message = f"it has {'a workload config' if contents.config.exists else 'GPU Pods'} but is not enrolled"
                 remedy = f"kubectl label namespace {name} {names.ENABLED_LABEL}=true --overwrite"
                 if name not in (self._installations.serving(name).watched or [name]):
                     remedy = f"add it to watchNamespaces, and run {remedy}"

@@ -2,18 +2,21 @@
 
 from collections.abc import Container
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.findings import Finding, Severity
-from nvlink_webhook.inspection.snapshot import Snapshot, read_for
+from nvlink_webhook.inspection.reading import unreadable_object
+from nvlink_webhook.inspection.snapshot import Snapshot, read_for, read_pod
 from nvlink_webhook.inspection.views import Event
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube.api import Api, decode
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, COMPUTE_DOMAINS, EVENTS, PODS, Resource, Selection
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.offline import manifests
 from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
 from nvlink_webhook.placement.matching import may_use
 from nvlink_webhook.policy import groups
@@ -22,14 +25,23 @@ from nvlink_webhook.policy.settings import Policy
 
 
 async def diagnose(api: Api, namespace: str, name: str, policy: Policy) -> list[Finding]:
-    if (raw := await api.get(PODS, Json, namespace, name)) is None:
+    if (raw := await api.get(PODS, Raw, namespace, name)) is None:
         hint = "if its controller cannot create it, run doctor without --pod"
         raise Error(f"Pod {namespace}/{name} does not exist; {hint}")
-    pod, snapshot = manifests.view(raw, Pod), await read_for(api, namespace)
+    try:
+        pod, scheduling = read_pod(raw), decode(raw, PodScheduling)
+    except Error as error:
+        return [replace(unreadable_object(f"{PODS.plural}/{namespace}/{name}", error), severity="error")]
+    snapshot = await read_for(api, namespace)
+    snapshot.follow_mini_services(lambda _: policy)
     fields = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources"
     events = await snapshot.read_if_allowed(api, Selection(EVENTS, namespace, fields=fields), Event)
-    diagnosis = _Diagnosis(pod, manifests.view(raw, PodScheduling), events, snapshot, policy)
-    return [diagnosis.finding(), *snapshot.findings()]
+    findings = [_Diagnosis(pod, scheduling, events, snapshot, policy).finding(), *snapshot.findings()]
+    if policy.follow_miniservices:
+        findings += snapshot.mini_services.obstacles()
+    else:
+        findings += snapshot.mini_services.disagreement(namespace, snapshot.contents[namespace].config)
+    return findings
 
 
 class _Diagnosis:
@@ -150,7 +162,7 @@ class _Diagnosis:
         return self._say(Code.CHANNEL_DEVICE_MISSING, message, "check NVIDIA's DRA kubelet plugin on them")
 
     def _restart_advice(self) -> str | None:
-        if not (self.contents.config.opted_out and groups.held_domain(self.pod)):
+        if self.contents.flag_uncertain or not (self.contents.config.opted_out and groups.held_domain(self.pod)):
             return None
         command = f"nvlink-webhook status -n {self.pod.metadata.namespace}"
         return f"it predates the opt-out and still claims, so restart it: `{command}` prints how"

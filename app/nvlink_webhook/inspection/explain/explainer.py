@@ -12,6 +12,7 @@ from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
 from nvlink_webhook.inspection.installation import Installations
+from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names
@@ -61,6 +62,7 @@ class Explainer:
         self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
         self._workloads: list[Explained] = []
         self._findings: list[Finding] = []
+        self._mini_services = MiniServices()
 
     async def consult_cluster(self, api: Api, installations: Installations) -> None:
         self._findings += installations.findings()
@@ -71,8 +73,13 @@ class Explainer:
                 remedy = f"label it {names.ENABLED_LABEL}=true"
                 self._warn(Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{namespace}", message, remedy)
             await self._inputs.add_live_objects(api, namespace)
+        if any(self._policy_in(namespace).follow_miniservices for namespace in self._inputs.namespaces):
+            self._mini_services = await read_mini_services(api, self._inputs.reader)
+            self._findings += self._mini_services.obstacles()
+        self._findings += self._inputs.reader.findings
 
     async def explain(self) -> Explanation:
+        self._findings += self._inputs.follow_mini_services(self._mini_services, self._policy_in)
         self._findings += self._inputs.unused_configs()
         for namespace in self._inputs.namespaces:
             self._findings += config_findings(namespace, await self._inputs.source.config(namespace))

@@ -1,22 +1,32 @@
 """The objects given to `explain`, taken as a whole."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from nvlink_webhook.config.flags import sets_opt_out
+from nvlink_webhook.config.miniservice import MiniService, ServiceConfig, read_mini_service
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.kube.api import Api, Json, ignoring
-from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Selection
+from nvlink_webhook.inspection.miniservices import MiniServices
+from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Resource, Selection
 from nvlink_webhook.model import names
+from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
-from nvlink_webhook.model.objects import Manifest, section
+from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, Object, section
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.offline.directory import ManifestSource
+from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.registry import leads_to_pods
 
-_CLAIM_KINDS = {CLAIM_TEMPLATES: "ResourceClaimTemplate", CLAIMS: "ResourceClaim", COMPUTE_DOMAINS: "ComputeDomain"}
+_SAME_PLACE = "put them in one namespace; -n sets it for the objects that name none"
+_CLAIM_VIEWS: dict[Resource, type[Object]] = {
+    CLAIM_TEMPLATES: ResourceClaimTemplate,
+    CLAIMS: ResourceClaim,
+    COMPUTE_DOMAINS: ComputeDomain,
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Inputs:
     source: ManifestSource
     """The config and claims among `objects`, which the caller has already added to it."""
     default_namespace: str
+    reader: Reader = field(default_factory=Reader)
 
     def namespace_of(self, manifest: Manifest) -> str:
         return _own_namespace(manifest) or self.default_namespace
@@ -41,15 +52,39 @@ class Inputs:
 
     async def add_live_objects(self, api: Api, namespace: str) -> None:
         """Add the cluster's config, claims, templates and domains, except those that the input would replace."""
-        live = [await api.get(CONFIG_MAPS, Json, namespace, name) for name in names.CONFIG_MAPS]
-        for resource, kind in _CLAIM_KINDS.items():
+        config_maps = [await api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS]
+        live: list[Object] = [each for each in config_maps if each]
+        for resource, view in _CLAIM_VIEWS.items():
             if await api.served_version(resource):
                 with ignoring(403):  # a Pod that needs one of these then gets the warning UnresolvedClaim
-                    live += [each | {"kind": kind} for each in await api.items(Selection(resource, namespace), Json)]
+                    live += await self.reader.items(api, Selection(resource, namespace), view)
         given = {manifests.describe(each) for each in self.objects if _own_namespace(each) in ("", namespace)}
-        for each in filter(None, live):
-            if manifests.describe(each) not in given:
-                self.source.add(each)
+        for each in live:
+            if f"{type(each).__name__}/{each.metadata.name}" not in given:  # each view is named after its kind
+                self.source.add_view(each)
+
+    def follow_mini_services(self, live: MiniServices, policy_in: Callable[[str], Policy]) -> list[Finding]:
+        """Add the MiniServices of the namespaces whose policy follows them, and warn of any that is for another.
+
+        One in the input replaces the cluster's.
+        """
+        following = [name for name in self.namespaces if policy_in(name).follow_miniservices]
+        if not following:
+            return []
+        views = (manifests.view(each, MiniService) for each in self.objects if each.get("kind") == "MiniService")
+        given = [service for view in views if (service := read_mini_service(view))]
+        findings = []
+        for service in given:
+            if service.namespace in following:
+                self.source.add_mini_service(service)
+            elif service.namespace not in self.namespaces:
+                message = f"it is for namespace {service.namespace}, and the workloads are in {some(self.namespaces)}"
+                subject = f"MiniService/{service.file.name}"
+                findings.append(Finding("warning", Code.CONFIG_ELSEWHERE, subject, message, _SAME_PLACE))
+        for name in sorted(set(following) - {service.namespace for service in given}):
+            if file := live.by_namespace.get(name):
+                self.source.add_mini_service(ServiceConfig(name, file, terminating=False))
+        return findings
 
     def unused_configs(self) -> Iterator[Finding]:
         """Warn of ConfigMaps that seem meant for these workloads, but have the wrong name or namespace."""
@@ -58,8 +93,7 @@ class Inputs:
             for each in configs:
                 if in_use and _own_namespace(each) not in ("", *in_use):
                     message = f"it is in namespace {_own_namespace(each)}, and the workloads in {some(sorted(in_use))}"
-                    remedy = "put them in one namespace; -n sets it for the objects that name none"
-                    yield Finding("warning", Code.CONFIG_ELSEWHERE, manifests.describe(each), message, remedy)
+                    yield Finding("warning", Code.CONFIG_ELSEWHERE, manifests.describe(each), message, _SAME_PLACE)
             return
         for name, data in self.config_maps.items():
             texts = (f"{key}: {value}" for key, value in data.items())

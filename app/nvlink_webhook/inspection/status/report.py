@@ -35,6 +35,10 @@ class NamespaceStatus(Result, frozen=True):
     source: str | None
     domains: list[DomainStatus]
     outdated: list[Outdated]
+    source_kind: str | None = None
+    """ConfigMap or MiniService."""
+    flag_uncertain: bool = False
+    """A MiniService that the user may not read may overrule `flag`. `outdated` is then empty."""
 
 
 class Stranded(Result, frozen=True):
@@ -57,6 +61,7 @@ def status_of(
     policy_in: Callable[[str], Policy],
     kubectl_options: Sequence[str],
 ) -> Status:
+    snapshot.follow_mini_services(policy_in)
     nodes = gpu_nodes(snapshot, policy_in(only or ""))
     stranded = [
         Stranded(node.channel_holder, node.name, node.stranded)
@@ -66,10 +71,11 @@ def status_of(
     status = Status([], sorted(stranded, key=lambda each: each.holder), nodes, [])
     for name in [only] if only else sorted(snapshot.namespaces):
         contents, enrolled = snapshot.contents[name], installations.enrol(snapshot.namespaces[name])
-        if not (only or enrolled or contents.domains or contents.files):
+        if not (only or enrolled or contents.domains or contents.files or contents.mini_service):
             continue
         config, policy = contents.config, policy_in(name)
         decisions = [(pod, _decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
+        scope = ["-n", name, *kubectl_options]
         status.namespaces.append(
             NamespaceStatus(
                 name=name,
@@ -77,10 +83,16 @@ def status_of(
                 flag=config.flag(names.OPT_OUT_FLAG),
                 source=config.source.name if config.source else None,
                 domains=[] if COMPUTE_DOMAINS in snapshot.unreadable else _domains(contents, enrolled, policy),
-                outdated=outdated(decisions, contents, ["-n", name, *kubectl_options]),
+                outdated=[] if contents.flag_uncertain else outdated(decisions, contents, scope),
+                source_kind=config.source.kind if config.source else None,
+                flag_uncertain=contents.flag_uncertain,
             )
         )
         status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions)])
+        if enrolled:
+            status.findings.extend(snapshot.mini_services.disagreement(name, config))
+    if any(policy_in(each.name).follow_miniservices for each in status.namespaces):
+        status.findings.extend(snapshot.mini_services.obstacles())
     if not snapshot.whole_cluster:
         message = "you may not read the whole cluster, so nodes and stranded GPUs are left out"
         status.findings.append(Finding("info", Code.CHECK_SKIPPED, "Nodes", message, "ask a cluster administrator"))
