@@ -21,7 +21,10 @@ _DIGITS: dict[Quantity, int] = {str(digit): digit for digit in range(10)}
 _QUANTITY = re.compile(
     r"""
     (?=.) (?P<sign> [+-]? ) (?P<digits> [0-9]*+ \.? [0-9]*+ )   # Kubernetes reads a missing number as 0
-    (?: (?P<suffix> [KMGTPE]i | [numkMGTPE] ) | [eE] (?P<exponent_sign> [+-]? ) 0* (?P<exponent> [0-9]{1,19} ) )?
+    (?:
+        (?P<suffix> [KMGTPE]i | [numkMGTPE] )
+        | [eE] (?P<exponent_sign> [+-]? ) (?= [0-9]++ $ ) 0* (?P<exponent> [0-9]{1,19} )
+    )?
     """,
     re.VERBOSE,
 )
