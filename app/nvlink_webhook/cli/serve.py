@@ -76,6 +76,7 @@ async def _run(settings: ServeSettings) -> None:
             await stack.enter_async_context(transport)
         process = await stack.enter_async_context(Process(settings.host, settings.health_port))
         process.needs("a certificate", lambda: certificate.loaded)
+        process.needs("a new certificate, because ours has expired", lambda: not certificate.expired)
 
         source: Source
         caches: list[Cache[Any]] = []
