@@ -581,12 +581,22 @@ metadata:
     app.kubernetes.io/instance: nvlink-webhook
 webhooks:
 - name: enabled.nvlink-webhook.io
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  matchConditions:
+  - name: needs-the-webhook
+    expression: "object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
+      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
+      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
+      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
+      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
+      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\")))))"
   admissionReviewVersions:
   - v1
-  failurePolicy: Fail
   sideEffects: None
   reinvocationPolicy: IfNeeded
-  timeoutSeconds: 10
   clientConfig:
     service:
       name: nvlink-webhook
@@ -615,12 +625,114 @@ webhooks:
       - kube-system
       - nvlink-webhook
 - name: nvcf.nvlink-webhook.io
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  matchConditions:
+  - name: needs-the-webhook
+    expression: "object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
+      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
+      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
+      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
+      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
+      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\")))))"
   admissionReviewVersions:
   - v1
-  failurePolicy: Fail
   sideEffects: None
   reinvocationPolicy: IfNeeded
-  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: nvlink-webhook
+      namespace: nvlink-webhook
+      port: 443
+      path: /mutate
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  namespaceSelector:
+    matchExpressions:
+    - key: nvlink-webhook.io/enabled
+      operator: NotIn
+      values:
+      - 'true'
+    - key: nvca.nvcf.nvidia.io/workload-instance-type
+      operator: In
+      values:
+      - miniservice
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - nvlink-webhook
+- name: enabled-open.nvlink-webhook.io
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  matchConditions:
+  - name: can-do-without-the-webhook
+    expression: "!(object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
+      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
+      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
+      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
+      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
+      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\"))))))"
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      name: nvlink-webhook
+      namespace: nvlink-webhook
+      port: 443
+      path: /mutate
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  namespaceSelector:
+    matchExpressions:
+    - key: nvlink-webhook.io/enabled
+      operator: In
+      values:
+      - 'true'
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - nvlink-webhook
+- name: nvcf-open.nvlink-webhook.io
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  matchConditions:
+  - name: can-do-without-the-webhook
+    expression: "!(object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
+      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
+      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
+      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
+      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
+      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\"))))))"
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
   clientConfig:
     service:
       name: nvlink-webhook

@@ -81,8 +81,14 @@ webhook:
   port: 8443
   # Seconds to keep serving after SIGTERM, while the API server may still send requests to this replica.
   shutdownDelay: 5
-  # How long the API server waits for an answer.
+  # Which Pods are refused while the webhook is down. gpu: those with a GPU, a resource claim, or a group or domain
+  # index annotation. all: every Pod. Choose all if a mutating webhook that runs after ours adds any of those to Pods.
+  failClosedFor: gpu
+  # How long the API server waits for an answer about those Pods, before it refuses them.
   timeoutSeconds: 10
+  # How long it waits for an answer about any other Pod, before it admits the Pod unchanged. With requireConfig, keep
+  # this above the 2 seconds that a read of the config may take.
+  failOpenTimeoutSeconds: 3
 
   replicas: 2
   resources:

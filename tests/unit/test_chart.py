@@ -3,6 +3,7 @@ import re
 import pytest
 import yaml
 
+from nvlink_webhook.admission.cluster import LIVE_READ_TIMEOUT
 from nvlink_webhook.cli.reconcile import ReconcileSettings, reconcile
 from nvlink_webhook.cli.serve import ServeSettings, serve
 from tests.harness.chart import CHART, INSTALL, install_yaml, render, template
@@ -63,10 +64,32 @@ def test_bad_values_name_their_cause(values, cause):
     assert cause in template(values).stderr
 
 
-def test_the_registration_fails_closed_and_is_called_again():
-    webhooks = named(render(), "MutatingWebhookConfiguration")["webhooks"]
-    policies = [(each["failurePolicy"], each["sideEffects"], each["reinvocationPolicy"]) for each in webhooks]
-    assert policies == [("Fail", "None", "IfNeeded")] * 2
+def webhooks(**values):
+    return named(render({"webhook": values}), "MutatingWebhookConfiguration")["webhooks"]
+
+
+def test_the_released_webhooks_fail_closed_their_twins_fail_open_and_all_are_called_again():
+    found = webhooks(failOpenTimeoutSeconds=4)
+    assert [(each["name"], each["failurePolicy"], each["timeoutSeconds"]) for each in found] == [
+        ("enabled.nvlink-webhook.io", "Fail", 10),
+        ("nvcf.nvlink-webhook.io", "Fail", 10),
+        ("enabled-open.nvlink-webhook.io", "Ignore", 4),
+        ("nvcf-open.nvlink-webhook.io", "Ignore", 4),
+    ]
+    assert {(each["sideEffects"], each["reinvocationPolicy"]) for each in found} == {("None", "IfNeeded")}
+
+
+def test_by_default_a_pod_that_fails_open_has_time_for_a_live_read():
+    assert webhooks()[-1]["timeoutSeconds"] > LIVE_READ_TIMEOUT
+
+
+def test_values_reused_from_a_release_without_the_open_webhooks_get_the_defaults():
+    assert webhooks(failClosedFor=None, failOpenTimeoutSeconds=None) == webhooks()
+
+
+def test_failing_closed_for_all_pods_leaves_no_condition():
+    found = webhooks(failClosedFor="all")
+    assert [(each["failurePolicy"], "matchConditions" in each) for each in found] == [("Fail", False)] * 2
 
 
 def test_the_webhook_is_built_to_stay_up():

@@ -47,7 +47,7 @@ spec:
           expr: absent(nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > time() and nvlink_webhook_ready == 1)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No replica is ready with a valid certificate, so enrolled namespaces can create no Pods."}
+          annotations: {summary: "No replica is ready with a valid certificate, so enrolled namespaces can create no GPU Pods."}
         - alert: NVLinkWebhookCrashing
           expr: increase(nvlink_webhook_decisions_total{ {{- $ours }},reason="InternalError"}[10m]) > 0
           labels: {severity: critical}
