@@ -1,17 +1,24 @@
 """Kubernetes Events, posted from a queue so that they never hold up the work they describe."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import EVENTS
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import backoff
 
+MOST_WAITING = 10_000
+MOST_WAITING_IN_A_NAMESPACE = 1_000
+_MOST_REMEMBERED = 2_000
 _ATTEMPTS = 5
 _LONGEST_MESSAGE = 1024
+
+_Key = tuple[str, ...]
+"""Events with the same key are repeats of each other."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,45 +31,126 @@ class Event:
     warning: bool = False
 
 
+@dataclass(slots=True)
+class _Waiting:
+    event: Event
+    first: str
+    last: str
+    count: int = 0
+    failures: int = 0
+
+
+class _Posted(NamedTuple):
+    name: str
+    times: int
+
+
 class Recorder:
+    """Namespaces take turns, one Event each, so that a noisy one delays only its own. A repeat raises a count."""
+
     def __init__(self, component: str) -> None:
         self._component = component
-        self._queue: asyncio.Queue[tuple[Event, datetime]] = asyncio.Queue(10_000)
+        self._waiting: dict[str, dict[_Key, _Waiting]] = {}
+        """By namespace, oldest first. Each of these namespaces is in `_turns`, has its turn, or waits to retry."""
+        self._total = 0
+        self._turns: asyncio.Queue[str] = asyncio.Queue()
+        self._posted: dict[_Key, _Posted] = {}
+        """The latest Events that we have posted, oldest first."""
 
     def record(self, event: Event) -> None:
-        try:
-            self._queue.put_nowait((event, datetime.now(UTC)))
-        except asyncio.QueueFull:
-            log.warning("dropped an Event: too many are waiting", reason=event.reason)
+        event = replace(event, message=event.message[:_LONGEST_MESSAGE])
+        key = (event.namespace, *event.about.values(), event.reason, event.message)
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        line = self._waiting.get(event.namespace, {})
+        if key not in line:
+            if not self._make_room(len(line)):
+                _log_drop(event, "too many are waiting")
+                return
+            if event.namespace not in self._waiting:
+                self._waiting[event.namespace] = line
+                self._turns.put_nowait(event.namespace)
+            line[key] = _Waiting(event, now, now)
+            self._total += 1
+        line[key].count += 1
+        line[key].last = now
+
+    def _make_room(self, length: int) -> bool:
+        """Whether a line of this length may grow. When all lines together are full, the longest gives way."""
+        if length >= MOST_WAITING_IN_A_NAMESPACE:
+            return False
+        if self._total >= MOST_WAITING:
+            longest = max(self._waiting.values(), key=len)
+            if len(longest) <= length + 1:
+                return False
+            _, newest = longest.popitem()
+            self._total -= 1
+            _log_drop(newest.event, "too many are waiting")
+        return True
 
     async def run(self, api: Api) -> None:
         while True:
-            event, moment = await self._queue.get()
-            for attempt in range(1, _ATTEMPTS + 1):
-                try:
-                    await api.create(EVENTS, event.namespace, self._manifest(event, moment))
-                    break
-                except ApiError as error:
-                    if attempt == _ATTEMPTS or (400 <= error.status < 500 and error.status != 429):
-                        log.warning(
-                            "dropped an Event",
-                            namespace=event.namespace,
-                            reason=event.reason,
-                            error=str(error),
-                        )
-                        break
-                    await asyncio.sleep(max(error.retry_after, backoff(attempt, first=0.5, longest=10)))
+            namespace, retry_in = await self._turns.get(), 0.0
+            try:
+                retry_in = await self._take_turn(api, self._waiting[namespace])
+            finally:  # also when leadership ends, or the namespace would never have another turn
+                if not self._waiting[namespace]:
+                    del self._waiting[namespace]
+                elif retry_in:
+                    asyncio.get_running_loop().call_later(retry_in, self._turns.put_nowait, namespace)
+                else:
+                    self._turns.put_nowait(namespace)
 
-    def _manifest(self, event: Event, moment: datetime) -> Json:
-        timestamp = moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    async def _take_turn(self, api: Api, line: dict[_Key, _Waiting]) -> float:
+        """Post the first Event of a line. Return the seconds to wait before trying it again, or 0."""
+        key, waiting = next(iter(line.items()))
+        count = waiting.count
+        try:
+            await self._post(api, key, waiting, count)
+        except ApiError as error:
+            waiting.failures += 1
+            is_final = 400 <= error.status < 500 and error.status != 429
+            if waiting.failures < _ATTEMPTS and not is_final:
+                return max(error.retry_after, backoff(waiting.failures, first=0.5, longest=10))
+            _log_drop(waiting.event, str(error))
+        del line[key]
+        if waiting.count > count:  # it was repeated during the request
+            line[key] = replace(waiting, count=waiting.count - count, failures=0)
+        else:
+            self._total -= 1
+        return 0
+
+    async def _post(self, api: Api, key: _Key, waiting: _Waiting, count: int) -> None:
+        namespace = waiting.event.namespace
+        if earlier := self._posted.get(key):
+            # The earlier Event may have expired, and a role from an older chart does not let us patch it.
+            with ignoring(403, 404):
+                total = earlier.times + count
+                await api.patch(EVENTS, namespace, earlier.name, {"count": total, "lastTimestamp": waiting.last})
+                self._remember(key, _Posted(earlier.name, total))
+                return
+        created = await api.create(EVENTS, namespace, self._manifest(waiting, count))
+        self._remember(key, _Posted(created["metadata"]["name"], count))
+
+    def _remember(self, key: _Key, posted: _Posted) -> None:
+        self._posted.pop(key, None)
+        self._posted[key] = posted
+        if len(self._posted) > _MOST_REMEMBERED:
+            del self._posted[next(iter(self._posted))]
+
+    def _manifest(self, waiting: _Waiting, count: int) -> Json:
+        event = waiting.event
         return {
             "metadata": {"generateName": f"{event.about['name'][:50].rstrip('.-')}-"},
             "involvedObject": event.about | {"namespace": event.namespace},
             "type": "Warning" if event.warning else "Normal",
             "reason": event.reason,
-            "message": event.message[:_LONGEST_MESSAGE],
+            "message": event.message,
             "source": {"component": self._component},
-            "firstTimestamp": timestamp,
-            "lastTimestamp": timestamp,
-            "count": 1,
+            "firstTimestamp": waiting.first,
+            "lastTimestamp": waiting.last,
+            "count": count,
         }
+
+
+def _log_drop(event: Event, cause: str) -> None:
+    log.warning("dropped an Event", namespace=event.namespace, reason=event.reason, error=cause)

@@ -52,9 +52,10 @@
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
+# A repeated Event raises the count of the first.
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [create, patch]
 {{- if eq .Values.reconciler.onOptOut "evict" }}
 - apiGroups: [""]
   resources: [pods/eviction]

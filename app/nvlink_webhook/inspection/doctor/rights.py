@@ -35,7 +35,7 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield from _rights("list watch", "pods", scope)
             yield from _rights("get list watch", "namespaces", name=scope)
             yield Right("patch", "pods/status", scope)
-            yield Right("create", "events", scope)
+            yield from _rights("create patch", "events", scope)
             if options.get("on_opt_out") == "evict":
                 yield Right("create", "pods/eviction", scope)
     if options.get("follow_miniservices", "false").lower() != "false":
