@@ -310,3 +310,13 @@ async def test_the_end_of_a_term_forgets_the_pending_writes(server):
     assert controller.runner.pending("a") == {"create"}
     await stop(controller.task)
     assert controller.runner.pending("a") == set()
+
+
+@pytest.mark.parametrize(("error", "second"), [(refusal(429, 9), 9), (refusal(500), 0.05)])
+@in_virtual_time
+async def test_a_change_ends_a_backoff_but_not_a_retry_after(error, second):
+    controller = await Scripted(a=[error]).start()
+    await sleep_until(0.05)
+    controller.runner.changed("a")
+    await sleep_until(20)
+    assert controller.started["a"] == [0, second]

@@ -32,7 +32,12 @@ class WorkQueue:
             alarm.cancel()
         return key
 
-    def done(self, key: str, again_in: float | None = None) -> None:
+    def done(self, key: str, again_in: float | None = None, hold: float = 0) -> None:
+        """Queue the key again after `again_in` seconds. Adding it brings that forward, but to no less than `hold`."""
+        if hold > 0:
+            rest = None if again_in is None else max(0, again_in - hold)
+            asyncio.get_running_loop().call_later(hold, self.done, key, rest)
+            return
         self._active.remove(key)
         if key in self._dirty:
             self._line.put_nowait(key)

@@ -133,9 +133,11 @@ class Runner:
         while True:
             key = await queue.take()
             with structlog.contextvars.bound_contextvars(**{controller.key_name: key}, reconcile=secrets.token_hex(4)):
-                queue.done(key, await self._attempt(controller, key))
+                again_in, retry_after = await self._attempt(controller, key)
+                queue.done(key, again_in, hold=retry_after)
 
-    async def _attempt(self, controller: Controller, key: str) -> float | None:
+    async def _attempt(self, controller: Controller, key: str) -> tuple[float | None, float]:
+        """Return the seconds until the next look, and those for which the API server asked us to stay away."""
         retry_after = 0.0
         try:
             revisit_in = await controller.reconcile(key)
@@ -153,6 +155,7 @@ class Runner:
             self._on_outcome("ok")
             self._failures.pop(key, None)
             self._pending.settle(key)
-            return min((each for each in (revisit_in, self._pending.expires_in(key)) if each is not None), default=None)
+            waits = [each for each in (revisit_in, self._pending.expires_in(key)) if each is not None]
+            return min(waits, default=None), 0
         self._failures[key] = self._failures.get(key, 0) + 1
-        return max(retry_after, backoff(self._failures[key], first=0.1, longest=30))
+        return max(retry_after, backoff(self._failures[key], first=0.1, longest=30)), retry_after
