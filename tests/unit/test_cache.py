@@ -359,3 +359,21 @@ async def test_the_process_is_ready_only_once_its_caches_have_synced(server):
     await sleep_until(1)
     await settle()
     assert process.is_ready()
+
+
+@in_virtual_time
+async def test_no_exception_in_trimming_ends_the_cache(server):
+    server.on("GET", ALL, page(widget("odd", "blue"), widget("one")))
+    cache = await running(server, trim=lambda each: {"red": "fine"}[each.colour])
+    assert contents(cache) == {"a": {"one": "fine"}}
+
+
+@in_virtual_time
+async def test_no_exception_in_reading_a_page_ends_the_cache(server):
+    def too_deep(_request):
+        raise RecursionError
+
+    server.on("GET", ALL, too_deep, page(widget("one")))
+    cache = await running(server)
+    await sleep_until(1)
+    assert contents(cache) == {"a": {"one": "red"}}

@@ -55,11 +55,31 @@ class _Feed:
     failing: bool = False
 
 
+@dataclass(frozen=True)
+class Reader(Generic[V]):
+    """Turns an object into what we keep of it. Tenants write these objects, so no fault in one is ever raised."""
+
+    read: Callable[[Raw], V | None]
+    salvage: Callable[[Raw], V | None] | None = None
+    """A second try, which reads less, for an object on which `read` fails."""
+    stand_in: Callable[[str], V | None] = lambda _name: None
+    """The value for an object of which we can read only the name."""
+
+    def __call__(self, namespace: str, name: str, raw: Raw) -> V | None:
+        for attempt in filter(None, (self.read, self.salvage)):
+            try:
+                return attempt(raw)
+            except Exception as error:
+                log.error("cannot read an object", namespace=namespace, name=name, error=repr(error)[:200])
+        return self.stand_in(name)
+
+
 class Cache(Generic[V]):
     """Holds what `trim` returns for each object. An object for which it returns None is left out.
 
     Values are grouped in buckets, by namespace unless `bucket` says otherwise. `trim` runs once for each version that
-    is kept, and `on_change(bucket)` only when a trimmed value has changed.
+    is kept. When a trimmed value has changed, `on_value(bucket, name, value)` is called, with None for one that is
+    gone, and then `on_change(bucket)`. For an object that cannot be read, see `Reader`.
     """
 
     def __init__(
@@ -70,6 +90,9 @@ class Cache(Generic[V]):
         *,
         bucket: Callable[[V], str] | None = None,
         on_change: Callable[[str], None] = lambda _: None,
+        on_value: Callable[[str, str, V | None], None] = lambda _bucket, _name, _value: None,
+        salvage: Callable[[Raw], V | None] | None = None,
+        stand_in: Callable[[str], V | None] = lambda _name: None,
         clock: Clock = time.monotonic,
     ) -> None:
         self.name = selections[0].resource.plural
@@ -77,7 +100,8 @@ class Cache(Generic[V]):
         """Called after each complete list."""
         self._clock = clock
         self._feeds = [_Feed(selection, clock()) for selection in selections]
-        self._read: Callable[[Raw], V | None] = lambda raw: trim(decode(raw, shape))
+        self._read = Reader(lambda raw: trim(decode(raw, shape)), salvage, stand_in)
+        self._on_value = on_value
         self._bucket_of = bucket
         self._on_change = on_change
         self._buckets: dict[str, dict[str, V]] = {}
@@ -105,6 +129,16 @@ class Cache(Generic[V]):
 
     def buckets(self) -> list[str]:
         return list(self._buckets)
+
+    async def read_live(self, api: Api, selection: Selection) -> dict[str, V]:
+        """List objects from the API server, by name, and read them exactly as the cache does. Nothing is stored."""
+        found = {}
+        async for page in api.pages(selection):
+            for raw in page.items or ():
+                identity = decode(raw, _Identified).metadata
+                if (value := self._read(identity.namespace, identity.name, raw)) is not None:
+                    found[identity.name] = value
+        return found
 
     async def catch_up(self, condition: Callable[[], bool], seconds: float) -> None:
         """Wait until `condition` holds, for at most this long. It is checked after each change."""
@@ -155,6 +189,11 @@ class Cache(Generic[V]):
                         self._stop_waiting_for(feed)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
+            except Exception:
+                # A whole page or event could not be taken in. A new list starts afresh, and may no longer hold it.
+                feed.version, feed.failing = None, True
+                _FAILURES.labels(self.name).inc()
+                log.exception("cache cannot take in what it was sent; listing again", cache=self.name)
             failures = 1 if self._clock() - started > 10 else failures + 1
             await asyncio.sleep(max(retry_after, backoff(failures, first=0.1, longest=5)))
 
@@ -220,12 +259,7 @@ class Cache(Generic[V]):
         key = (identity.namespace, identity.name)
         if (entry := feed.entries.get(key)) and entry.version == identity.resource_version:
             return
-        try:
-            value = self._read(raw)
-        except ApiError as error:  # one odd object must not hide all the others
-            log.error("ignoring an object", cache=self.name, namespace=key[0], name=key[1], error=str(error))
-            value = None
-        self._replace(feed, key, value, identity.resource_version)
+        self._replace(feed, key, self._read(*key, raw), identity.resource_version)
 
     def _replace(self, feed: _Feed, key: tuple[str, str], value: V | None, version: str = "") -> None:
         namespace, name = key
@@ -244,6 +278,7 @@ class Cache(Generic[V]):
             self._changed.set()
             self._changed.clear()
             for changed in {state[0] for state in (before, after) if state}:
+                self._on_value(changed, name, self[changed].get(name))
                 self._on_change(changed)
 
     async def _take_turns(self) -> None:
