@@ -1,4 +1,4 @@
-"""The controller of domains with its real caches and runner: what it writes while its watches lag."""
+"""The controller of domains with its real caches and runner: what it writes, and when."""
 
 from collections import Counter
 from types import SimpleNamespace
@@ -6,6 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model.domains import Group
+from nvlink_webhook.reconciler.domains import observer
 from nvlink_webhook.reconciler.domains.controller import DomainController
 from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.runtime.pacing import RateLimit
@@ -21,6 +24,7 @@ CONFIG_MAPS = f"{NAMESPACES}/a/configmaps"
 PODS = f"{NAMESPACES}/a/pods"
 DOMAINS = f"{NVIDIA}/namespaces/a/computedomains"
 TEMPLATES = f"{DRA}/namespaces/a/resourceclaimtemplates"
+GROUP = Group("group", ("a",)).domain()
 IN_USE = {"nvlink-webhook.io/in-use": "true"}
 
 
@@ -67,7 +71,7 @@ def unwanted(server):
     server.on("PATCH", f"{DOMAINS}/{DOMAIN}", {})
 
 
-async def lead(server):
+async def lead(server, **options):
     """Start the controller, and return the list to which it adds the reason of each Event."""
 
     async def open_fence(_method):
@@ -75,9 +79,8 @@ async def lead(server):
 
     api, reasons = Api(server), []
     recorder = SimpleNamespace(record=lambda event: reasons.append(event.reason))
-    # The controller measures a grace period on the real clock, so these tests have none.
-    options = DomainOptions(delete_grace=0)
-    controller = DomainController(api, RateLimit(50, now), open_fence, recorder, options, "system", ["a"])
+    options = DomainOptions(**{"delete_grace": 0} | options)
+    controller = DomainController(api, RateLimit(50, now), open_fence, recorder, options, "system", ["a"], now)
     for cache in controller.caches:
         await start(cache.run(api, silence=3600))
     await start(controller.run())
@@ -167,3 +170,118 @@ async def test_a_domain_stays_if_a_pod_arrives_during_the_live_read(server):
     await sleep_until(10)
     assert server.seen("DELETE") == []
     assert [each.body["metadata"]["labels"] for each in server.seen("PATCH")] == [IN_USE]
+
+
+@pytest.mark.usefixtures("unwanted")
+@in_virtual_time
+async def test_the_grace_runs_on_the_given_clock_and_starts_again_when_a_live_read_finds_a_user(server):
+    server.on("GET", PODS, page(), page(waiting_pod("pod")), page())
+    await lead(server, delete_grace=30)
+    await sleep_until(100)
+    assert server.times("DELETE") == [pytest.approx(60.1)]
+
+
+@pytest.mark.parametrize(("labels", "created_at"), [(ENROLLED, 0), (objects.NVCF, 10)])
+@in_virtual_time
+async def test_nvca_has_a_head_start_only_in_its_own_namespaces(server, labels, created_at):
+    server.on("GET", NAMESPACES, page(namespace(labels)))
+    await lead(server)
+    await sleep_until(60)
+    assert server.times("POST") == [pytest.approx(created_at, abs=0.01)]
+
+
+@in_virtual_time
+async def test_a_retry_after_holds_for_the_other_actions_and_through_changes(server):
+    server.on("GET", PODS, page(stored(objects.pod("member", templates={"channel": GROUP.template}))))
+    server.on("POST", DOMAINS, refusal(429, 9), OUR_DOMAIN)
+    await lead(server)
+    await server.emit(PODS, ("ADDED", waiting_pod("pod")))
+    await sleep_until(20)
+    assert gaps(server.times("POST")) == [9, 0]
+
+
+REFUSALS = {
+    "a policy": (ApiError(422, "ValidatingAdmissionPolicy 'frozen' denied request"), ["ReconcileFailed"]),
+    "another uid": (ApiError(422, 'is invalid: metadata.uid: Invalid value: "x": field is immutable'), []),
+    "gone": (refusal(404), []),
+}
+
+
+@pytest.mark.parametrize("path", [f"{DOMAINS}/{DOMAIN}", f"{PODS}/pod/status"])
+@pytest.mark.parametrize(("error", "reported"), REFUSALS.values(), ids=REFUSALS)
+@in_virtual_time
+async def test_a_refused_patch_is_reported_unless_its_object_was_replaced(server, path, error, reported):
+    template = stored(objects.channel_template(TEMPLATE, f"uid-{DOMAIN}"), creationTimestamp="2026-01-01T00:00:05Z")
+    server.on("GET", TEMPLATES, page(template))
+    server.on("GET", DOMAINS, page(OUR_DOMAIN))
+    server.on("GET", PODS, page(waiting_pod("pod")))
+    server.on("PATCH", f"{DOMAINS}/{DOMAIN}", {})
+    server.on("PATCH", f"{PODS}/pod/status", {})
+    server.on("PATCH", path, error)
+    reasons = await lead(server)
+    await sleep_until(10)
+    assert server.seen("PATCH", path)
+    assert reasons == reported
+
+
+def pod_naming(template, **spec):
+    pod = stored(objects.pod("odd", templates={"channel": template}))
+    return pod | {"spec": pod["spec"] | spec}
+
+
+def odd_template(uid, **devices):
+    template = stored(objects.channel_template("odd", uid))
+    template["spec"]["spec"]["devices"] |= devices
+    return template
+
+
+MANY = {f"claim-{number}": "other" for number in range(100)}
+# name: the Pod, a template, and whether they hold the domain
+UNREADABLE = {
+    "a Pod that names our template": (pod_naming(TEMPLATE, containers=7), None, True),
+    "a Pod that names another": (pod_naming("other", containers=7), None, False),
+    "a Pod's claims": (pod_naming("other", resourceClaims=7), None, True),
+    "too many claims": (stored(objects.pod("odd", templates=MANY)), None, True),
+    "a template that names our domain": (pod_naming("odd"), odd_template(f"uid-{DOMAIN}", requests=7), True),
+    "a template that names another": (pod_naming("odd"), odd_template("other", requests=7), False),
+    "a template's config": (pod_naming("odd"), odd_template("other", config=7), True),
+}
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["cached", "only live"])
+@pytest.mark.parametrize(("pod", "template", "holds"), UNREADABLE.values(), ids=UNREADABLE)
+@pytest.mark.usefixtures("unwanted")
+@in_virtual_time
+async def test_what_cannot_be_read_holds_what_it_names_or_else_every_domain(server, pod, template, holds, cached):
+    at_first = [] if cached else [page()]
+    server.on("GET", PODS, *at_first, page(pod))
+    server.on("GET", TEMPLATES, *at_first, page(template) if template else page())
+    await lead(server)
+    await sleep_until(10)
+    assert len(server.seen("DELETE")) == (0 if holds else 1)
+    assert [each.body["metadata"]["labels"] for each in server.seen("PATCH")] == ([IN_USE] if holds and cached else [])
+
+
+@pytest.mark.usefixtures("unwanted")
+@in_virtual_time
+async def test_a_pod_holds_its_domain_whatever_its_trimming_raises(server, monkeypatch):
+    monkeypatch.setattr(observer, "claimant", lambda pod, policy: 1 / 0)
+    server.on("GET", PODS, page(waiting_pod("pod")))
+    await lead(server)
+    await sleep_until(10)
+    assert [each.body["metadata"]["labels"] for each in server.seen("PATCH")] == [IN_USE]
+    assert server.seen("DELETE") == []
+
+
+@in_virtual_time
+async def test_the_record_of_an_eviction_stays_until_a_live_read_agrees_that_the_opt_out_is_over(server):
+    until = "nvlink-webhook.io/evict-until"
+    server.on("GET", DOMAINS, page(stored(objects.domain(labels=OURS, annotations={until: "5"}))))
+    server.on("GET", f"{NAMESPACES}/a", namespace(ENROLLED))
+    server.on("GET", f"{CONFIG_MAPS}/nvcf-miniservice-metadata", refusal(404))
+    server.on("GET", f"{CONFIG_MAPS}/nvcf-workload-config", stored(objects.workload_config(True)), refusal(404))
+    server.on("PATCH", f"{DOMAINS}/{DOMAIN}", {})
+    await lead(server, evict=True)
+    await sleep_until(700)
+    (patch,) = server.seen("PATCH")
+    assert (patch.at, patch.body["metadata"]["annotations"]) == (pytest.approx(600.1), {until: None})

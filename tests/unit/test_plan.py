@@ -16,6 +16,7 @@ from tests.harness import objects
 
 NAME = "nvcf-workload-config"
 OPTED_OUT = resolve({NAME: ConfigFile(NAME, flags={"DisableNVLinkComputeDomain": True})})
+OPTED_IN = resolve({NAME: ConfigFile(NAME, flags={"DisableNVLinkComputeDomain": False})})
 INVALID = resolve({NAME: ConfigFile(NAME, error="broken")})
 USER = Claimant("worker", "pod-1", (objects.TEMPLATE,))
 BYSTANDER = Claimant("other", "pod-2", ("rdma",))
@@ -45,6 +46,9 @@ def seen(*domains, enrolled=True, **fields):
 # name: observed, for how long, then: actions, states, reports, revisit in
 TABLE = {
     "enrolled": (seen(), 0, [Create], ["Missing"], [], None),
+    "NVCA's turn": (seen(from_nvca=True), 9, [], ["Missing"], [], 1),
+    "NVCA's turn is over": (seen(from_nvca=True), 10, [Create], ["Missing"], [], None),
+    "a Pod ends NVCA's turn": (seen(from_nvca=True, pods=[USER]), 0, [Create], ["Missing"], [], None),
     "at rest": (seen(OURS), 999, [], ["Ready"], [], None),
     "in use": (seen(OURS, pods=[USER]), 999, [], ["Ready"], [], None),
     "not enrolled": (seen(enrolled=False, pods=[USER], config=INVALID), 0, [], [], [], None),
@@ -223,7 +227,11 @@ OWNED = replace(USER, created="5", has_controller=True)
         (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, terminating=True)]), 30, []),
         (seen(RECORDED, config=OPTED_OUT, pods=[OWNED], enrolled=False), 30, []),
         (seen(RECORDED, config=INVALID, pods=[OWNED]), 30, []),
-        (seen(RECORDED, pods=[OWNED]), 30, [Mark]),
+        (seen(RECORDED, pods=[OWNED]), 298, []),
+        (seen(RECORDED, pods=[OWNED]), 300, [Mark]),
+        (seen(RECORDED, config=OPTED_IN, pods=[OWNED]), 29, []),
+        (seen(RECORDED, config=OPTED_IN, pods=[OWNED]), 30, [Mark]),
+        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, templates=(), incomplete=True)]), 30, []),
     ],
 )
 def test_who_is_evicted(observed, seconds, actions):

@@ -8,6 +8,9 @@ from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.objects import Object, View
 from nvlink_webhook.model.pod import Pod, PodClaim
 
+LONGEST_UID = 64
+"""A uid has 36 characters. Text that a tenant gives as one is cut to this length, and then still matches no other."""
+
 
 class _Ask(View, frozen=True):
     device_class_name: str = ""
@@ -71,8 +74,17 @@ class Devices:
 
     requests: tuple[Request, ...]
     domain_uid: str | None = None
+    """The domain that it joins."""
     uid: str = ""
     created: str = ""
+    more_domain_uids: tuple[str, ...] = ()
+    """Each request can have a config of its own, and so join another domain."""
+    unreadable: bool = False
+    """We could not tell which domains it joins."""
+
+    @property
+    def domain_uids(self) -> tuple[str, ...]:
+        return (self.domain_uid, *self.more_domain_uids) if self.domain_uid else ()
 
     @property
     def has_channel(self) -> bool:
@@ -94,13 +106,14 @@ def devices_of(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
         Request(each.name, tuple(map(_choice, each.first_available or (each.exactly or each,))))
         for each in devices.requests or ()
     )
-    return Devices(requests, _domain_uid(devices), source.metadata.uid, source.metadata.creation_timestamp or "")
+    first, *more = list(dict.fromkeys(_domain_uids(devices))) or [""]
+    return Devices(requests, first or None, source.metadata.uid, source.metadata.creation_timestamp or "", tuple(more))
 
 
 def unless_generated(claim: ResourceClaim) -> Devices | None:
     """The claim's devices, or None if Kubernetes made the claim from a template.
 
-    There is one such claim for each Pod, and other Pods hardly ever name it, so it is not worth caching.
+    There is one such claim for each Pod, and other Pods hardly ever name it, so the webhook does not cache it.
     """
     return None if claim.metadata.annotation(names.GENERATED_CLAIM_ANNOTATION) else devices_of(claim)
 
@@ -131,9 +144,10 @@ def _choice(ask: _Ask) -> Choice:
     return Choice(ask.device_class_name, None if ask.allocation_mode == "All" else max(1, ask.count))
 
 
-def _domain_uid(devices: _DeviceClaim) -> str | None:
+def _domain_uids(devices: _DeviceClaim) -> Iterator[str]:
     for config in devices.config or ():
         opaque = config.opaque
         if opaque and opaque.driver == names.CHANNEL_DRIVER and isinstance(opaque.parameters, dict):
-            return str(opaque.parameters.get("domainID") or "") or None
-    return None
+            uid = opaque.parameters.get("domainID")
+            if uid and isinstance(uid, str):
+                yield uid[:LONGEST_UID]

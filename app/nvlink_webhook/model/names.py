@@ -34,6 +34,7 @@ DEFAULT_TEMPLATE = "nvcf-cd-channel-0"
 PARTITION_LABEL = "dra.nvcf.nvidia.io/nvlink-domain-partition"
 INDEX_ANNOTATION = "dra.nvcf.nvidia.io/required-nvlink-domain-index"
 NVCA_OBJECT_ANNOTATION = "nvca.nvcf.nvidia.io/nvca-infra-object"
+NVCA_NAMESPACE_LABEL, NVCA_NAMESPACE_VALUE = "nvca.nvcf.nvidia.io/workload-instance-type", "miniservice"
 NVCA_POD_NAMES = ("utils", "nvcf-smb-server")
 NVCA_JOB_SUFFIX = "-cred-init"
 
@@ -42,7 +43,7 @@ PRODUCT = "nvlink-webhook"
 ENV_PREFIX = "NVLINK_WEBHOOK_"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 ENABLED_LABEL = "nvlink-webhook.io/enabled"
-ENROLMENT_LABELS = {ENABLED_LABEL: "true", "nvca.nvcf.nvidia.io/workload-instance-type": "miniservice"}
+ENROLMENT_LABELS = {ENABLED_LABEL: "true", NVCA_NAMESPACE_LABEL: NVCA_NAMESPACE_VALUE}
 GROUP_ANNOTATION = "nvlink-webhook.io/group"
 NO_GROUP, AUTO_GROUP = "none", "auto"
 WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"

@@ -102,7 +102,7 @@ def status_of(
 
 def _domains(contents: Contents, enrolled: bool, policy: Policy) -> list[DomainStatus]:
     pods = [each for pod in contents.pods if (each := claimant(pod, policy))]
-    observed = Observed(enrolled, contents.config, contents.domains, pods, claims=contents.claims)
+    observed = Observed(enrolled, contents.config, contents.domains, pods, {}, contents.templates, contents.claims)
     users = observed.users()
     found = {each.metadata.name: (State.FOREIGN, users.get(each.template, [])) for each in contents.domains}
     found |= {each.name: (each.state, each.pods) for each in make_plan(observed, {}, 0, DomainOptions()).domains}

@@ -94,4 +94,12 @@ class Evict:
 
 Action = Create | Delete | Wake | Mark | Evict
 IRREVERSIBLE = (Delete, Evict)
-"""These actions are taken only if a second plan, made from a live read of the API server, asks for them too."""
+
+
+def needs_confirming(action: Action) -> bool:
+    """Whether to take the action only if a second plan, made from a live read of the API server, asks for it too.
+
+    Removing the record of an eviction allows another one, so that cannot be undone either.
+    """
+    forgets_eviction = isinstance(action, Mark) and action.key == names.EVICT_UNTIL_ANNOTATION and action.value is None
+    return forgets_eviction or isinstance(action, IRREVERSIBLE)

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,15 +11,16 @@ from nvlink_webhook.kube import events
 from nvlink_webhook.kube.api import Api, Gate
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.reconciler.domains.actions import IRREVERSIBLE, Action, Create, Delete, Event, Evict, Mark
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Event, Evict, Mark, needs_confirming
 from nvlink_webhook.reconciler.domains.apply import apply
 from nvlink_webhook.reconciler.domains.metrics import QUEUE_DEPTH, RECONCILES, Totals
-from nvlink_webhook.reconciler.domains.observed import Observed
+from nvlink_webhook.reconciler.domains.observed import Stance
 from nvlink_webhook.reconciler.domains.observer import Observer
 from nvlink_webhook.reconciler.domains.plan import DomainOptions, Plan, make_plan
+from nvlink_webhook.reconciler.domains.replanner import Replanner
 from nvlink_webhook.reconciler.runner import NotYetError, Runner
 from nvlink_webhook.runtime.logs import log
-from nvlink_webhook.runtime.pacing import RateLimit
+from nvlink_webhook.runtime.pacing import Clock, RateLimit
 
 ACTIONS_PER_TURN = 20
 """After this many, a namespace goes to the back of the queue, so that it cannot hold up the others."""
@@ -33,10 +35,7 @@ class _Memory:
     not re-create a domain that Pods there still refer to.
     """
 
-    timers: dict[str, float] = field(default_factory=dict)
-    still_served: bool = False
-    posted: set[tuple[str, str, str]] = field(default_factory=set)
-    """The keys of the previous plan's Events."""
+    replanner: Replanner
     refused: set[Action] = field(default_factory=set)
     """The actions that the API server has refused since the last reconcile that succeeded."""
 
@@ -53,14 +52,18 @@ class DomainController:
         rules: DomainOptions,
         own_namespace: str,
         only: Sequence[str],
+        clock: Clock = time.monotonic,
     ) -> None:
         """`only` lists the namespaces to work in. Empty means all."""
-        self._runner = Runner(api, fence, limit, on_outcome=lambda outcome: RECONCILES.labels(outcome).inc())
+        self._runner = Runner(
+            api, fence, limit, on_outcome=lambda outcome: RECONCILES.labels(outcome).inc(), clock=clock
+        )
+        self._clock = clock
         self._recorder = recorder
         self._options = rules
         self._memory: dict[str, _Memory] = {}
         self._totals = Totals()
-        self.observer = Observer(own_namespace, only, rules.gpus, self._runner.changed, self._nodes_changed)
+        self.observer = Observer(own_namespace, only, rules.gpus, self._runner.changed, self._nodes_changed, clock)
         self.caches = self.observer.caches
         QUEUE_DEPTH.set_function(lambda: self._runner.queue_depth)
 
@@ -68,8 +71,8 @@ class DomainController:
         try:
             await self._runner.run(self)
         finally:
-            self._memory.clear()
-            self._totals.clear()
+            for namespace in list(self._memory):
+                self._forget(namespace)
 
     def keys(self) -> Iterable[str]:
         return self.observer.namespaces()
@@ -77,14 +80,17 @@ class DomainController:
     async def reconcile(self, key: str) -> float | None:
         namespace = key
         config = await self.observer.config(self._runner.api, namespace)
-        now = time.monotonic()
-        memory = self._memory.setdefault(namespace, _Memory())
-        plan = self._plan(namespace, self.observer.cached(namespace, config), now)
-        self._totals.record(namespace, plan)
+        stance = self.observer.stance(namespace, config)
+        if stance is None or not self._has_work(namespace, stance):
+            self._forget(namespace)
+            return None
+        if namespace not in self._memory:
+            self._memory[namespace] = _Memory(Replanner(self.observer.inventory(namespace), self._options))
+        memory, now = self._memory[namespace], self._clock()
+        plan = memory.replanner.update(stance, self._creating(namespace), now)
+        self._totals.set(namespace, memory.replanner.counts)
         for event in plan.reports:
-            if event.key not in memory.posted:
-                self._post(namespace, event)
-        memory.posted = {event.key for event in plan.reports}
+            self._post(namespace, event)
 
         pending = self._runner.pending(namespace)
         actions = [action for action in plan.actions if action not in pending]
@@ -94,28 +100,31 @@ class DomainController:
         await self._take_turn(namespace, most_urgent(actions, memory.refused) if has_more else actions, now)
 
         memory.refused.clear()
-        if memory == _Memory():  # there is nothing to remember
-            del self._memory[namespace]
         if has_more:
             return 0
-        return None if plan.revisit_in is None else max(0, now + plan.revisit_in - time.monotonic())
+        return None if plan.revisit_in is None else max(0, now + plan.revisit_in - self._clock())
 
-    def _plan(self, namespace: str, observed: Observed | None, now: float) -> Plan:
-        memory, plan = self._memory[namespace], Plan()
-        if observed:
-            creating = {each.domain.name for each in self._runner.pending(namespace) if isinstance(each, Create)}
-            observed = replace(observed, creating=creating, was_served=memory.still_served)
-            plan = make_plan(observed, memory.timers, now, self._options)
-        memory.timers, memory.still_served = plan.timers, plan.still_served
-        return plan
+    def _has_work(self, namespace: str, stance: Stance) -> bool:
+        """Most namespaces of a cluster are none of our business, and cost us no inventory."""
+        memory = self._memory.get(namespace)
+        still_served = memory is not None and memory.replanner.still_served
+        return stance.enrolled or still_served or self.observer.has_domains(namespace)
+
+    def _forget(self, namespace: str) -> None:
+        self._memory.pop(namespace, None)
+        self._totals.set(namespace, Counter())
+        self.observer.drop_inventory(namespace)
+
+    def _creating(self, namespace: str) -> set[str]:
+        return {each.domain.name for each in self._runner.pending(namespace) if isinstance(each, Create)}
 
     async def _take_turn(self, namespace: str, actions: Sequence[Action], now: float) -> None:
         """Try every action, even if some fail. Then raise one failure, preferring a real error to a NotYetError."""
         failures: list[Exception] = []
         for action in actions:
-            if not isinstance(action, IRREVERSIBLE):
+            if not needs_confirming(action):
                 failures += await self._apply(self._runner.api, namespace, action)
-        if irreversible := [action for action in actions if isinstance(action, IRREVERSIBLE)]:
+        if irreversible := [action for action in actions if needs_confirming(action)]:
             failures += await self._apply_if_confirmed(namespace, irreversible, now)
         if failures:
             errors = [failure for failure in failures if not isinstance(failure, NotYetError)]
@@ -125,7 +134,12 @@ class DomainController:
         # Wait for the rate limit first. Waiting after the live read would let its result go stale.
         api = await self._runner.reserve(len(actions))
         uids = [action.about.uid for action in actions if isinstance(action, Delete)]
-        second = self._plan(namespace, await self.observer.live(self._runner.api, namespace, uids), now)
+        live, replanner = await self.observer.live(self._runner.api, namespace, uids), self._memory[namespace].replanner
+        second = Plan()
+        if live:
+            live = replace(live, creating=self._creating(namespace), was_served=replanner.still_served)
+            second = make_plan(live, replanner.timers, now, self._options)
+        replanner.keep_timers(second.timers)
         failures: list[Exception] = []
         for action in actions:
             if action not in second.actions:
@@ -143,6 +157,8 @@ class DomainController:
         except ApiError as error:
             if error.status == 0:
                 raise  # the API server is away, and each further action would wait for the same timeout
+            if error.retry_after and not _is_by_budget(action, error):
+                raise  # the API server asks for a pause, which holds for the other actions too
             return [self._refused(namespace, action, error)]
         if event:
             self._post(namespace, event)
@@ -154,7 +170,7 @@ class DomainController:
 
         We cannot remove such an obstacle, so the namespace's owner has to hear of it.
         """
-        by_budget = isinstance(action, Evict) and error.status in (429, 500)  # 500: two budgets cover the Pod
+        by_budget = _is_by_budget(action, error)
         refused = self._memory[namespace].refused
         if (by_budget or error.status in (400, 403, 422)) and action not in refused:
             refused.add(action)
@@ -173,8 +189,13 @@ class DomainController:
     def _nodes_changed(self, domain_uid: str) -> None:
         """Nodes matter only to a domain that is waiting to be deleted, and such a domain has a timer."""
         for namespace, memory in self._memory.items():
-            if domain_uid in memory.timers:
+            if domain_uid in memory.replanner.timers:
+                memory.replanner.inventory.touch_domain(domain_uid)
                 self._runner.changed(namespace)
+
+
+def _is_by_budget(action: Action, error: ApiError) -> bool:
+    return isinstance(action, Evict) and error.status in (429, 500)  # 500: two budgets cover the Pod
 
 
 def most_urgent(actions: Sequence[Action], refused: Container[Action]) -> list[Action]:

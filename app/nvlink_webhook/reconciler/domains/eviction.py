@@ -2,11 +2,13 @@
 
 An evicted Pod's replacement may claim again, if its template names the channel or another webhook adds it. Evicting
 replacements would never end. So an annotation on the domain records the creation time of the newest Pod that may be
-evicted, which also holds across restarts of the reconciler.
+evicted, which also holds across restarts of the reconciler. It is removed only once the opt-out has been over for a
+while, because `kubectl replace --force` and some GitOps syncs delete a config and then create it again.
 """
 
 from collections.abc import Callable
 
+from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
@@ -20,6 +22,25 @@ NOBODY = "1970-01-01T00:00:00Z"
 It is recorded on a domain that is created during an opt-out. Its Pods may have claimed in spite of the opt-out, and
 their replacements would too.
 """
+
+OVER_WHEN_FALSE = 10.0
+"""The fewest seconds for which the flag must be false. A config that is away may have hidden another that says so."""
+OVER_WHEN_UNSET = 300.0
+"""The fewest seconds for which the flag must be unset, which is how it looks while its config is away."""
+
+
+def plan_end_of_opt_out(
+    domain: ComputeDomain, config: WorkloadConfig, grace: float, has_waited: Callable[[str, float], bool]
+) -> list[Action]:
+    """Remove the annotation once the opt-out is really over, so that the next one evicts again."""
+    if config.opted_out or config.error or not domain.metadata.annotation(names.EVICT_UNTIL_ANNOTATION):
+        return []
+    about = Subject.of(domain)
+    if config.flag(names.OPT_OUT_FLAG) is False:
+        is_over = has_waited(f"{about.uid}/false", max(grace, OVER_WHEN_FALSE))
+    else:
+        is_over = has_waited(f"{about.uid}/unset", max(grace, OVER_WHEN_UNSET))
+    return [Mark(about, "annotations", names.EVICT_UNTIL_ANNOTATION, None)] if is_over else []
 
 
 def plan_evictions(

@@ -27,11 +27,12 @@ class Totals:
             gauge.set_function(partial(self._sum, key))
 
     def record(self, namespace: str, plan: Plan) -> None:
-        counts = collections.Counter[str](domain.state for domain in plan.domains)
-        counts["blocking"] = sum(len(domain.pods) for domain in plan.domains if domain.state is State.DRAINING)
-        counts["stranded"] = plan.stranded_gpus
+        self.set(namespace, plan.counts())
+
+    def set(self, namespace: str, counts: collections.Counter[str]) -> None:
+        """`counts` is as `Plan.counts` gives it."""
         self._namespaces[namespace] = counts
-        if not plan.domains:
+        if not counts.total():
             del self._namespaces[namespace]
 
     def clear(self) -> None:

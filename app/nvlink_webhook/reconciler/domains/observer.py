@@ -1,11 +1,12 @@
 """Two ways to observe a namespace: from the caches, and live from the API server."""
 
+import time
 from collections.abc import Callable, Sequence, Set
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from nvlink_webhook.config.resolution import WorkloadConfig
-from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.resources import (
@@ -18,19 +19,27 @@ from nvlink_webhook.kube.resources import (
     Selection,
     across,
 )
+from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
-from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
+from nvlink_webhook.model.claims import Devices, ResourceClaim, ResourceClaimTemplate
 from nvlink_webhook.model.domains import is_enrolled
 from nvlink_webhook.model.objects import ComputeDomain, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains import trimming
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake
-from nvlink_webhook.reconciler.domains.observed import Observed, claimant
+from nvlink_webhook.reconciler.domains.inventory import Inventory
+from nvlink_webhook.reconciler.domains.observed import Observed, Stance, claimant
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import Clock
+
+V = TypeVar("V")
 
 
 class _Namespace(NamedTuple):
     name: str
     enrolled: bool
+    from_nvca: bool
 
 
 class Observer:
@@ -43,27 +52,65 @@ class Observer:
         policy: Policy,
         changed: Callable[[str], None],
         nodes_changed: Callable[[str], None],
+        clock: Clock = time.monotonic,
     ) -> None:
         self._own_namespace = own_namespace
-        self._claimant = partial(claimant, policy=policy)
+        self._policy = policy
+        self._inventories: dict[str, Inventory] = {}
         self._namespaces = Cache(
             [Selection(NAMESPACES, name=scope) for scope in only or (None,)],
             Object,
             self._namespace,
             bucket=lambda namespace: namespace.name,
             on_change=changed,
+            clock=clock,
         )
         self._configs = ConfigStore(only, policy.follow_miniservices, changed)
-        self._domains = Cache(across(only, COMPUTE_DOMAINS), ComputeDomain, lambda each: each, on_change=changed)
-        self._pods = Cache(across(only, PODS), Pod, self._claimant, on_change=changed)
-        self._templates = Cache(across(only, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of, on_change=changed)
-        self._claims = Cache(across(only, CLAIMS), ResourceClaim, unless_generated, on_change=changed)
+        self._domains = Cache(
+            across(only, COMPUTE_DOMAINS),
+            ComputeDomain,
+            trimming.trim_domain,
+            on_change=changed,
+            on_value=self._into_inventory(Inventory.put_domain),
+            clock=clock,
+        )
+        self._pods = Cache(
+            across(only, PODS),
+            Pod,
+            partial(claimant, policy=policy),
+            on_change=changed,
+            on_value=self._into_inventory(Inventory.put_pod),
+            salvage=partial(trimming.salvage_pod, policy=policy),
+            stand_in=trimming.unreadable_pod,
+            clock=clock,
+        )
+        self._templates = Cache(
+            across(only, CLAIM_TEMPLATES),
+            ResourceClaimTemplate,
+            partial(trimming.trim_devices, policy=policy),
+            on_change=changed,
+            on_value=self._into_inventory(Inventory.put_template),
+            salvage=trimming.salvage_devices,
+            stand_in=trimming.unreadable_devices,
+            clock=clock,
+        )
+        self._claims = Cache(
+            across(only, CLAIMS),
+            ResourceClaim,
+            partial(trimming.trim_devices, policy=policy),
+            on_change=changed,
+            on_value=self._into_inventory(Inventory.put_claim),
+            salvage=trimming.salvage_devices,
+            stand_in=trimming.unreadable_devices,
+            clock=clock,
+        )
         self._nodes = Cache(
             [Selection(NODES, labels=names.DOMAIN_UID_LABEL, metadata_only=True)],
             Object,
             _domain_uid,
             bucket=str,
             on_change=nodes_changed,
+            clock=clock,
         )
         self.caches: list[Cache[Any]] = [
             self._namespaces,
@@ -81,29 +128,65 @@ class Observer:
     async def config(self, api: Api, namespace: str) -> WorkloadConfig:
         """The cached config. It is not decoded for a namespace in which we have nothing to do."""
         found = self._namespaces[namespace].get(namespace)
-        if found and (found.enrolled or self._domains[namespace] or self._pods[namespace]):
+        if not (found and (found.enrolled or self._domains[namespace] or self._pods[namespace])):
+            return WorkloadConfig()
+        try:
             return await self._configs.cached(api, namespace)
-        return WorkloadConfig()
+        except ApiError:
+            raise
+        except Exception as error:  # as with any invalid config, Pods get their domains and nothing is deleted
+            log.error("cannot read the workload config", error=repr(error)[:200])
+            return WorkloadConfig(error="the workload config cannot be read", exists=True)
+
+    def stance(self, namespace: str, config: WorkloadConfig) -> Stance | None:
+        """None for a namespace that is gone or terminating, or that we could not read yet."""
+        found = self._namespaces[namespace].get(namespace)
+        if found is None or not all(cache.has_listed(namespace) for cache in self.caches):
+            return None
+        return Stance(found.enrolled, config, found.from_nvca)
+
+    def has_domains(self, namespace: str) -> bool:
+        return bool(self._domains[namespace])
+
+    def inventory(self, namespace: str) -> Inventory:
+        """The namespace's cached objects, indexed. It is kept current until `drop_inventory` is called."""
+        if namespace not in self._inventories:
+            inventory = self._inventories[namespace] = Inventory(self._policy, lambda uid: list(self._nodes[uid]))
+            for name, domain in self._domains[namespace].items():
+                inventory.put_domain(name, domain)
+            for name, template in self._templates[namespace].items():
+                inventory.put_template(name, template)
+            for name, claim in self._claims[namespace].items():
+                inventory.put_claim(name, claim)
+            for name, pod in self._pods[namespace].items():
+                inventory.put_pod(name, pod)
+        return self._inventories[namespace]
+
+    def drop_inventory(self, namespace: str) -> None:
+        self._inventories.pop(namespace, None)
 
     def cached(self, namespace: str, config: WorkloadConfig | None = None) -> Observed | None:
-        """None for a namespace that is gone or terminating, or that we could not read yet."""
-        found, config = self._namespaces[namespace].get(namespace), config or self._configs.at_hand(namespace)
-        if found is None or config is None or not all(cache.has_listed(namespace) for cache in self.caches):
+        """A copy of all that the caches hold of the namespace. None where `stance` is, or the config is undecoded."""
+        config = config or self._configs.at_hand(namespace)
+        stance = self.stance(namespace, config) if config else None
+        if stance is None:
             return None
         domains = list(self._domains[namespace].values())
         return Observed(
-            enrolled=found.enrolled,
-            config=config,
+            enrolled=stance.enrolled,
+            config=stance.config,
             domains=domains,
             pods=list(self._pods[namespace].values()),
             nodes={each.metadata.uid: list(self._nodes[each.metadata.uid]) for each in domains},
             templates=self._templates[namespace],
             claims=self._claims[namespace],
+            from_nvca=stance.from_nvca,
         )
 
     def sees_a_user(self, namespace: str, domain: str) -> bool:
-        observed, found = self.cached(namespace, WorkloadConfig()), self._domains[namespace].get(domain)
-        return bool(observed and found and found.template in observed.users())
+        found = self._domains[namespace].get(domain)
+        part = self.inventory(namespace).part(found.template) if found else None
+        return bool(part and (part.pods or part.suspects))
 
     def shows(self, namespace: str, action: Action) -> bool:
         """Whether the caches show the action's result, or that its object is gone."""
@@ -130,39 +213,49 @@ class Observer:
     async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:
         """Read the namespace from the API server, with the Nodes of the domains in `uids`.
 
-        Pods change most often, so they are read after the config, domains and Nodes, to be as fresh as possible.
+        Pods change most often, so they are read late, to be as fresh as possible. Templates come before them and
+        claims after, so that we see one or the other even if a claim is made and its template deleted meanwhile.
         """
         raw = await api.get(NAMESPACES, Object, None, namespace)
         found = self._namespace(raw) if raw else None
         if found is None:
             return None
         config = await self._configs.live(api, namespace)
-        domains = await api.items(Selection(COMPUTE_DOMAINS, namespace), ComputeDomain)
+        domains = await self._domains.read_live(api, Selection(COMPUTE_DOMAINS, namespace))
         nodes: dict[str, list[str]] = {}
         if uids:
             labelled = Selection(NODES, labels=f"{names.DOMAIN_UID_LABEL} in ({','.join(uids)})", metadata_only=True)
             for node in await api.items(labelled, Object):
                 nodes.setdefault(_domain_uid(node) or "", []).append(node.metadata.name)
-        pods = [
-            pod
-            async for page in api.pages(Selection(PODS, namespace))
-            for item in page.items or ()
-            if (pod := self._claimant(decode(item, Pod)))
-        ]
-        claims = await api.items(Selection(CLAIMS, namespace), ResourceClaim) if any(pod.claims for pod in pods) else []
+        templates: dict[str, Devices] = {}
+        with ignoring(404):  # a cluster without DRA has none
+            templates = await self._templates.read_live(api, Selection(CLAIM_TEMPLATES, namespace))
+        pods = await self._pods.read_live(api, Selection(PODS, namespace))
+        claims = await self._claims.read_live(api, Selection(CLAIMS, namespace)) if pods else {}
         return Observed(
             found.enrolled,
             config,
-            domains,
-            pods,
+            list(domains.values()),
+            list(pods.values()),
             nodes,
-            claims={each.metadata.name: devices_of(each) for each in claims},
+            templates,
+            claims,
+            from_nvca=found.from_nvca,
         )
 
     def _namespace(self, namespace: Object) -> _Namespace | None:
         if namespace.metadata.deletion_timestamp:
             return None
-        return _Namespace(namespace.metadata.name, is_enrolled(namespace.metadata, self._own_namespace))
+        metadata = namespace.metadata
+        from_nvca = metadata.label(names.NVCA_NAMESPACE_LABEL) == names.NVCA_NAMESPACE_VALUE
+        return _Namespace(metadata.name, is_enrolled(metadata, self._own_namespace), from_nvca)
+
+    def _into_inventory(self, put: Callable[[Inventory, str, V | None], None]) -> Callable[[str, str, V | None], None]:
+        def on_value(namespace: str, name: str, value: V | None) -> None:
+            if inventory := self._inventories.get(namespace):
+                put(inventory, name, value)
+
+        return on_value
 
 
 def _domain_uid(node: Object) -> str | None:

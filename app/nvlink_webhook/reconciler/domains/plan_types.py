@@ -1,0 +1,55 @@
+"""A plan, and the options that shape it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains.actions import Action, Event
+from nvlink_webhook.reconciler.domains.observed import Claimant
+
+
+class State(StrEnum):
+    READY = "Ready"
+    DRAINING = "Draining"
+    MISSING = "Missing"
+    FOREIGN = "Foreign"
+
+
+@dataclass(frozen=True)
+class DomainOptions:
+    delete_grace: float = 30
+    node_label_timeout: float = 300
+    max_group_domains: int = 1000
+    evict: bool = False
+    gpus: Policy = field(default_factory=Policy)
+    """Only for counting stranded GPUs. What to create follows from the Pods alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class DomainState:
+    """One domain that we manage or want, and the Pods that use it."""
+
+    name: str
+    state: State
+    pods: list[Claimant]
+
+
+@dataclass
+class Plan:
+    actions: list[Action] = field(default_factory=list)
+    reports: list[Event] = field(default_factory=list)
+    domains: list[DomainState] = field(default_factory=list)
+    timers: dict[str, float] = field(default_factory=dict)
+    """When each wait began. Pass them to the next plan. Without them, it starts each wait again."""
+    revisit_in: float | None = None
+    stranded_gpus: int = 0
+    still_served: bool = False
+    """The namespace has lost its label, and Pods there still use our domains. Pass it on as `was_served`."""
+
+    def counts(self) -> Counter[str]:
+        """For the metrics: the domains in each state, the Pods `blocking` a drain, and the `stranded` GPUs."""
+        counts = Counter[str](domain.state for domain in self.domains)
+        counts["blocking"] = sum(len(domain.pods) for domain in self.domains if domain.state is State.DRAINING)
+        counts["stranded"] = self.stranded_gpus
+        return counts
