@@ -239,6 +239,7 @@ MANY = {f"claim-{number}": "other" for number in range(100)}
 # name: the Pod, a template, and whether they hold the domain
 UNREADABLE = {
     "a Pod that names our template": (pod_naming(TEMPLATE, containers=7), None, True),
+    "a Pod's quantity": (pod_naming(TEMPLATE, containers=[objects.container(gpus="many")]), None, True),
     "a Pod that names another": (pod_naming("other", containers=7), None, False),
     "a Pod's claims": (pod_naming("other", resourceClaims=7), None, True),
     "too many claims": (stored(objects.pod("odd", templates=MANY)), None, True),

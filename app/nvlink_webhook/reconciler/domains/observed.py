@@ -10,7 +10,7 @@ from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import LONGEST_UID, Devices
 from nvlink_webhook.model.objects import ComputeDomain
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy.gpus import QuantityError, claimed_gpus, gpu_use
+from nvlink_webhook.policy.gpus import claimed_gpus, gpu_use
 from nvlink_webhook.policy.settings import Policy
 
 MOST_CLAIMS = 32
@@ -54,10 +54,6 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
     templates = {each.name: sys.intern(name) for each in kept if (name := each.resource_claim_template_name)}
     made = {each.name: each.resource_claim_name for each in (pod.status and pod.status.resource_claim_statuses) or ()}
     woken_for = pod.metadata.annotation(names.WOKEN_ANNOTATION)
-    try:
-        gpus = gpu_use(pod, {}, policy).count
-    except QuantityError:  # the count only serves to report stranded GPUs
-        gpus = 0
     return Claimant(
         name=pod.metadata.name,
         uid=pod.metadata.uid,
@@ -69,7 +65,7 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         bound=bool(pod.spec.node_name),
         terminating=pod.metadata.deletion_timestamp is not None,
         has_controller=pod.metadata.controller is not None,
-        gpus=gpus,
+        gpus=gpu_use(pod, {}, policy).count,
         generated=tuple((template, claim) for name, template in templates.items() if (claim := made.get(name))),
         incomplete=len(kept) < len(claims),
     )
