@@ -677,15 +677,9 @@ webhooks:
   failurePolicy: Ignore
   timeoutSeconds: 3
   matchConditions:
-  - name: can-do-without-the-webhook
-    expression: "!(object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
-      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
-      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
-      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
-      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
-      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
-      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
-      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\"))))))"
+  - name: has-no-channel-of-ours
+    expression: '!object.spec.?resourceClaims.orValue([]).map(claim, claim.?resourceClaimTemplateName.orValue('''')) .exists(template,
+      template == ''nvcf-cd-channel-0'' || template.startsWith(''nvl-''))'
   admissionReviewVersions:
   - v1
   sideEffects: None
@@ -721,15 +715,9 @@ webhooks:
   failurePolicy: Ignore
   timeoutSeconds: 3
   matchConditions:
-  - name: can-do-without-the-webhook
-    expression: "!(object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
-      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
-      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
-      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
-      \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
-      \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
-      \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
-      \\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/vfio\\\\.gpu\\\\.nvidia\\\\.com)$\"))))))"
+  - name: has-no-channel-of-ours
+    expression: '!object.spec.?resourceClaims.orValue([]).map(claim, claim.?resourceClaimTemplateName.orValue('''')) .exists(template,
+      template == ''nvcf-cd-channel-0'' || template.startsWith(''nvl-''))'
   admissionReviewVersions:
   - v1
   sideEffects: None

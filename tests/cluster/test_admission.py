@@ -59,7 +59,7 @@ def test_a_config_map_created_just_before_the_pod_counts(product, new_namespace)
     ("config", "gpus", "reads"),
     [
         (objects.workload_config(False), 4, 0),
-        (objects.workload_config(True), 4, 2),
+        (objects.workload_config(True), 4, 4),
         (objects.workload_config(True), 0, 0),
         (objects.metadata_config(), 4, 2),
         (objects.metadata_config(), 0, 0),
@@ -69,6 +69,8 @@ def test_a_config_map_created_just_before_the_pod_counts(product, new_namespace)
     ids=["claims", "opt-out", "opt-out, no GPU", "metadata", "metadata, no GPU", "none", "none, no GPU"],
 )
 def test_a_pod_costs_a_live_read_only_if_its_channel_is_in_doubt(product, team, config, gpus, reads):
+    """A read is one request for each ConfigMap. A GPU Pod that gets no channel comes to both of our webhooks."""
+
     def cost():
         before = len(product.requests("webhook"))
         team.create(objects.pod(gpus=gpus), dryRun="All")

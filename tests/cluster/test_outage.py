@@ -191,7 +191,7 @@ def gets_affinity(namespace):
     return "affinity" in namespace.create(FRONTEND, dryRun="All")["spec"]
 
 
-def test_an_upgrade_adds_the_open_webhooks_and_then_each_pod_calls_exactly_one(cluster, new_namespace):
+def test_an_upgrade_adds_the_open_webhooks_and_then_a_claiming_pod_or_a_frontend_calls_only_one(cluster, new_namespace):
     """With `failClosedFor: all`, the registration is that of release 0.1.0."""
     values = {"cpuPodAffinity": "always"}
     with installed(cluster, {"webhook": values | {"failClosedFor": "all"}}) as product:
@@ -210,13 +210,13 @@ def test_an_upgrade_adds_the_open_webhooks_and_then_each_pod_calls_exactly_one(c
         both = objects.ENROLLED | objects.NVCF
         for labels, name in [(objects.ENROLLED, "enabled"), (objects.NVCF, "nvcf"), (both, "enabled")]:
             namespace = new_namespace(labels=labels)
-            for pod, webhook in [
-                (objects.pod("gpu"), name),
-                (objects.pod("indexed", gpus=0, annotations={objects.INDEX: "1"}), name),
-                (FRONTEND, f"{name}-open"),
+            for pod, webhooks in [
+                (objects.pod("gpu"), {name}),
+                (objects.pod("indexed", gpus=0, annotations={objects.INDEX: "1"}), {name, f"{name}-open"}),
+                (FRONTEND, {f"{name}-open"}),
             ]:
                 namespace.create(pod, dryRun="All")
-                assert called(cluster, namespace, pod["metadata"]["name"]) == [webhook]
+                assert set(called(cluster, namespace, pod["metadata"]["name"])) == webhooks
 
 
 class GpuInjector(http.server.BaseHTTPRequestHandler):
@@ -259,17 +259,12 @@ def injecting_gpus(namespace, registration, folder):
         yield
 
 
-def test_gpus_from_a_later_webhook_get_a_channel_only_if_all_pods_fail_closed(cluster, new_namespace, tmp_path):
+def test_gpus_from_another_webhook_get_a_channel_whether_it_runs_before_or_after_ours(cluster, new_namespace, tmp_path):
     def claims(namespace):
         return objects.templates_of(namespace.create(FRONTEND, dryRun="All"))
 
-    with installed(cluster) as product:
+    with installed(cluster):
         early, late = new_namespace(), new_namespace()
         with injecting_gpus(early, "a-before-ours", tmp_path), injecting_gpus(late, "z-after-ours", tmp_path):
             assert claims(early) == [objects.TEMPLATE]
-            assert objects.templates_of(late.create(objects.pod("missed", gpus=0))) == []
-            status = json.dumps(cluster.report("status", "-n", late.name))
-            assert '"pods": ["missed"], "difference": "LacksChannel"' in status
-
-            product.upgrade({"webhook": {"failClosedFor": "all"}})
-            until(lambda: claims(late) == [objects.TEMPLATE], "the API server to call us again")
+            assert claims(late) == [objects.TEMPLATE]

@@ -13,7 +13,7 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
   {{- end }}
 # A selector cannot say "or", so each enrolment label has a webhook. No namespace matches both.
-# Unless every Pod fails closed, each of those has a twin that fails open. No Pod matches both.
+# Unless every Pod fails closed, each of those has a twin that fails open.
 webhooks:
   {{- range $half := ternary (list "closed" "open") (list "closed") $split }}
   {{- range list "enabled" "nvcf" }}
@@ -30,9 +30,13 @@ webhooks:
   - name: {{ . }}-open.nvlink-webhook.io
     failurePolicy: Ignore
     timeoutSeconds: {{ $.Values.webhook.failOpenTimeoutSeconds | default 3 }}
+    # This is wider than the opposite of the closed condition. If a later webhook adds a Pod's first GPU, the API server
+    # calls again only those webhooks that it has called already and that still match.
     matchConditions:
-      - name: can-do-without-the-webhook
-        expression: {{ printf "!(%s)" $needsWebhook | toJson }}
+      - name: has-no-channel-of-ours
+        expression: >-
+          !object.spec.?resourceClaims.orValue([]).map(claim, claim.?resourceClaimTemplateName.orValue(''))
+          .exists(template, template == 'nvcf-cd-channel-0' || template.startsWith('nvl-'))
   {{- end }}
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
@@ -320,7 +321,9 @@ def _skipped(check: str, cause: str) -> Finding:
 
 def _probe(policy: Policy) -> Json:
     """A whole-node GPU Pod that passes the restricted security profile and the usual quotas."""
-    gpu = policy.gpu_resources[0].replace("*", "x") if policy.gpu_resources else "nvidia.com/gpu"
+    # A pattern with a [set] is passed over, since no name can be read off it.
+    usable = (re.sub("[*?]", "x", each) for each in policy.gpu_resources if "[" not in each)
+    gpu = next(usable, "nvidia.com/gpu")
     container = {
         "name": "probe",
         "image": "registry.k8s.io/pause:3.10",
