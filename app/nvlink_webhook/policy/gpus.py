@@ -17,7 +17,7 @@ MOST_UNITS = 1_000_000_000
 
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY_FACTORS = {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
-_DIGITS: dict[Quantity, int] = {str(digit): digit for digit in range(10)}
+_USUAL: dict[Quantity, int] = {str(count): count for count in range(1000)}
 _QUANTITY = re.compile(
     r"""
     (?=.) (?P<sign> [+-]? ) (?P<digits> [0-9]*+ \.? [0-9]*+ )   # Kubernetes reads a missing number as 0
@@ -41,7 +41,7 @@ class GpuUse(Struct, frozen=True):
 
 def units(quantity: Quantity) -> int:
     """A Kubernetes quantity, rounded up to whole devices, and at most MOST_UNITS."""
-    if (plain := _DIGITS.get(quantity)) is not None:
+    if (plain := _USUAL.get(quantity)) is not None:
         return plain
     if isinstance(quantity, int):
         return max(0, min(quantity, MOST_UNITS))
