@@ -15,6 +15,7 @@ from typing import Any
 
 import httpx
 
+from benchmarks.busy_namespace import pod_events
 from benchmarks.measure import p50_p99, pin, print_table, progress, recorded, save, two_cores, wrk
 from tests.harness import objects
 from tests.harness.cluster import Cluster, running_cluster
@@ -278,7 +279,16 @@ def measure(namespaces: int) -> Figures:
             )
             product.webhook.ready()
             product.wait_for_admissions("tenant-0")
-            for step in (rest, flag_changes, new_groups, pod_creation, noisy_tenant, under_load, reconciler_memory):
+            for step in (
+                rest,
+                flag_changes,
+                new_groups,
+                pod_creation,
+                noisy_tenant,
+                under_load,
+                reconciler_memory,
+                pod_events,
+            ):
                 progress(f"  {step.__name__.replace('_', ' ')}")
                 figures |= step(product)
     return figures

@@ -38,7 +38,7 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield from _rights("create patch", "events", scope)
             if options.get("on_opt_out") == "evict":
                 yield Right("create", "pods/eviction", scope)
-    if options.get("follow_miniservices", "false").lower() != "false":
+    if installation.follows_mini_services(command):
         yield from _rights("get list watch", "miniservices.nvca.nvcf.nvidia.io")
     if secret := options.get("tls_secret"):
         yield from _rights("list watch" if serving else "list watch update", "secrets", own, secret)
