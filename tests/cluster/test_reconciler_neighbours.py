@@ -27,7 +27,7 @@ def test_nvca_may_make_its_domain_first_and_we_make_it_if_nvca_does_not(product,
     assert [each["state"] for each in namespace["domains"]] == ["Ready"]
 
 
-def test_a_pod_does_not_wait_for_nvca(product, new_namespace):
+def test_in_nvcas_namespace_we_create_the_domain_for_the_first_pod(product, new_namespace):
     namespace = new_namespace(labels=objects.NVCF)
     namespace.create(objects.pod("early", templates={"channel": objects.TEMPLATE}))
     namespace.running("early")
