@@ -10,7 +10,7 @@ import uvloop
 from pydantic import Field, model_validator
 
 from nvlink_webhook.cli.options import options
-from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GpuSettings, Name
+from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GangSettings, GpuSettings, Name
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
@@ -28,7 +28,7 @@ from nvlink_webhook.runtime.pacing import RateLimit
 from nvlink_webhook.runtime.process import Process
 
 
-class ReconcileSettings(ConfigSettings, GpuSettings, DaemonSettings):
+class ReconcileSettings(GangSettings, ConfigSettings, GpuSettings, DaemonSettings):
     delete_grace: float = Field(DomainOptions.delete_grace, ge=0)
     """Seconds that an unwanted domain must stay unused before it is deleted."""
     node_label_timeout: float = Field(DomainOptions.node_label_timeout, ge=0)

@@ -11,7 +11,7 @@ from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.transport import own_namespace
 from nvlink_webhook.model import names
-from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, Policy, SubNodePods
+from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, PlacementMode, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -61,15 +61,20 @@ class ConfigSettings(Settings):
     """Let a namespace's MiniService decide ahead of both ConfigMaps. On NVCF, a chart update changes only that."""
 
 
-class PolicySettings(ConfigSettings, GpuSettings):
+class GangSettings(Settings):
+    gang_labels: CommaSeparated[LabelKeys] = Policy.gang_labels
+    """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
+    placement: PlacementMode = Policy.placement
+    """clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all."""
+
+
+class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     require_config: bool = Policy.require_config
     """Deny Pods in a namespace that has neither ConfigMap, as NVCA does."""
     cpu_pod_affinity: CpuPodAffinity = Policy.cpu_pod_affinity
     """Whether Pods without GPUs get the label and affinity. auto: where nvcf-miniservice-metadata exists."""
     domain_scope: DomainScope = Policy.domain_scope
     """One domain for each namespace, or one for each replica of a gang."""
-    gang_labels: CommaSeparated[LabelKeys] = Policy.gang_labels
-    """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
     sub_node_pods: SubNodePods = Policy.sub_node_pods
     """Whether a Pod smaller than a node claims, with a warning, or gets no patch unless it asks for a domain."""
 

@@ -20,6 +20,7 @@ class Code(StrEnum):
 
     # A Pod at admission
     INTERNAL_ERROR = "InternalError"
+    INVALID_CLIQUE = "InvalidClique"
     INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
     NODE_NAME_SET = "NodeNameSet"
@@ -77,6 +78,14 @@ class Code(StrEnum):
     NOT_WAITING = "NotWaiting"
     STALE_CLAIM = "StaleClaim"
     TEMPLATE_MISSING = "TemplateMissing"
+
+    # A gang
+    DOMAIN_NOT_READY = "DomainNotReady"
+    GANG_PARTLY_BOUND = "GangPartlyBound"
+    GANG_SPLIT = "GangSplit"
+    GANG_TOO_LARGE = "GangTooLarge"
+    GANG_WAITING = "GangWaiting"
+    LACKS_CHANNEL = "LacksChannel"
 
     # The reconciler's Events
     CLAIMED_AFTER_OPT_OUT = "ClaimedAfterOptOut"

@@ -21,6 +21,7 @@ class Owner(View, frozen=True):
     kind: str = ""
     name: str = ""
     controller: bool | None = None
+    uid: str = ""
 
     @property
     def group(self) -> str:

@@ -70,12 +70,19 @@ class Affinity(View, frozen=True):
     pod_affinity: PodAffinity | None = None
 
 
+class Gate(View, frozen=True):
+    name: str = ""
+
+
 class PodSpec(View, frozen=True):
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
     resource_claims: tuple[PodClaim, ...] | None = None
     affinity: Affinity | None = None
     node_name: str | None = None
+    node_selector: dict[str, str] | None = None
+    scheduler_name: str = ""
+    scheduling_gates: tuple[Gate, ...] | None = None
 
 
 class PodStatus(View, frozen=True):

@@ -4,8 +4,8 @@ from typing import Any
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import ResourceClaim
-from nvlink_webhook.model.objects import Object, View
-from nvlink_webhook.model.pod import Quantity
+from nvlink_webhook.model.objects import ComputeDomain, Object, View
+from nvlink_webhook.model.pod import Quantity, Resources
 
 
 class Taint(View, frozen=True):
@@ -17,6 +17,14 @@ class Taint(View, frozen=True):
     operator: str = "Equal"
 
 
+class _Condition(View, frozen=True):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+    reason: str = ""
+    last_transition_time: str | None = None
+
+
 class _NodeSpec(View, frozen=True):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
@@ -24,6 +32,7 @@ class _NodeSpec(View, frozen=True):
 
 class _NodeStatus(View, frozen=True):
     allocatable: dict[str, Quantity] | None = None
+    conditions: tuple[_Condition, ...] | None = None
 
 
 class Node(Object, frozen=True):
@@ -33,6 +42,10 @@ class Node(Object, frozen=True):
     @property
     def clique(self) -> str | None:
         return self.metadata.label(names.CLIQUE_LABEL)
+
+    @property
+    def ready(self) -> bool:
+        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions or ())
 
 
 class _Named(View, frozen=True):
@@ -76,16 +89,12 @@ class AllocatedClaim(ResourceClaim, frozen=True):
         return self.status.allocation.devices.results or ()
 
 
-class _Condition(View, frozen=True):
-    type: str = ""
-    status: str = ""
-    message: str = ""
-
-
 class _Scheduling(View, frozen=True):
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Taint, ...] = ()
     scheduling_gates: tuple[_Named, ...] = ()
+    overhead: dict[str, Quantity] | None = None
+    resources: Resources | None = None
 
 
 class _Progress(View, frozen=True):
@@ -102,3 +111,24 @@ class PodScheduling(View, frozen=True):
     @property
     def ready(self) -> bool:
         return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
+
+
+class DomainNode(View, frozen=True):
+    name: str = ""
+    status: str = ""
+
+
+class _DomainStatus(View, frozen=True):
+    status: str | None = None
+    nodes: tuple[DomainNode | None, ...] | None = None
+
+
+class ReportedDomain(ComputeDomain, frozen=True):
+    """A ComputeDomain with the status that NVIDIA's controller writes."""
+
+    status: _DomainStatus | None = None
+
+    @property
+    def driver_status(self) -> str | None:
+        """Ready or NotReady. None until the controller has said."""
+        return self.status.status if self.status else None

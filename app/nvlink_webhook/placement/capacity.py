@@ -46,7 +46,7 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
     channels = set()
     for spec in (each.spec for each in snapshot.slices):
         for device in spec.devices or ():
-            if _is_channel(spec.driver, device.name):
+            if is_channel(spec.driver, device.name):
                 channels.add(spec.node_name)
             elif spec.driver in policy.gpu_device_classes:  # a GPU driver is named like its class
                 published[spec.node_name] += 1
@@ -55,7 +55,7 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
         device.pool: _holder_of(claim)
         for claim in snapshot.claims
         for device in claim.devices
-        if _is_channel(device.driver, device.device)
+        if is_channel(device.driver, device.device)
     }
 
     found = []
@@ -74,6 +74,6 @@ def _holder_of(claim: AllocatedClaim) -> str:
     return f"{claim.metadata.namespace}/{name}"
 
 
-def _is_channel(driver: str, device: str) -> bool:
+def is_channel(driver: str, device: str) -> bool:
     """The driver alone does not tell, because it also publishes a device on each node for its IMEX daemon."""
     return driver == names.CHANNEL_DRIVER and device.startswith("channel")

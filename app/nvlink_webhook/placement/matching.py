@@ -1,36 +1,70 @@
 """Which nodes a Pod may use, by the scheduler's rules for selectors, node affinity and taints."""
 
 import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import msgspec
 
 from nvlink_webhook.model import names
-from nvlink_webhook.model.pod import Pod, Requirement
+from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, Requirement
 from nvlink_webhook.model.scheduling import Node, PodScheduling, Taint
 
 _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
+_ANY_TAINT = Taint(operator="Exists")
+_LARGEST = 8 * 1024
+"""Bytes."""
 _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
+
+
+class Constraints(NamedTuple):
+    """A Pod's own limits on its node. Those on the clique label that we add are left out."""
+
+    labels: tuple[tuple[str, str], ...] = ()
+    terms: tuple[NodeSelectorTerm, ...] | None = None
+    """Its required node affinity: any one term must match."""
+    tolerations: tuple[Taint, ...] = ()
+
+    def allow(self, node: str, labels: Mapping[str, str], taints: Iterable[Taint]) -> bool:
+        return (
+            all(labels.get(key) == value for key, value in self.labels)
+            and all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)
+            and (self.terms is None or any(_matches(term, node, labels) for term in self.terms))
+        )
+
+
+def constraints_of(pod: Pod, scheduling: PodScheduling) -> Constraints:
+    """What the reconciler keeps for each Pod of a gang. Constraints that are too large to keep count as none."""
+    found = _all_constraints(pod, scheduling)
+    found = found._replace(labels=tuple(each for each in found.labels if each[0] != names.CLIQUE_LABEL))
+    return found if len(msgspec.msgpack.encode(found)) <= _LARGEST else Constraints(tolerations=(_ANY_TAINT,))
 
 
 def may_use(pod: Pod, scheduling: PodScheduling, node: Node) -> bool:
     """Whether the Pod's own constraints allow this node. The clique requirement that our patch adds is ignored."""
-    spec = scheduling.spec
     taints = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
-    return (
-        not node.spec.unschedulable
-        and (spec.node_selector or {}).items() <= (node.metadata.labels or {}).items()
-        and all(any(_tolerates(each, taint) for each in spec.tolerations) for taint in taints)
-        and _matches_affinity(pod, node)
-    )
+    constraints = _all_constraints(pod, scheduling)
+    return not node.spec.unschedulable and constraints.allow(node.metadata.name, node.metadata.labels or {}, taints)
 
 
-def _matches_affinity(pod: Pod, node: Node) -> bool:
+def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:
     affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
     selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None
-    return selector is None or any(
-        all(
-            _meets(node.metadata.label(each.key), each) for each in term.match_expressions or () if each != _IN_A_CLIQUE
+    terms = None
+    if selector:
+        # An empty term matches no node.
+        terms = tuple(
+            term for term in selector.node_selector_terms or () if term.match_expressions or term.match_fields
         )
-        and all(_meets(node.metadata.name, each) for each in term.match_fields or ())
-        for term in selector.node_selector_terms or ()
+    if terms and any(term.match_expressions == (_IN_A_CLIQUE,) and not term.match_fields for term in terms):
+        terms = None
+    return Constraints(tuple(sorted((scheduling.spec.node_selector or {}).items())), terms, scheduling.spec.tolerations)
+
+
+def _matches(term: NodeSelectorTerm, node: str, labels: Mapping[str, str]) -> bool:
+    expressions = (each for each in term.match_expressions or () if each != _IN_A_CLIQUE)
+    return all(_meets(labels.get(each.key), each) for each in expressions) and all(
+        _meets(node, each) for each in term.match_fields or ()
     )
 
 

@@ -28,6 +28,7 @@ class Reason(StrEnum):
     # Denied
     INVALID_CONFIG = "InvalidConfig"
     MISSING_CONFIG = "MissingConfig"
+    INVALID_CLIQUE = "InvalidClique"
     INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
     INTERNAL_ERROR = "InternalError"

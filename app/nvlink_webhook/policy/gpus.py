@@ -14,6 +14,7 @@ from nvlink_webhook.policy.settings import Policy
 
 MOST_UNITS = 1_000_000_000
 """Any larger number of devices counts as this many. Kubernetes accepts numbers that no float can hold."""
+MOST_AMOUNT = 2**63
 
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY_FACTORS = {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
@@ -43,16 +44,21 @@ def units(quantity: Quantity) -> int:
     """A Kubernetes quantity, rounded up to whole devices, and at most MOST_UNITS."""
     if (plain := _USUAL.get(quantity)) is not None:
         return plain
+    return math.ceil(min(amount(quantity), MOST_UNITS))
+
+
+def amount(quantity: Quantity) -> float:
+    """A Kubernetes quantity as a number. It is 0 only if the quantity is not positive, and at most MOST_AMOUNT."""
     if isinstance(quantity, int):
-        return max(0, min(quantity, MOST_UNITS))
+        return max(0, min(quantity, MOST_AMOUNT))
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match:
         raise QuantityError(f"{quoted(str(quantity))} is not a quantity")
     if match["sign"] == "-" or not match["digits"].strip("0."):
         return 0
     # float() reads any number of digits quickly. It gives infinity for a huge number, and 0 for a tiny one.
-    amount = float(f"{match['digits']}e{_power_of_ten(match)}") * _BINARY_FACTORS.get(match["suffix"], 1)
-    return max(1, math.ceil(min(amount, MOST_UNITS)))
+    number = float(f"{match['digits']}e{_power_of_ten(match)}") * _BINARY_FACTORS.get(match["suffix"], 1)
+    return max(1e-9, min(number, MOST_AMOUNT))
 
 
 def _power_of_ten(quantity: re.Match[str]) -> int:

@@ -7,6 +7,7 @@ from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.domains import Domain, Group
 from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.registry import OPT_OUT_ANNOTATIONS, gang_of
 
@@ -27,7 +28,11 @@ def declines(pod: Pod) -> bool:
 
 def asks_for_a_domain(pod: Pod) -> bool:
     annotation = pod.metadata.annotation
-    return bool(annotation(names.INDEX_ANNOTATION)) or annotation(names.GROUP_ANNOTATION) is not None
+    return (
+        bool(annotation(names.INDEX_ANNOTATION))
+        or annotation(names.GROUP_ANNOTATION) is not None
+        or _requires_a_clique(pod)
+    )
 
 
 def held_domain(pod: Pod) -> Domain | None:
@@ -50,13 +55,18 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
     return group.domain() if group else domains.DEFAULT
 
 
+def _requires_a_clique(pod: Pod) -> bool:
+    """The annotation `required` implies `group: auto`, so that each gang has a partition of its own."""
+    return pod.metadata.annotation(names.CLIQUE_ANNOTATION) == Intent.REQUIRED
+
+
 def _group_of(pod: Pod, policy: Policy) -> Group | None:
     name = pod.metadata.annotation(names.GROUP_ANNOTATION)
     if name is not None and name != names.AUTO_GROUP:
         if not _NAME.fullmatch(name):
             raise GroupNameError(f"annotation {names.GROUP_ANNOTATION} is {quoted(name)}, which is no usable name")
         return Group("group", (name,))
-    if name is None and policy.domain_scope == "namespace":
+    if name is None and policy.domain_scope == "namespace" and not _requires_a_clique(pod):
         return None
     if index := pod.metadata.annotation(names.INDEX_ANNOTATION):
         return Group("index", (index,))

@@ -35,10 +35,14 @@ class Placement(Struct, frozen=True):
     required: bool
     """Whether the Pods of the partition must share a clique, or only prefer to."""
     claim: ChannelClaim | None
+    gated: bool = False
+    """Whether the Pod waits behind our gate for the reconciler to choose its clique."""
 
 
 def operations(pod: Pod, placement: Placement) -> list[Operation]:
     patch = _claim(pod, placement.claim) if placement.claim else []
+    if placement.gated or pod.spec.scheduling_gates:
+        patch += _gate(pod, placement.gated)
     if label := _label(pod, placement.partition):
         patch.append(label)
     kind, term = _partition_term(placement.partition, placement.required)
@@ -80,6 +84,15 @@ def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
                 if not used or name not in map(_NAME, used):
                     patch.append(_append(f"/spec/{field}/{number}/resources/claims", used, {"name": name}))
     return patch
+
+
+def _gate(pod: Pod, wanted: bool) -> Iterator[Operation]:
+    """A Pod may have our gate and not need it: it is a copy, or a later webhook has taken over its placement."""
+    gates = [gate.name for gate in pod.spec.scheduling_gates or ()]
+    if wanted and names.PLACEMENT_GATE not in gates:
+        yield _append("/spec/schedulingGates", gates, {"name": names.PLACEMENT_GATE})
+    elif not wanted and names.PLACEMENT_GATE in gates:
+        yield {"op": "remove", "path": f"/spec/schedulingGates/{gates.index(names.PLACEMENT_GATE)}"}
 
 
 def _label(pod: Pod, partition: str) -> Operation | None:

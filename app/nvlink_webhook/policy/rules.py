@@ -8,7 +8,8 @@ from nvlink_webhook.model.claims import Resolved, others
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice, quoted, some
 from nvlink_webhook.model.pod import Pod, PodClaim
-from nvlink_webhook.policy import gpus, groups
+from nvlink_webhook.policy import cliques, gpus, groups
+from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.decision import Decision, Reason, deny
 from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations
 from nvlink_webhook.policy.settings import Policy
@@ -41,6 +42,8 @@ def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, p
         decision = _for_pod(pod, namespace, config, claims, policy)
     except gpus.QuantityError as error:
         return deny(Reason.INVALID_POD, f"cannot count this Pod's GPUs: {error}", "use a whole number")
+    except cliques.IntentError as error:
+        return deny(Reason.INVALID_CLIQUE, str(error), cliques.INTENT_RULE)
     except groups.GroupNameError as error:
         return deny(Reason.INVALID_GROUP, str(error), groups.NAME_RULE)
 
@@ -86,6 +89,7 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     if pod.spec.node_name:
         return Decision(Reason.NODE_NAME_SET, warnings=(_NODE_NAME_SET,))
 
+    intent = cliques.intent_of(pod)
     is_small = bool(use.containers) and use.count < policy.gpus_per_node
     if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
@@ -93,7 +97,12 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     domain = groups.domain_of(pod, policy)
     index = pod.metadata.annotation(names.INDEX_ANNOTATION) or ""
     claim = ChannelClaim(_claim_name(pod, domain), domain.template, use.containers) if use.containers else None
-    patch = operations(pod, Placement(domains.partition(namespace, index, domain), bool(index), claim))
+    # A Pod that is in no gang has the namespace's partition, and must not be tied to every other Pod there.
+    required = bool(index) or (intent is Intent.REQUIRED and domain != domains.DEFAULT)
+    gated = False
+    if policy.placement == "clique":
+        gated, required = _under_placement(pod, use.count, required, policy)
+    patch = operations(pod, Placement(domains.partition(namespace, index, domain), required, claim, gated))
     if not patch:
         reason = Reason.ALREADY_APPLIED
     elif claim:
@@ -102,6 +111,20 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         reason = Reason.AFFINITY_ONLY
     warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
     return Decision(reason, patch, domain if claim else None, warnings)
+
+
+def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tuple[bool, bool]:
+    """Whether the Pod is gated, and whether it still needs required pod affinity.
+
+    The pin that the reconciler adds stands in for that affinity, which can conflict with the Pod's own. A gang whose
+    size nothing declares keeps it, since such a gang may be released without a pin.
+    """
+    belonging = cliques.belonging_of(pod, gpus, policy)
+    if belonging is None or not belonging.ours_to_place:
+        return False, required
+    if not gpus:  # it would wait for the gang, or tie the gang to its own clique; only an index asks for that
+        return False, bool(pod.metadata.annotation(names.INDEX_ANNOTATION))
+    return True, required and belonging.size is None
 
 
 def _is_infrastructure(pod: Pod, namespace: str) -> bool:

@@ -12,6 +12,7 @@ from nvlink_webhook.model import names
 CpuPodAffinity = Literal["auto", "always", "never"]
 DomainScope = Literal["namespace", "gang"]
 SubNodePods = Literal["claim", "skip"]
+PlacementMode = Literal["off", "clique"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Policy:
     domain_scope: DomainScope = "namespace"
     gang_labels: tuple[str, ...] = ()
     follow_miniservices: bool = False
+    placement: PlacementMode = "off"
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:

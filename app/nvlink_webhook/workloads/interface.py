@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at
 
 Part = str | Callable[[Metadata], str | None]
@@ -63,6 +64,8 @@ class Workload:
     """The object has no Pod template, and this is an example of a Pod that it may create later."""
     assumed_scheduled: bool = False
     """This Pod was saved from a cluster with a nodeName. We assume that the scheduler set it, but cannot tell."""
+    copies: int = 1
+    """How many sets of `replicas` Pods are in the one gang. The sets need not work with each other."""
 
 
 Reader = Callable[[Submitted], Iterator[Workload]]
@@ -84,6 +87,35 @@ class Restart(NamedTuple):
     method: Method = Method.DELETE_PODS
 
 
+class Owned(NamedTuple):
+    """An object in the Pod's namespace whose Pod templates declare the size of its gang."""
+
+    api_version: str
+    plural: str
+    name: str
+    role: str = ""
+    """Only the templates with this `Workload.gang` count."""
+
+
+Size = int | Owned | None
+"""A number of GPU Pods, where to read it, or None if nothing declares it."""
+
+
+class Membership(NamedTuple):
+    """What a Pod's own metadata says about its gang."""
+
+    size: Size = None
+    may_be_independent: bool = False
+    """As in `Workload`."""
+
+
+class Topology(NamedTuple):
+    """The operator chooses this Pod's clique itself."""
+
+    unit: tuple[str, ...] = ()
+    """Names the part of the gang that it keeps together. Empty if that is the whole gang."""
+
+
 @dataclass(frozen=True)
 class Operator:
     """All that we know of one workload operator. Each field is optional, since few operators need them all."""
@@ -93,6 +125,12 @@ class Operator:
     """For each API group and kind, a function that finds the Pod templates in such a manifest."""
     restart: Callable[[Metadata], Restart | None] = lambda _: None
     """Given a Pod that has a controller, says how to replace it. Returns None for another operator's Pod."""
+    membership: Callable[[Metadata], Membership | None] = lambda _: None
+    """Returns None for another operator's Pod."""
+    owner_resources: tuple[tuple[str, str], ...] = ()
+    """Each API group and plural that `membership` names. With placement on, the chart lets the reconciler get these."""
+    topology: Callable[[Pod], Topology | None] = lambda _: None
+    """Returns None unless this operator chooses the Pod's clique."""
     opt_out_annotation: str | None = None
     """The operator's own Pod annotation in which `none` means no channel."""
     note: Callable[[Metadata], Notice | None] = lambda _: None

@@ -7,13 +7,15 @@ from nvlink_webhook.config.documents import DocumentError
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads import operators
 from nvlink_webhook.workloads.fields import at, holds_containers
-from nvlink_webhook.workloads.interface import Part, Restart, Submitted, Workload
+from nvlink_webhook.workloads.interface import Membership, Part, Restart, Submitted, Topology, Workload
 
 # The first match wins, so an operator stands above those that it is built on. Dynamo, for one, may run prefill and
 # decode as two LeaderWorkerSets, which must share a domain. Changing the order would rename running gangs' domains.
 OPERATORS = operators.load(
+    "kueue",
     "grove",
     "dynamo",
     "leaderworkerset",
@@ -27,6 +29,7 @@ OPERATORS = operators.load(
 
 GANG_RULES = tuple(each.gang for each in OPERATORS if each.gang)
 OPT_OUT_ANNOTATIONS = tuple(each.opt_out_annotation for each in OPERATORS if each.opt_out_annotation)
+OWNER_RESOURCES = tuple(resource for each in OPERATORS for resource in each.owner_resources)
 _READERS = {kind: reader for each in OPERATORS for kind, reader in each.readers.items()}
 
 
@@ -42,6 +45,19 @@ def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
         if values := _values(pod, rule.required):
             return Group(rule.name, values + _values(pod, rule.optional))
     return None
+
+
+def membership_of(pod: Metadata) -> Membership:
+    for operator in OPERATORS:
+        if (membership := operator.membership(pod)) is not None:
+            return membership
+    return Membership()
+
+
+def topology_of(pod: Pod) -> Topology | None:
+    """Of several operators that choose the Pod's clique, the one that names the smallest unit counts."""
+    found = (operator.topology(pod) for operator in OPERATORS)
+    return max((each for each in found if each is not None), key=lambda each: len(each.unit), default=None)
 
 
 def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | None:

@@ -7,8 +7,10 @@ from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GangRule,
+    Membership,
     Method,
     Operator,
+    Owned,
     Restart,
     Submitted,
     Workload,
@@ -30,7 +32,9 @@ def _stateful_set(pod: Metadata) -> str | None:
 def _read(submitted: Submitted) -> Iterator[Workload]:
     kind = submitted.manifest["kind"]
     pod = pod_from(at(submitted.spec, "template", dict), owner=(_POD_OWNERS[kind], submitted.name))
-    grouped = at(pod, "metadata.annotations", dict).get(names.GROUP_ANNOTATION, names.NO_GROUP) != names.NO_GROUP
+    annotations = at(pod, "metadata.annotations", dict)
+    in_a_group = annotations.get(names.GROUP_ANNOTATION, names.NO_GROUP) != names.NO_GROUP
+    grouped = in_a_group or bool(annotations.get(names.INDEX_ANNOTATION))
     replicas = at(submitted.spec, "replicas", int, 1) if grouped or kind == "StatefulSet" else 1
     yield Workload(pod, replicas=replicas, may_be_independent=not grouped)
 
@@ -50,8 +54,18 @@ def _restart(pod: Metadata) -> Restart | None:
     return None
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    """A ReplicaSet's Pods are in a gang only through an index or a group, and then it gives their number."""
+    owner = pod.controller
+    if owner is None or (owner.group, owner.kind) not in (("apps", "StatefulSet"), ("apps", "ReplicaSet")):
+        return None
+    return Membership(Owned("apps/v1", f"{owner.kind.lower()}s", owner.name[:253]), may_be_independent=True)
+
+
 OPERATOR = Operator(
     gang=GangRule("sts", (_stateful_set,)),
     readers={("apps", kind): _read for kind in _POD_OWNERS},
     restart=_restart,
+    membership=_membership,
+    owner_resources=(("apps", "replicasets"), ("apps", "statefulsets")),
 )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from nvlink_webhook.model.objects import Manifest
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
     GangRule,
+    Membership,
     Operator,
+    Owned,
     Submitted,
     Workload,
 )
@@ -30,8 +32,8 @@ def _read_graph(graph: Submitted) -> Iterator[Workload]:
         env = [*at(spec, "envs", list), *at(spec, "env", list), *at(part, "envs", list), *at(main, "env", list)]
         containers = [main | {"env": env} if env else main, *rest]
         pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {GRAPH_LABEL: graph.name})
-        nodes = at(part, "multinode.nodeCount", int, 1)
-        yield Workload(pod, role, nodes, domain_note="unless Dynamo runs it on Grove")
+        nodes, copies = at(part, "multinode.nodeCount", int, 1), at(part, "replicas", int, 1)
+        yield Workload(pod, role, nodes, domain_note="unless Dynamo runs it on Grove", copies=copies)
 
 
 def _template_of(service: Manifest) -> Manifest:
@@ -62,10 +64,17 @@ def _read_request(request: Submitted) -> Iterator[Workload]:
         yield Workload(pod, f"later: {role}", replicas, gang=role, domain_note=GENERATED, hypothetical=True)
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    graph = pod.label(GRAPH_LABEL)
+    return Membership(Owned("nvidia.com/v1alpha1", "dynamographdeployments", graph)) if graph else None
+
+
 OPERATOR = Operator(
     gang=GangRule("dynamo", (GRAPH_LABEL,)),
     readers={
         ("nvidia.com", "DynamoGraphDeployment"): _read_graph,
         ("nvidia.com", "DynamoGraphDeploymentRequest"): _read_request,
     },
+    membership=_membership,
+    owner_resources=(("nvidia.com", "dynamographdeployments"),),
 )

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     PER_REPLICA,
     GangRule,
+    Membership,
     Operator,
     Submitted,
+    Topology,
     Workload,
 )
 
@@ -34,9 +37,20 @@ def _note(pod: Metadata) -> Notice | None:
     return Notice(Code.GROVE_CHANNEL, message, "none is needed")
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    return Membership() if pod.label(REPLICA_LABEL) else None
+
+
+def _topology(pod: Pod) -> Topology | None:
+    """Grove has a gang scheduler and a gate of its own, and its old releases remove every other gate."""
+    return Topology() if pod.metadata.label(REPLICA_LABEL) else None
+
+
 OPERATOR = Operator(
     gang=GangRule("grove", (SET_LABEL, REPLICA_LABEL)),
     readers={("grove.io", "PodCliqueSet"): _read},
     opt_out_annotation=GROUP_ANNOTATION,
     note=_note,
+    membership=_membership,
+    topology=_topology,
 )

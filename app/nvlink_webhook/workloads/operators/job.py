@@ -8,24 +8,30 @@ from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
     GangRule,
+    Membership,
     Method,
     Operator,
+    Owned,
     Restart,
     Submitted,
     Workload,
 )
 
 NAME_LABEL = "batch.kubernetes.io/job-name"
+INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 
 
-def _pods_of(name: str, spec: Manifest) -> Workload:
+def _pods_of(name: str, spec: Manifest, succeeded: int = 0) -> Workload:
+    """A Job runs no more Pods at once than it has completions left."""
     pod = pod_from(at(spec, "template", dict), {NAME_LABEL: name}, ("Job", name))
     indexed = spec.get("completionMode") == "Indexed"
-    return Workload(pod, replicas=at(spec, "parallelism", int, 1), may_be_independent=not indexed)
+    parallelism = at(spec, "parallelism", int, 1)
+    replicas = min(parallelism, at(spec, "completions", int, parallelism + succeeded) - succeeded)
+    return Workload(pod, replicas=replicas, may_be_independent=not indexed)
 
 
 def _read_job(job: Submitted) -> Iterator[Workload]:
-    yield _pods_of(job.name, job.spec)
+    yield _pods_of(job.name, job.spec, at(job.manifest, "status.succeeded", int))
 
 
 def _read_cron_job(cron: Submitted) -> Iterator[Workload]:
@@ -41,8 +47,17 @@ def _restart(pod: Metadata) -> Restart | None:
     return Restart(f"job/{owner.name}", Method.SUSPEND)
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    name = pod.label(NAME_LABEL)
+    if not name:
+        return None
+    return Membership(Owned("batch/v1", "jobs", name), may_be_independent=pod.annotation(INDEX_ANNOTATION) is None)
+
+
 OPERATOR = Operator(
     gang=GangRule("job", (NAME_LABEL,)),
     readers={("batch", "Job"): _read_job, ("batch", "CronJob"): _read_cron_job},
     restart=_restart,
+    membership=_membership,
+    owner_resources=(("batch", "jobs"),),
 )

@@ -3,19 +3,26 @@
 from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     PER_REPLICA,
     GangRule,
+    Membership,
     Operator,
     Restart,
     Submitted,
+    Topology,
     Workload,
 )
 
 NAME_LABEL = "leaderworkerset.sigs.k8s.io/name"
 GROUP_LABEL = "leaderworkerset.sigs.k8s.io/group-index"
 WORKER_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+SUBGROUP_LABEL = "leaderworkerset.sigs.k8s.io/subgroup-index"
+SIZE_ANNOTATION = "leaderworkerset.sigs.k8s.io/size"
+TOPOLOGY_ANNOTATION = "leaderworkerset.sigs.k8s.io/exclusive-topology"
+SUBGROUP_TOPOLOGY_ANNOTATION = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
 
 
 def _group_index(pod: Metadata) -> str | None:
@@ -45,8 +52,27 @@ def _restart(pod: Metadata) -> Restart | None:
     return Restart(f"leaderworkerset/{name}") if name else None
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    """A leader may have no GPUs. It is made first, so it adds itself to the size only if it is a GPU Pod."""
+    if not pod.label(NAME_LABEL):
+        return None
+    size = pod.annotation(SIZE_ANNOTATION) or ""
+    if not size.isdecimal() or len(size) > 9:
+        return Membership()
+    return Membership(int(size) if pod.label(WORKER_LABEL) == "0" else int(size) - 1)
+
+
+def _topology(pod: Pod) -> Topology | None:
+    metadata = pod.metadata
+    if metadata.annotation(SUBGROUP_TOPOLOGY_ANNOTATION):
+        return Topology((metadata.label(SUBGROUP_LABEL) or "leader",))
+    return Topology() if metadata.annotation(TOPOLOGY_ANNOTATION) else None
+
+
 OPERATOR = Operator(
     gang=GangRule("lws", (NAME_LABEL, _group_index)),
     readers={("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _read},
     restart=_restart,
+    membership=_membership,
+    topology=_topology,
 )

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GangRule,
+    Membership,
     Operator,
+    Owned,
     Submitted,
     Workload,
 )
@@ -14,13 +17,26 @@ NAME_LABEL = "training.kubeflow.org/job-name"
 
 
 def _read(job: Submitted) -> Iterator[Workload]:
-    for role, replicas in at(job.spec, "mpiReplicaSpecs", dict).items():
+    for role, replicas in (at(job.spec, "mpiReplicaSpecs", dict) | at(job.spec, "pytorchReplicaSpecs", dict)).items():
         pod = pod_from(at(replicas, "template", dict), {NAME_LABEL: job.name})
         yield Workload(pod, role, at(replicas, "replicas", int, 1))
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    """An MPIJob's launcher belongs to a Job, so the owner does not always show the kind."""
+    name, owner = pod.label(NAME_LABEL), pod.controller
+    if not name:
+        return None
+    if owner and owner.kind == "PyTorchJob":
+        return Membership(Owned("kubeflow.org/v1", "pytorchjobs", name))
+    is_first_version = owner is not None and owner.api_version == "kubeflow.org/v1"
+    return Membership(Owned("kubeflow.org/v1" if is_first_version else "kubeflow.org/v2beta1", "mpijobs", name))
+
+
 OPERATOR = Operator(
     gang=GangRule("mpi", (NAME_LABEL,)),
-    readers={("kubeflow.org", "MPIJob"): _read},
+    readers={("kubeflow.org", "MPIJob"): _read, ("kubeflow.org", "PyTorchJob"): _read},
     launcher_passes_environment=True,
+    membership=_membership,
+    owner_resources=(("kubeflow.org", "mpijobs"), ("kubeflow.org", "pytorchjobs")),
 )

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 
+from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
     GangRule,
+    Membership,
     Operator,
+    Owned,
     Submitted,
     Workload,
 )
 
 CLUSTER_LABEL = "ray.io/cluster"
+GROUP_LABEL = "ray.io/group"
 REPLICA_LABEL = "ray.io/worker-group-replica-name"
 
 
@@ -25,13 +29,23 @@ def _read(cluster: Submitted) -> Iterator[Workload]:
             at(group, "template", dict),
         )
         if hosts > 1:
-            pod = pod_from(template, labels | {REPLICA_LABEL: f"{role}-xxxxx"})
+            pod = pod_from(template, labels | {GROUP_LABEL: role, REPLICA_LABEL: f"{role}-xxxxx"})
             yield Workload(pod, role, hosts, gang=role, domain_note=GENERATED)
         else:
             yield Workload(pod_from(template, labels), role, at(group, "replicas", int, 1), may_be_independent=True)
 
 
+def _membership(pod: Metadata) -> Membership | None:
+    cluster = pod.label(CLUSTER_LABEL)
+    if not cluster:
+        return None
+    role = (pod.label(GROUP_LABEL) or "") if pod.label(REPLICA_LABEL) else ""
+    return Membership(Owned("ray.io/v1", "rayclusters", cluster, role), may_be_independent=not pod.label(REPLICA_LABEL))
+
+
 OPERATOR = Operator(
     gang=GangRule("ray", (CLUSTER_LABEL,), optional=(REPLICA_LABEL,)),
     readers={("ray.io", "RayCluster"): _read},
+    membership=_membership,
+    owner_resources=(("ray.io", "rayclusters"),),
 )

@@ -1,0 +1,193 @@
+"""Which gated Pods to release now, and to which clique. It picks a clique, and leaves the nodes to the scheduler."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nvlink_webhook.placement.fabric import Fabric
+from nvlink_webhook.placement.gangs import Gang, Sizes
+from nvlink_webhook.placement.members import GangKey, Member, Needs
+from nvlink_webhook.placement.room import Room, When
+from nvlink_webhook.policy.cliques import Intent
+
+PROMISE = 600.0
+"""Seconds after a gang's latest release for which room is kept for its Pods that are unbound or yet to be made."""
+GATHERING = 0.2
+"""Seconds that a new gang waits for others made at the same moment, so that the largest can choose first."""
+
+
+class Release(NamedTuple):
+    """Remove our gate from a Pod, and pin it to `clique` unless that is None."""
+
+    pod: Member
+    clique: str | None = None
+
+
+@dataclass(frozen=True)
+class Timers:
+    """Hand these from one plan to the next. All times are in seconds since 1970."""
+
+    held_since: dict[GangKey, float] = field(default_factory=dict)
+    promised_until: dict[GangKey, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    releases: list[Release]
+    timers: Timers
+    revisit_at: float | None
+
+
+def timers_of_a_new_leader(fabric: Fabric, now: float) -> Timers:
+    """Rebuild the promises from the Pods. Each wait for a clique starts again."""
+    timers = Timers()
+    for key, members in fabric.gangs.items():
+        if pinned := [member for member in members.values() if member.pin and not member.terminating]:
+            until = max(member.changed if member.node else now for member in pinned) + PROMISE
+            if until > now:
+                timers.promised_until[key] = until
+    return timers
+
+
+def gangs_in_play(fabric: Fabric, timers: Timers) -> set[GangKey]:
+    """The gangs that the next plan looks at, and whose sizes it needs."""
+    gated = {member.gang for member in fabric.gated.values() if member.gang and not member.other_gates}
+    return gated | (timers.promised_until.keys() & fabric.gangs.keys())
+
+
+def plan_releases(
+    fabric: Fabric, sizes: Sizes, timers: Timers, now: float, wait: float | None, made: Mapping[str, str | None] = {}
+) -> Plan:
+    """`wait` is --clique-wait. With None, placement is being switched off, and no Pod may stay behind our gate.
+
+    `made` holds, by Pod uid, the clique of each release that `fabric` does not show yet.
+    """
+    return _Planner(fabric, sizes, timers, now, wait, made).run()
+
+
+class _Planner:
+    def __init__(
+        self,
+        fabric: Fabric,
+        sizes: Sizes,
+        timers: Timers,
+        now: float,
+        wait: float | None,
+        made: Mapping[str, str | None],
+    ) -> None:
+        self.fabric, self.sizes, self.before, self.now, self.wait, self.made = fabric, sizes, timers, now, wait, made
+        self.room, self.room_when_empty = Room(fabric), Room(fabric, When.EMPTY)
+        self.timers = Timers()
+        self.releases: list[Release] = []
+        self.revisits: list[float] = []
+        self.promised: defaultdict[str, dict[GangKey, list[Needs]]] = defaultdict(dict)
+        """For each clique, the Pods that each gang will still bring to it."""
+
+    def run(self) -> Plan:
+        for key, until in self.before.promised_until.items():
+            if until > self.now and key in self.fabric.gangs:
+                self._keep_promise(key, self._gang(key), until)
+
+        gated: defaultdict[GangKey, list[Member]] = defaultdict(list)
+        for member in self.fabric.gated.values():
+            if member.uid in self.made or (member.other_gates and self.wait is not None):
+                continue
+            if member.gang and member.gpus and member.belonging and member.belonging.ours_to_place:
+                gated[member.gang].append(member)
+            else:
+                self.releases.append(Release(member))
+
+        gangs = {key: self._gang(key) for key in gated}
+        since = {key: self.before.held_since.get(key, self.now) for key in gated}
+        gathered_at = min((at + GATHERING for at in since.values() if at + GATHERING > self.now), default=None)
+        if self.wait is None or any(self.now - 2 * GATHERING < at <= self.now - GATHERING for at in since.values()):
+            gathered_at = None  # the first of them has waited, so a steady stream of gangs cannot hold everyone
+
+        def turn(key: GangKey) -> tuple[bool, int, float, GangKey]:
+            """A gang that has Pods in a clique comes first, and then the largest."""
+            return not gangs[key].cliques(gangs[key].staying), -len(gangs[key].needs), since[key], key
+
+        for key in sorted(gated, key=turn):
+            gang = gangs[key]
+            if gathered_at is not None and not gang.cliques(gang.staying):
+                self._hold(key, since[key], gathered_at)
+            else:
+                self._place(key, gang, gated[key], since[key])
+        # Pinned Pods go first, so that they are bound before the others can take their nodes.
+        self.releases.sort(key=lambda release: release.clique is None)
+        return Plan(self.releases, self.timers, min(self.revisits, default=None))
+
+    def _gang(self, key: GangKey) -> Gang:
+        members = (
+            replace(member, gated=False, pin=self.made[member.uid] or member.pin) if member.uid in self.made else member
+            for member in self.fabric.gangs[key].values()
+        )
+        return Gang(members, self.fabric, self.sizes)
+
+    def _keep_promise(self, key: GangKey, gang: Gang, until: float) -> None:
+        outstanding = [member.needs for member in gang.waiting if member.pin or member.gated] + gang.to_come
+        if outstanding and (cliques := gang.cliques(gang.staying)):
+            self._promise(key, cliques.most_common(1)[0][0], outstanding, until)
+
+    def _promise(self, key: GangKey, clique: str, pods: list[Needs], until: float) -> None:
+        self.promised[clique][key] = pods
+        self.timers.promised_until[key] = until
+        self.revisits.append(until)
+
+    def _promised_to_others(self, clique: str, key: GangKey) -> list[Needs]:
+        return [needs for other, pods in self.promised.get(clique, {}).items() if other != key for needs in pods]
+
+    def _place(self, key: GangKey, gang: Gang, gated: list[Member], since: float) -> None:
+        required = gang.intent is Intent.REQUIRED
+        if not required and self._is_past_placing(gang):
+            self.releases += map(Release, gated)
+        elif clique := self._choose(key, gang, gated):
+            self.releases += [Release(member, clique) for member in gated]
+            outstanding = [member.needs for member in gang.waiting] + gang.to_come
+            self._promise(key, clique, outstanding, self.now + PROMISE)
+        elif self.wait is None or gang.size is None:
+            self.releases += map(Release, gated)
+        elif required:
+            self._hold(key, since, None)
+        elif self.now >= since + self.wait or not self.room_when_empty.cliques_for(gang.needs):
+            self.releases += map(Release, gated)
+        else:
+            self._hold(key, since, since + self.wait)
+
+    def _is_past_placing(self, gang: Gang) -> bool:
+        """It is a single Pod, or is split already, or has Pods that went to the scheduler without a pin."""
+        loose = any(not (member.gated or member.pin) for member in gang.waiting)
+        return gang.size == 1 or loose or len(gang.cliques(gang.pods)) > 1
+
+    def _choose(self, key: GangKey, gang: Gang, gated: list[Member]) -> str | None:
+        required = gang.intent is Intent.REQUIRED
+        if cliques := gang.cliques(gang.staying):
+            home = cliques.most_common(1)[0][0]
+            unbound = [member.needs for member in gang.waiting if member.pin or member in gated]
+            # A required gang holds GPUs there already. Only the scheduler can make room for the rest, by preemption.
+            return home if required or self.room.fits(home, unbound, self._promised_to_others(home, key)) else None
+        if gang.bound:  # on nodes whose clique we cannot tell just now
+            return None
+
+        def spare(clique: str) -> tuple[int, str]:
+            promised = len(self._promised_to_others(clique, key))
+            return max(len(self.room.nodes(clique, each)) for each in shapes) - promised, clique
+
+        needs = gang.needs
+        shapes = set(needs)
+        # Where we do not know how many Pods will come, the emptiest clique is the safest.
+        candidates = sorted(map(spare, self.fabric.cliques), reverse=gang.size is None)
+        for _, clique in candidates:
+            if self.room.fits(clique, needs, self._promised_to_others(clique, key)):
+                return clique
+        if required and (self.wait is None or gang.size is None):
+            # It may not be held, and it has no required affinity: only a pin keeps it whole.
+            large_enough = set(self.room_when_empty.cliques_for(needs) or self.room_when_empty.cliques_for(needs[:1]))
+            return max((each for each in candidates if each[1] in large_enough), default=(0, None))[1]
+        return None
+
+    def _hold(self, key: GangKey, since: float, until: float | None) -> None:
+        self.timers.held_since[key] = since
+        if until is not None:
+            self.revisits.append(until)

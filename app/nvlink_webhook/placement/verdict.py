@@ -1,0 +1,219 @@
+"""How one gang stands. `status`, `doctor`, the Events and the metrics all take their answer from `judge`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice, some
+from nvlink_webhook.placement.fabric import CHANNEL, Fabric
+from nvlink_webhook.placement.gangs import Gang, Sizes
+from nvlink_webhook.placement.members import GangKey, Member, Needs
+from nvlink_webhook.placement.room import Room, When
+from nvlink_webhook.policy.cliques import Intent
+
+SETTLE = 30.0
+"""Seconds without a new or newly bound Pod after which a gang is no longer taken to be starting."""
+
+
+class Health(StrEnum):
+    WHOLE = "Whole"
+    """All its Pods are bound in one clique, with a channel."""
+    SPANNING = "Spanning"
+    """It is in several cliques on purpose."""
+    STARTING = "Starting"
+    UPDATING = "Updating"
+    PENDING = "Pending"
+    """The scheduler has bound none of its Pods, so it holds no GPUs."""
+    HELD = "Held"
+    """It is behind our gate."""
+    SPLIT = "Split"
+    PARTLY_BOUND = "PartlyBound"
+    TOO_LARGE = "TooLarge"
+    NO_NVLINK = "NoNVLink"
+    """Its channel, its domain or its nodes are at fault."""
+
+
+_HEALTH_OF = {
+    Code.GANG_TOO_LARGE: Health.TOO_LARGE,
+    Code.GANG_PARTLY_BOUND: Health.PARTLY_BOUND,
+    Code.GANG_SPLIT: Health.SPLIT,
+    Code.GANG_WAITING: Health.HELD,
+}
+
+
+class Verdict(NamedTuple):
+    health: Health
+    bound: int
+    waiting: int
+    cliques: dict[str, int]
+    """How many bound Pods each clique has."""
+    idle_gpus: int
+    """The GPUs that its bound Pods hold while they wait for the others."""
+    notices: tuple[Notice, ...]
+    """The gravest comes first."""
+    settles_at: float
+
+
+def judge(key: GangKey, fabric: Fabric, sizes: Sizes, now: float, settle: float = SETTLE) -> Verdict | None:
+    """None for a gang that has no GPU Pods, or whose Pods have no channel at all, as after an opt-out."""
+    gang = Gang(fabric.gangs.get(key, {}).values(), fabric, sizes)
+    if not any(_has_channel(member, fabric) for member in gang.pods):
+        return None
+    return _Judge(gang, fabric, now, settle).verdict()
+
+
+def channel_faults(member: Member, fabric: Fabric, *, settled: bool) -> Iterator[Notice]:
+    """What is wrong between one Pod and our domain that it claims. Until it has `settled`, the driver may be at work."""
+    if member.template is None:
+        return
+    domain = fabric.domains.get((member.namespace, member.template))
+    claim = fabric.claims.get((member.namespace, member.claim or ""))
+    if claim and claim.domain_uid and (domain is None or domain.uid != claim.domain_uid):
+        message = f"the claim of Pod {member.name} belongs to a ComputeDomain that was deleted or replaced"
+        yield Notice(Code.STALE_CLAIM, message, "delete the Pod, so that its replacement gets a new claim")
+    elif settled and member.claim is None and (member.namespace, member.template) not in fabric.templates:
+        message = f"the ResourceClaimTemplate {member.template} does not exist, so Pod {member.name} has no claim"
+        cause = "NVIDIA's controller, which makes it" if domain else "the reconciler, which makes its ComputeDomain"
+        yield Notice(Code.TEMPLATE_MISSING, message, f"check {cause}")
+    elif settled and member.node and domain and domain.not_ready:
+        message = f"NVIDIA's driver says that ComputeDomain {domain.name} is not ready"
+        yield Notice(Code.DOMAIN_NOT_READY, message, "check the domain's IMEX daemon Pods")
+
+
+def room_by_clique(fabric: Fabric, needs: Needs) -> str:
+    """For a message: how many nodes the roomiest cliques have for such a Pod."""
+    room = Room(fabric)
+    counts = sorted(
+        ((len(room.nodes(clique, needs)), clique) for clique in fabric.cliques), key=lambda c: (-c[0], c[1])
+    )
+    return some([f"{clique} has {count}" for count, clique in counts], 6) or "no node has a clique label"
+
+
+def _has_channel(member: Member, fabric: Fabric) -> bool:
+    """A channel from a template of the user's own may show only in what its node's claims hold."""
+    return member.has_channel or bool(member.node and member.has_claims and fabric.used(member.node, CHANNEL))
+
+
+class _Judge:
+    def __init__(self, gang: Gang, fabric: Fabric, now: float, settle: float) -> None:
+        self.gang, self.fabric = gang, fabric
+        self.settles_at = max(member.changed for member in gang.everyone) + settle
+        self.settled = now >= self.settles_at
+        self.cliques = gang.cliques(gang.bound)
+        self.replacing = len(gang.everyone) > len(gang.staying) and not self.settled
+        self.rolling = _has_two_revisions(gang.everyone)
+
+    def verdict(self) -> Verdict:
+        gang = self.gang
+        found = [*self._too_large(), *self._partly_bound(), *self._split(), *self._faults(), *self._held()]
+        notices = tuple({notice.code: notice for notice in reversed(found)}.values())[::-1]
+        codes = {notice.code for notice in notices}
+        idle = sum(member.gpus for member in gang.bound) if Code.GANG_PARTLY_BOUND in codes else 0
+        health = _HEALTH_OF.get(found[0].code, Health.NO_NVLINK) if found else self._health_without_faults()
+        cliques = dict(sorted(self.cliques.items()))
+        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, notices, self.settles_at)
+
+    def _health_without_faults(self) -> Health:
+        gang = self.gang
+        if self.replacing or self.rolling:
+            return Health.UPDATING
+        if not gang.bound and (self.settled or any(member.unschedulable for member in gang.waiting)):
+            return Health.PENDING
+        in_doubt = any(next(channel_faults(member, self.fabric, settled=True), None) for member in gang.bound)
+        if gang.waiting or gang.to_come or in_doubt:
+            return Health.STARTING
+        return Health.SPANNING if len(self.cliques) > 1 else Health.WHOLE
+
+    def _too_large(self) -> Iterator[Notice]:
+        gang, fabric = self.gang, self.fabric
+        if gang.intent is not Intent.REQUIRED or not (gang.waiting and fabric.cliques):
+            return
+        empty, needs = Room(fabric, When.EMPTY), gang.needs
+        if not empty.cliques_for(needs):
+            most = max(empty.seats(clique, needs) for clique in fabric.cliques)
+            message = (
+                f"its {len(needs)} Pods must share a clique, and even when empty none has nodes for more than {most}"
+            )
+            remedy = f"make it smaller, or drop its index or `required` and annotate it {names.CLIQUE_ANNOTATION}: any"
+            yield Notice(Code.GANG_TOO_LARGE, message, remedy)
+
+    def _partly_bound(self) -> Iterator[Notice]:
+        gang = self.gang
+        stuck = [member for member in gang.waiting if member.unschedulable or (member.gated and not member.other_gates)]
+        if (
+            not (gang.bound and stuck)
+            or self.replacing
+            or (not self.settled and (self.rolling or self._has_room(stuck)))
+        ):
+            return
+        where = f" in clique {some(sorted(self.cliques))}" if self.cliques else ""
+        message = (
+            f"{len(gang.bound)} of its Pods are bound{where} and {len(stuck)} cannot be, "
+            f"so it holds {sum(member.gpus for member in gang.bound)} GPUs idle"
+        )
+        yield Notice(Code.GANG_PARTLY_BOUND, message, self._where_to_go("free nodes for the rest"))
+
+    def _has_room(self, stuck: Sequence[Member]) -> bool:
+        tied = self.gang.intent is Intent.REQUIRED or any(member.pin or member.gated for member in stuck)
+        room, needs = Room(self.fabric), [member.needs for member in stuck]
+        return sum(room.seats(clique, needs) for clique in (self.cliques if tied else self.fabric.cliques)) >= len(
+            needs
+        )
+
+    def _split(self) -> Iterator[Notice]:
+        if len(self.cliques) > 1 and self.gang.intent is not Intent.ANY and not (self.replacing or self.rolling):
+            spread = some([f"{count} in {clique}" for clique, count in self.cliques.most_common()], 6)
+            message = f"its Pods are in {len(self.cliques)} cliques ({spread}), and no NVLink joins two cliques"
+            on_purpose = f"if it spans racks on purpose, annotate its Pods {names.CLIQUE_ANNOTATION}: any"
+            yield Notice(Code.GANG_SPLIT, message, self._where_to_go(on_purpose))
+
+    def _where_to_go(self, otherwise: str) -> str:
+        gang = self.gang
+        roomy = Room(self.fabric, without=gang.bound).cliques_for(gang.needs)
+        if not roomy:
+            return f"no clique has room for all {len(gang.needs)} now, so make room and restart it; or {otherwise}"
+        pin = f"the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"
+        return f"there is room for all of it in {some(roomy, 6)}: restart it with {pin}, or with placement on; or {otherwise}"
+
+    def _faults(self) -> Iterator[Notice]:
+        for member in self.gang.pods:
+            if not (_has_channel(member, self.fabric) or (member.has_claims and not member.node) or self.rolling):
+                message = f"Pod {member.name} has no IMEX channel, although other Pods of its gang have"
+                yield Notice(Code.LACKS_CHANNEL, message, "restart the whole gang, so that all its Pods get the same")
+            if member.node and not self.fabric.clique_of(member.node) and (self.settled or not member.pin):
+                message = f"Pod {member.name} is on {member.node}, which has no label {names.CLIQUE_LABEL}"
+                yield Notice(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
+            yield from channel_faults(member, self.fabric, settled=self.settled)
+
+    def _held(self) -> Iterator[Notice]:
+        gang = self.gang
+        held = [member for member in gang.waiting if member.gated and not member.other_gates]
+        if not held:
+            return
+        home = gang.cliques(gang.staying)
+        wanted = (
+            f"{len(held)} more node(s) in clique {some(sorted(home))}"
+            if home
+            else f"{len(gang.needs)} nodes in one clique"
+        )
+        message = (
+            f"placement holds it until there are {wanted}, each with {held[0].gpus} GPU(s) and its channel free; "
+            f"of such nodes, {room_by_clique(self.fabric, held[0].needs)}"
+        )
+        if gang.intent is Intent.REQUIRED:
+            remedy = "free nodes in one clique; it holds no GPUs meanwhile"
+        else:
+            remedy = "free nodes in one clique, or wait: after --clique-wait it is released to any nodes"
+        yield Notice(Code.GANG_WAITING, message, remedy)
+
+
+def _has_two_revisions(members: Sequence[Member]) -> bool:
+    """Whether one owner has Pods of two templates. A Deployment's ReplicaSets count as one owner."""
+    revisions = defaultdict(set)
+    for member in members:
+        if member.owner and member.revision:
+            revisions[member.owner.name.removesuffix(f"-{member.revision}")].add(member.revision)
+    return any(len(each) > 1 for each in revisions.values())
