@@ -22,6 +22,10 @@ watchNamespaces: []
 # Both processes get the right to read MiniServices.
 followMiniservices: false
 
+# clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all of them. The
+# reconciler gets the right to patch Pods, which an admission policy confines to that. Keep the quotes around "off".
+placement: "off"
+
 # Resource names that mean a GPU; * matches anything.
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
 # DRA device classes that mean a GPU.
@@ -111,6 +115,12 @@ reconciler:
   onOptOut: wait
   # The largest number of domains for groups and gangs in one namespace.
   maxGroupDomains: 1000
+  # With placement, seconds that a gang waits for a clique with room before it is released to any nodes.
+  cliqueWait: 30
+  # Seconds without a new or newly bound Pod after which a gang no longer counts as starting, and its faults get Events.
+  gangSettle: 30
+  # Give the gauges of stranded and idle GPUs a namespace label.
+  metricsByNamespace: false
   # Sustained requests a second to the API server, after a burst of twice as many.
   apiQps: 50
   # Seconds before a standby replaces a leader that has stopped renewing the Lease.

@@ -136,9 +136,9 @@ SCHEMA = leaves(
 
 
 def value_for(option):
-    """The path of an option's value: its name in camel case, under its component, at the top, or under `tls`."""
+    """The path of an option's value: its name in camel case, under its component, at the top, or under another."""
     name = to_camel(option.name)
-    paths = [f"{COMPONENTS[option.command]}.{name}", name]
+    paths = [f"{COMPONENTS[option.command]}.{name}", name, f"webhook.{name}"]
     paths.append(f"tls.{to_camel(option.name.removeprefix('tls_'))}")
     return next((path for path in paths if path in VALUES), None)
 

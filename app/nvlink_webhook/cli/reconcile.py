@@ -10,7 +10,7 @@ import uvloop
 from pydantic import Field, model_validator
 
 from nvlink_webhook.cli.options import options
-from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GangSettings, GpuSettings, Name
+from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GangSettings, GpuSettings, Name, SettleSettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
@@ -22,13 +22,17 @@ from nvlink_webhook.model import names
 from nvlink_webhook.reconciler.certificates import CertificateKeeper
 from nvlink_webhook.reconciler.domains.controller import DomainController
 from nvlink_webhook.reconciler.domains.plan import DomainOptions
+from nvlink_webhook.reconciler.placement.controller import CLIQUE_WAIT, PlacementController
+from nvlink_webhook.reconciler.placement.health import GangWatcher
+from nvlink_webhook.reconciler.placement.observer import FabricObserver
+from nvlink_webhook.reconciler.waste import HELD_IDLE, STRANDED
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import RateLimit
 from nvlink_webhook.runtime.process import Process
 
 
-class ReconcileSettings(GangSettings, ConfigSettings, GpuSettings, DaemonSettings):
+class ReconcileSettings(SettleSettings, GangSettings, ConfigSettings, GpuSettings, DaemonSettings):
     delete_grace: float = Field(DomainOptions.delete_grace, ge=0)
     """Seconds that an unwanted domain must stay unused before it is deleted."""
     node_label_timeout: float = Field(DomainOptions.node_label_timeout, ge=0)
@@ -37,8 +41,13 @@ class ReconcileSettings(GangSettings, ConfigSettings, GpuSettings, DaemonSetting
     """Whether to wait for the Pods that hold a channel to go, or evict them after --delete-grace."""
     max_group_domains: int = Field(DomainOptions.max_group_domains, ge=0)
     """Most domains for groups and gangs in one namespace."""
+    clique_wait: float = Field(CLIQUE_WAIT, ge=0)
+    """With --placement clique, seconds that a gang waits for a clique with room before it is released to any nodes."""
+    metrics_by_namespace: bool = False
+    """Give the gauges of stranded and idle GPUs a namespace label."""
     api_qps: float = Field(50, ge=1)
-    """Sustained requests a second to the API server, after a burst of twice as many. Events have a second budget."""
+    """Sustained requests a second to the API server, after a burst of twice as many.
+    Events and placement each have a budget of their own."""
     lease_duration: int = Field(15, ge=1)
     """Seconds before a standby replaces a silent leader."""
     tls_secret: Name | None = None
@@ -67,7 +76,7 @@ class ReconcileSettings(GangSettings, ConfigSettings, GpuSettings, DaemonSetting
 @click.command()
 @options(ReconcileSettings)
 def reconcile(settings: ReconcileSettings) -> None:
-    """Create and remove ComputeDomains, while holding a Lease.
+    """Create and remove ComputeDomains, and watch over gangs, while holding a Lease.
 
     \b
     Example:
@@ -94,7 +103,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains and Events each have a rate limit of their own. The Lease and the certificate have none.
+    # Domains, placement and Events each have a rate limit of their own. The Lease and the certificate have none.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
@@ -102,8 +111,16 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     domains = DomainController(
         api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
-    caches = list(domains.caches)
-    jobs: list[Work] = [domains.run, lambda: recorder.run(for_events)]
+    policy = settings.policy()
+    fabric = FabricObserver(domains.caches, policy)
+    placement = PlacementController(
+        api, RateLimit(settings.api_qps), election.fence, fabric, recorder, policy, settings.clique_wait
+    )
+    gangs = GangWatcher(api, fabric, placement.sizes, recorder, domains.observer.is_enrolled, settings.gang_settle)
+    STRANDED.by_namespace = HELD_IDLE.by_namespace = settings.metrics_by_namespace
+
+    caches = [*domains.caches, *fabric.own_caches]
+    jobs: list[Work] = [domains.run, placement.run, gangs.run, lambda: recorder.run(for_events)]
     if settings.tls_secret and settings.registration:
         keeper = CertificateKeeper(
             api, namespace, settings.tls_secret, settings.registration, settings.service, election.fence

@@ -11,6 +11,7 @@ from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.transport import own_namespace
 from nvlink_webhook.model import names
+from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, PlacementMode, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
 
@@ -66,6 +67,11 @@ class GangSettings(Settings):
     """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
     placement: PlacementMode = Policy.placement
     """clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all."""
+
+
+class SettleSettings(Settings):
+    gang_settle: float = Field(SETTLE, ge=0)
+    """Seconds without a new or newly bound Pod after which a gang no longer counts as starting."""
 
 
 class PolicySettings(GangSettings, ConfigSettings, GpuSettings):

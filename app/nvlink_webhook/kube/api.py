@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -16,6 +16,7 @@ from nvlink_webhook.kube.transport import JSON, ApiError, Status, TooLargeError,
 PAGE_SIZE = 250
 LARGEST_PAGE = 8 * 1024 * 1024
 """Bytes."""
+_STRATEGIC_PATCH = {"Content-Type": "application/strategic-merge-patch+json"}
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
@@ -143,8 +144,12 @@ class Api:
         body = {"metadata": {"uid": uid, "annotations": annotations}}
         await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _MERGE_PATCH)
 
-    async def patch(self, resource: Resource, namespace: str, name: str, body: Json) -> None:
-        await self._request("PATCH", self._path(resource, namespace, name), None, body, _MERGE_PATCH)
+    async def patch(
+        self, resource: Resource, namespace: str, name: str, body: Json, *, strategic: bool = False
+    ) -> None:
+        """A strategic patch can remove one item from a list. Only Kubernetes' own kinds take one."""
+        headers = _STRATEGIC_PATCH if strategic else _MERGE_PATCH
+        await self._request("PATCH", self._path(resource, namespace, name), None, body, headers)
 
     async def evict(self, namespace: str, name: str, uid: str) -> None:
         """Fails with 429 where a disruption budget forbids it."""
@@ -187,6 +192,21 @@ class ignoring:  # lower case, like contextlib.suppress
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> bool:
         return isinstance(error, ApiError) and error.status in self._statuses
+
+
+@contextlib.contextmanager
+def unless_replaced() -> Iterator[None]:
+    """Suppress the failure of a patch that names a uid, if its object was deleted or replaced by another.
+
+    The API server takes the old uid for an attempt to change that field, and answers 422. An admission policy denies
+    with 422 too, so only the message tells the two apart.
+    """
+    try:
+        yield
+    except ApiError as error:
+        has_another_uid = error.status == 422 and "metadata.uid: Invalid value" in str(error)
+        if not (has_another_uid or error.status in (404, 409)):
+            raise
 
 
 def decode(body: bytes | Raw, shape: type[T]) -> T:

@@ -25,6 +25,7 @@ _FAILURES = Counter("nvlink_webhook_cache_failures", "Lists and watches that fai
 
 S = TypeVar("S")
 V = TypeVar("V")
+W = TypeVar("W")
 
 
 class _Identity(Struct, rename="camel", gc=False):
@@ -53,6 +54,8 @@ class _Feed:
     version: str | None = None
     listed: bool = False
     failing: bool = False
+    followers: list[tuple["Cache[Any]", "_Feed"]] = field(default_factory=list)
+    """The other caches that this list and watch fill, each with its own state."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,9 @@ class Cache(Generic[V]):
         salvage: Callable[[Raw], V | None] | None = None,
         stand_in: Callable[[str], V | None] = lambda _name: None,
         clock: Clock = time.monotonic,
+        name: str | None = None,
     ) -> None:
-        self.name = selections[0].resource.plural
+        self.name = name or selections[0].resource.plural
         self.on_list: Callable[[], None] = lambda: None
         """Called after each complete list."""
         self._clock = clock
@@ -116,6 +120,15 @@ class Cache(Generic[V]):
     def __getitem__(self, bucket: str) -> Mapping[str, V]:
         """The values in a bucket, by object name."""
         return self._buckets.get(bucket) or {}
+
+    def follower(
+        self, shape: type[S], trim: Callable[[S], W | None], on_value: Callable[[str, str, W | None], None]
+    ) -> "Cache[W]":
+        """A cache that keeps something else of the same objects. Our lists and watches fill it, so never run it."""
+        other = Cache([feed.selection for feed in self._feeds], shape, trim, on_value=on_value, clock=self._clock)
+        for feed, theirs in zip(self._feeds, other._feeds, strict=True):
+            feed.followers.append((other, theirs))
+        return other
 
     def has_listed(self, namespace: str) -> bool:
         return all(feed.listed for feed in self._feeds_of(namespace))
@@ -186,7 +199,8 @@ class Cache(Generic[V]):
                     if error.status == 403 and len(self._scopes) > 1:
                         # Deleting a watched namespace deletes our Role in it. Become ready without that namespace, so
                         # that the others are still served.
-                        self._stop_waiting_for(feed)
+                        for cache, each in self._filled_by(feed):
+                            cache._stop_waiting_for(each)
                     _FAILURES.labels(self.name).inc()
                     log.warning("cache lost contact; retrying", cache=self.name, error=str(error))
             except Exception:
@@ -207,20 +221,26 @@ class Cache(Generic[V]):
                     "the cluster does not serve this resource", resource=resource.plural, api=resource.api_version
                 )
             said, feed.failing = True, False
-            self._finish_list(feed, set(feed.entries))
+            for cache, each in self._filled_by(feed):
+                cache._finish_list(each, set(each.entries))
             await asyncio.sleep(30)
 
+    def _filled_by(self, feed: _Feed) -> list[tuple["Cache[Any]", _Feed]]:
+        return [(self, feed), *feed.followers]
+
     async def _list(self, api: Api, feed: _Feed) -> None:
-        gone = set(feed.entries)
+        gone = {each: set(each.entries) for _, each in self._filled_by(feed)}
         async for page in api.pages(feed.selection):
             for raw in page.items or ():
                 identity = decode(raw, _Identified).metadata
-                gone.discard((identity.namespace, identity.name))
-                self._store(feed, identity, raw)
+                for cache, each in self._filled_by(feed):
+                    gone[each].discard((identity.namespace, identity.name))
+                    cache._store(each, identity, raw)
                 await self._take_turns()
         feed.version = page.metadata.resource_version
-        self._finish_list(feed, gone)
-        self.on_list()
+        for cache, each in self._filled_by(feed):
+            cache._finish_list(each, gone[each])
+            cache.on_list()
 
     def _finish_list(self, feed: _Feed, gone: set[tuple[str, str]]) -> None:
         for key in gone:
@@ -249,10 +269,11 @@ class Cache(Generic[V]):
 
     def _apply(self, feed: _Feed, event: WatchEvent) -> None:
         identity = decode(event.object, _Identified).metadata
-        if event.type == "DELETED":
-            self._replace(feed, (identity.namespace, identity.name), None)
-        elif event.type != "BOOKMARK":
-            self._store(feed, identity, event.object)
+        for cache, each in self._filled_by(feed):
+            if event.type == "DELETED":
+                cache._replace(each, (identity.namespace, identity.name), None)
+            elif event.type != "BOOKMARK":
+                cache._store(each, identity, event.object)
         feed.version = identity.resource_version
 
     def _store(self, feed: _Feed, identity: _Identity, raw: Raw) -> None:

@@ -165,4 +165,5 @@ def _owner(metadata: Metadata) -> Owner | None:
     owner = metadata.controller
     if owner is None or any(len(each) > 253 for each in (owner.api_version, owner.kind, owner.name, owner.uid)):
         return None
-    return _shared(owner)
+    shared: Owner = _shared(owner)
+    return shared

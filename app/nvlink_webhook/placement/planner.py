@@ -1,7 +1,7 @@
 """Which gated Pods to release now, and to which clique. It picks a clique, and leaves the nodes to the scheduler."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -57,26 +57,34 @@ def gangs_in_play(fabric: Fabric, timers: Timers) -> set[GangKey]:
 
 
 def plan_releases(
-    fabric: Fabric, sizes: Sizes, timers: Timers, now: float, wait: float | None, made: Mapping[str, str | None] = {}
+    fabric: Fabric,
+    sizes: Sizes,
+    timers: Timers,
+    now: float,
+    wait: float | None,
+    made: Mapping[str, str | None] | None = None,
+    unsized: Set[GangKey] = frozenset(),
 ) -> Plan:
-    """`wait` is --clique-wait. With None, placement is being switched off, and no Pod may stay behind our gate.
+    """`wait` is --clique-wait. With None, placement is off, and no Pod may stay behind our gate.
 
-    `made` holds, by Pod uid, the clique of each release that `fabric` does not show yet.
+    `made` holds, by Pod uid, the clique of each release that `fabric` does not show yet. The gangs in `unsized` are
+    left for a later plan, because their sizes are still to be read.
     """
-    return _Planner(fabric, sizes, timers, now, wait, made).run()
+    return _Planner(fabric, sizes, timers, now, wait, made or {}, unsized).run()
 
 
+@dataclass
 class _Planner:
-    def __init__(
-        self,
-        fabric: Fabric,
-        sizes: Sizes,
-        timers: Timers,
-        now: float,
-        wait: float | None,
-        made: Mapping[str, str | None],
-    ) -> None:
-        self.fabric, self.sizes, self.before, self.now, self.wait, self.made = fabric, sizes, timers, now, wait, made
+    fabric: Fabric
+    sizes: Sizes
+    before: Timers
+    now: float
+    wait: float | None
+    made: Mapping[str, str | None]
+    unsized: Set[GangKey]
+
+    def __post_init__(self) -> None:
+        fabric = self.fabric
         self.room, self.room_when_empty = Room(fabric), Room(fabric, When.EMPTY)
         self.timers = Timers()
         self.releases: list[Release] = []
@@ -110,12 +118,10 @@ class _Planner:
 
         for key in sorted(gated, key=turn):
             gang = gangs[key]
-            if gathered_at is not None and not gang.cliques(gang.staying):
+            if key in self.unsized or (gathered_at is not None and not gang.cliques(gang.staying)):
                 self._hold(key, since[key], gathered_at)
             else:
                 self._place(key, gang, gated[key], since[key])
-        # Pinned Pods go first, so that they are bound before the others can take their nodes.
-        self.releases.sort(key=lambda release: release.clique is None)
         return Plan(self.releases, self.timers, min(self.revisits, default=None))
 
     def _gang(self, key: GangKey) -> Gang:
@@ -127,7 +133,7 @@ class _Planner:
 
     def _keep_promise(self, key: GangKey, gang: Gang, until: float) -> None:
         outstanding = [member.needs for member in gang.waiting if member.pin or member.gated] + gang.to_come
-        if outstanding and (cliques := gang.cliques(gang.staying)):
+        if (outstanding or key in self.unsized) and (cliques := gang.cliques(gang.staying)):
             self._promise(key, cliques.most_common(1)[0][0], outstanding, until)
 
     def _promise(self, key: GangKey, clique: str, pods: list[Needs], until: float) -> None:

@@ -66,7 +66,7 @@ def judge(key: GangKey, fabric: Fabric, sizes: Sizes, now: float, settle: float 
 
 
 def channel_faults(member: Member, fabric: Fabric, *, settled: bool) -> Iterator[Notice]:
-    """What is wrong between one Pod and our domain that it claims. Until it has `settled`, the driver may be at work."""
+    """What is wrong between a Pod and the domain that it claims. Until it has `settled`, the driver may be at work."""
     if member.template is None:
         return
     domain = fabric.domains.get((member.namespace, member.template))
@@ -176,7 +176,7 @@ class _Judge:
         if not roomy:
             return f"no clique has room for all {len(gang.needs)} now, so make room and restart it; or {otherwise}"
         pin = f"the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"
-        return f"there is room for all of it in {some(roomy, 6)}: restart it with {pin}, or with placement on; or {otherwise}"
+        return f"all of it fits {some(roomy, 6)} now, so restart it with {pin} or with placement on; or {otherwise}"
 
     def _faults(self) -> Iterator[Notice]:
         for member in self.gang.pods:

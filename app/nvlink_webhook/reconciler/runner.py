@@ -135,6 +135,7 @@ class Runner:
             with structlog.contextvars.bound_contextvars(**{controller.key_name: key}, reconcile=secrets.token_hex(4)):
                 again_in, retry_after = await self._attempt(controller, key)
                 queue.done(key, again_in, hold=retry_after)
+            await asyncio.sleep(0)  # a reconcile may never wait, and a long queue of those would starve the Lease
 
     async def _attempt(self, controller: Controller, key: str) -> tuple[float | None, float]:
         """Return the seconds until the next look, and those for which the API server asked us to stay away."""

@@ -56,6 +56,17 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- if eq .Values.placement "clique" }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+# To read a gang's declared size.
+{{- range $group, $resources := dict "apps" "replicasets, statefulsets" "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
+- apiGroups: [{{ $group }}]
+  resources: [{{ $resources }}]
+  verbs: [get]
+{{- end }}
+{{- end }}
 {{- if eq .Values.reconciler.onOptOut "evict" }}
 - apiGroups: [""]
   resources: [pods/eviction]
@@ -93,6 +104,11 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
+{{- if eq .Values.placement "clique" }}
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices]
+  verbs: [list, watch]
+{{- end }}
 {{- include "nvlink.rules.miniservices" . }}
 {{- if eq .Values.tls.mode "managed" }}
 - apiGroups: [admissionregistration.k8s.io]

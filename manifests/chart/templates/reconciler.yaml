@@ -1,5 +1,6 @@
 {{- $name := include "nvlink.name" . }}
-{{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "onOptOut" "maxGroupDomains" "apiQps" "leaseDuration" }}
+{{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "onOptOut" "maxGroupDomains" "apiQps" "leaseDuration" "cliqueWait" "gangSettle" "metricsByNamespace" }}
+{{- $_ := set $options "gangLabels" .Values.webhook.gangLabels }}
 {{- if eq .Values.tls.mode "managed" }}
 {{- $_ := merge $options (dict "tlsSecret" (include "nvlink.secret" .) "registration" $name "service" $name) }}
 {{- end }}

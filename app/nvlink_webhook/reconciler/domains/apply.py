@@ -1,30 +1,11 @@
 """Each action, as a request to the API server."""
 
-import contextlib
-from collections.abc import Iterator
-
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube.api import Api, ignoring, unless_replaced
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
-from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Event, Evict, Mark, Subject, Wake
 from nvlink_webhook.runtime.logs import log
-
-
-@contextlib.contextmanager
-def _unless_replaced() -> Iterator[None]:
-    """Suppress the failure of a patch that names a uid, if its object was deleted or replaced by another.
-
-    The API server takes the old uid for an attempt to change that field, and answers 422. An admission policy denies
-    with 422 too, so only the message tells the two apart.
-    """
-    try:
-        yield
-    except ApiError as error:
-        has_another_uid = error.status == 422 and "metadata.uid: Invalid value" in str(error)
-        if not (has_another_uid or error.status in (404, 409)):
-            raise
 
 
 async def apply(api: Api, namespace: str, action: Action) -> Event | None:
@@ -46,11 +27,11 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
                 await api.delete(COMPUTE_DOMAINS, namespace, about.name, about.uid)
                 return Event(about, Code.DOMAIN_DELETED, f"Deleted ComputeDomain {about.name}, which no Pod uses")
         case Wake(about, template_uid):
-            with _unless_replaced():
+            with unless_replaced():
                 await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
                 log.debug("woke a Pod that waited for its template", pod=about.name)
         case Mark(about, field, key, value):
-            with _unless_replaced():
+            with unless_replaced():
                 await api.patch(
                     COMPUTE_DOMAINS, namespace, about.name, {"metadata": {"uid": about.uid, field: {key: value}}}
                 )

@@ -1,4 +1,4 @@
-"""The reconciler's metrics. No label holds a namespace or a name, so the number of series is fixed."""
+"""The metrics of domains. No label here holds a namespace or a name, so the number of series is fixed."""
 
 import collections
 from functools import partial
@@ -6,12 +6,12 @@ from functools import partial
 from prometheus_client import Counter, Gauge
 
 from nvlink_webhook.reconciler.domains.plan import Plan, State
+from nvlink_webhook.reconciler.waste import STRANDED
 
 RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
 QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")
 _DOMAINS = Gauge("nvlink_webhook_domains", "Domains that we manage or want, by state.", ["state"])
 _BLOCKING = Gauge("nvlink_webhook_pods_blocking_drain", "Pods that hold a draining domain.")
-_STRANDED = Gauge("nvlink_webhook_stranded_gpus", "GPUs that sub-node claims shut other claiming Pods out of.")
 
 for _result in ("ok", "deferred", "error"):
     RECONCILES.labels(_result)
@@ -22,9 +22,10 @@ class Totals:
 
     def __init__(self) -> None:
         self._namespaces: dict[str, collections.Counter[str]] = {}
-        gauges = {"blocking": _BLOCKING, "stranded": _STRANDED} | {state: _DOMAINS.labels(state) for state in State}
+        gauges = {"blocking": _BLOCKING} | {state: _DOMAINS.labels(state) for state in State}
         for key, gauge in gauges.items():
             gauge.set_function(partial(self._sum, key))
+        STRANDED.read = lambda: {namespace: counts["stranded"] for namespace, counts in self._namespaces.items()}
 
     def record(self, namespace: str, plan: Plan) -> None:
         self.set(namespace, plan.counts())

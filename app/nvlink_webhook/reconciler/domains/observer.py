@@ -145,6 +145,10 @@ class Observer:
             return None
         return Stance(found.enrolled, config, found.from_nvca)
 
+    def is_enrolled(self, namespace: str) -> bool:
+        found = self._namespaces[namespace].get(namespace)
+        return found is not None and found.enrolled
+
     def has_domains(self, namespace: str) -> bool:
         return bool(self._domains[namespace])
 

@@ -1,0 +1,197 @@
+"""The controller that releases gated Pods. It has one key, since one planner serves the whole cluster."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from prometheus_client import Counter as MetricCounter
+from prometheus_client import Gauge
+
+from nvlink_webhook.kube import events
+from nvlink_webhook.kube.api import Api, Gate
+from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.gates import release
+from nvlink_webhook.kube.owners import read_size
+from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.placement.gangs import Gang
+from nvlink_webhook.placement.members import GangKey
+from nvlink_webhook.placement.planner import Release, Timers, gangs_in_play, plan_releases, timers_of_a_new_leader
+from nvlink_webhook.policy.cliques import Intent
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.placement.health import owner_of
+from nvlink_webhook.reconciler.placement.observer import FabricObserver
+from nvlink_webhook.reconciler.runner import Runner
+from nvlink_webhook.runtime.logs import log
+from nvlink_webhook.runtime.pacing import Clock, RateLimit
+from nvlink_webhook.workloads.interface import Owned
+
+CLIQUE_WAIT = 30.0
+RELEASES_PER_TURN = 40
+SIZES_PER_TURN = 40
+SIZE_LIFETIME = 30.0
+"""Seconds after which the size of a gang that is still gated is read again, since its owner may have been scaled."""
+REFUSAL_PAUSE = 30.0
+"""Seconds before we try again to release a Pod whose patch was refused."""
+_KEY = "cluster"
+
+T = TypeVar("T")
+
+_GATED = Gauge("nvlink_webhook_gated_pods", "Pods behind our scheduling gate.")
+_HELD = Gauge("nvlink_webhook_held_pods", "The gated Pods that the leader holds on purpose. 0 on a standby.")
+_RELEASES = MetricCounter("nvlink_webhook_releases", "Gated Pods that we tried to release, by result.", ["result"])
+for _result in ("pinned", "unpinned", "refused"):
+    _RELEASES.labels(_result)
+
+
+class _Made(NamedTuple):
+    uid: str
+    clique: str | None
+
+
+class PlacementController:
+    """It also runs with placement off, and then releases at once whatever is still behind our gate."""
+
+    key_name = "placement"
+
+    def __init__(
+        self,
+        api: Api,
+        limit: RateLimit,
+        fence: Gate,
+        observer: FabricObserver,
+        recorder: events.Recorder,
+        policy: Policy,
+        wait: float = CLIQUE_WAIT,
+        clock: Clock = time.time,
+    ) -> None:
+        self._runner = Runner(api, fence, limit)
+        self._fabric, self._recorder, self._policy, self._clock = observer.fabric, recorder, policy, clock
+        self._wait = wait if policy.placement == "clique" else None
+        self._timers: Timers | None = None
+        self._size_read_at: dict[tuple[str, Owned], float] = {}
+        self._refused_until: dict[str, float] = {}
+        """By Pod uid."""
+        self.sizes: dict[tuple[str, Owned], int | None] = {}
+        self.caches: list[Cache[Any]] = observer.caches
+        observer.listeners.append(self._changed)
+        _GATED.set_function(lambda: len(self._fabric.gated))
+
+    async def run(self) -> None:
+        try:
+            await self._runner.run(self)
+        finally:
+            self._timers = None
+            for memory in (self.sizes, self._size_read_at, self._refused_until):
+                memory.clear()
+            _HELD.set(0)
+
+    def keys(self) -> Iterable[str]:
+        return [_KEY]
+
+    async def reconcile(self, key: str) -> float | None:
+        if self._timers is None:
+            self._timers = Timers() if self._wait is None else timers_of_a_new_leader(self._fabric, self._clock())
+        unsized = await self._learn_sizes(self._timers)
+
+        now, gated = self._clock(), {member.uid for member in self._fabric.gated.values()}
+        self._refused_until = {uid: until for uid, until in self._refused_until.items() if uid in gated}
+        paused = {uid: until for uid, until in self._refused_until.items() if until > now}
+        made: dict[str, str | None] = dict.fromkeys(paused)
+        made |= {each.uid: each.clique for each in self._runner.pending(key) if isinstance(each, _Made)}
+        plan = plan_releases(self._fabric, self.sizes, self._timers, now, self._wait, made, unsized)
+        self._timers = plan.timers
+        _HELD.set(len(gated - made.keys()) - len(plan.releases))
+
+        outcomes = await asyncio.gather(*map(self._release, _one_turn(plan.releases)), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        if plan.releases or unsized:
+            return 0
+        looks = [*paused.values(), plan.revisit_at, now + SIZE_LIFETIME if plan.timers.held_since else None]
+        return min((max(0, at - self._clock()) for at in looks if at is not None), default=None)
+
+    async def _learn_sizes(self, timers: Timers) -> set[GangKey]:
+        """Read some of the sizes that the plan needs. Return the gangs whose sizes must wait for another turn."""
+        if self._wait is None:
+            return set()
+        now, wanted = self._clock(), self._owners(timers)
+        still_gated = {owner for gang in timers.held_since for owner in wanted.get(gang, ())}
+        owners = {owner for each in wanted.values() for owner in each}
+        for owner in self.sizes.keys() - owners:
+            del self.sizes[owner], self._size_read_at[owner]
+        stale = {owner for owner in still_gated if self._size_read_at.get(owner, now) + SIZE_LIFETIME <= now}
+        reads = _by_turns(sorted((owners - self.sizes.keys()) | stale), lambda owner: owner[0])[:SIZES_PER_TURN]
+        api = await self._runner.reserve(len(reads))
+        found = await asyncio.gather(*(read_size(api, *owner, self._policy) for owner in reads))
+        for owner, size in zip(reads, found, strict=True):
+            self.sizes[owner], self._size_read_at[owner] = size, now
+        # More gangs may have come during the reads.
+        return {gang for gang, each in self._owners(timers).items() if not each <= self.sizes.keys()}
+
+    def _owners(self, timers: Timers) -> dict[GangKey, set[tuple[str, Owned]]]:
+        fabric = self._fabric
+        return {key: Gang(fabric.gangs[key].values(), fabric, {}).owners for key in gangs_in_play(fabric, timers)}
+
+    async def _release(self, decided: Release) -> None:
+        pod = decided.pod
+
+        def is_shown() -> bool:
+            still = self._fabric.gated.get((pod.namespace, pod.name))
+            return still is None or still.uid != pod.uid
+
+        try:
+            await self._runner.write(_KEY, _Made(pod.uid, decided.clique), release(self._runner.api, decided), is_shown)
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            await self._refused(decided, error)
+        else:
+            _RELEASES.labels("pinned" if decided.clique else "unpinned").inc()
+            log.debug("released a Pod", namespace=pod.namespace, pod=pod.name, clique=decided.clique)
+
+    async def _refused(self, decided: Release, error: ApiError) -> None:
+        """One namespace's admission policy must not hold up the others, nor keep room promised to its Pods."""
+        pod = decided.pod
+        if pod.gang and self._timers:
+            self._timers.promised_until.pop(pod.gang, None)
+        if decided.clique and pod.belonging and pod.belonging.intent is not Intent.REQUIRED:
+            await self._release(Release(pod))  # the policy may object only to the pin
+            return
+        _RELEASES.labels("refused").inc()
+        if pod.uid not in self._refused_until:
+            message = (
+                f"Cannot remove the gate from Pod {pod.name}: {error}; an administrator can run `nvlink-webhook ungate`"
+            )
+            log.warning(message, reason=Code.RECONCILE_FAILED.value, namespace=pod.namespace)
+            self._recorder.record(
+                events.Event(pod.namespace, owner_of(pod), Code.RECONCILE_FAILED.value, message, True)
+            )
+        self._refused_until[pod.uid] = self._clock() + REFUSAL_PAUSE
+
+    def _changed(self, _gangs: set[GangKey]) -> None:
+        if self._fabric.gated or (self._timers and (self._timers.promised_until or self._timers.held_since)):
+            self._runner.changed(_KEY)
+        else:
+            _HELD.set(0)
+            self._runner.pending(_KEY)  # this forgets the last release, which the cache has just shown
+
+
+def _one_turn(releases: list[Release]) -> list[Release]:
+    """Pinned Pods go first, so that they are bound before Pods without a pin can take their nodes."""
+    first = [each for each in releases if each.clique] or releases
+    return _by_turns(first, lambda each: each.pod.namespace)[:RELEASES_PER_TURN]
+
+
+def _by_turns(items: list[T], namespace_of: Callable[[T], str]) -> list[T]:
+    """Each namespace's first item, then each one's second, and so on, so that none can crowd out the others."""
+    seen: Counter[str] = Counter()
+
+    def rank(item: T) -> int:
+        seen[namespace_of(item)] += 1
+        return seen[namespace_of(item)]
+
+    return sorted(items, key=rank)
