@@ -13,14 +13,14 @@ from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
 from nvlink_webhook.inspection.reading import Reader
-from nvlink_webhook.inspection.views import Rollable
+from nvlink_webhook.inspection.views import ListedDomain, Rollable
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Metadata, Object
+from nvlink_webhook.model.objects import ConfigMap, Metadata, Object
 from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodScheduling, ResourceSlice
 from nvlink_webhook.policy.gpus import units
@@ -36,12 +36,14 @@ class Contents:
     files: dict[str, ConfigFile] = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
     """The Pods that have not finished."""
+    scheduling: dict[str, PodScheduling] = field(default_factory=dict)
+    """By name, the rest of each of those Pods."""
     self_bound: set[str] = field(default_factory=set)
     """The names of the Pods that were created with a nodeName."""
     ready: set[str] = field(default_factory=set)
     held_back: set[str] = field(default_factory=set)
     """As kind/name, the owners that a rollout would not restart. Filled by `read_owners`."""
-    domains: list[ComputeDomain] = field(default_factory=list)
+    domains: list[ListedDomain] = field(default_factory=list)
     templates: dict[str, Devices] = field(default_factory=dict)
     claims: dict[str, Devices] = field(default_factory=dict)
     mini_service: ConfigFile | None = None
@@ -138,7 +140,9 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
         pod = read_pod(raw)
         if pod.finished:
             return
-        if decode(raw, PodScheduling).ready:
+        scheduling = read_scheduling(raw)
+        home(pod).scheduling[pod.metadata.name] = scheduling
+        if scheduling.ready:
             home(pod).ready.add(pod.metadata.name)
         if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
             home(pod).self_bound.add(pod.metadata.name)
@@ -150,7 +154,7 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
             home(config_map).files[name] = decode_config_map(config_map)
     snapshot.mini_services = await read_mini_services(api, snapshot.reader)
     await snapshot.reader.each(api, Selection(resources.PODS, namespace), add_pod)
-    for domain in await _all(api, snapshot, resources.COMPUTE_DOMAINS, namespace, ComputeDomain):
+    for domain in await _all(api, snapshot, resources.COMPUTE_DOMAINS, namespace, ListedDomain):
         home(domain).domains.append(domain)
     for template in await _all(api, snapshot, resources.CLAIM_TEMPLATES, namespace, ResourceClaimTemplate):
         home(template).templates[template.metadata.name] = devices_of(template)
@@ -176,6 +180,14 @@ def read_pod(raw: Raw) -> Pod:
             _check_quantities((container.resources.limits or {}).values())
             _check_quantities((container.resources.requests or {}).values())
     return pod
+
+
+def read_scheduling(raw: Raw) -> PodScheduling:
+    scheduling = decode(raw, PodScheduling)
+    _check_quantities((scheduling.spec.overhead or {}).values())
+    if scheduling.spec.resources:
+        _check_quantities((scheduling.spec.resources.requests or {}).values())
+    return scheduling
 
 
 def _node(raw: Raw) -> Node:

@@ -1,10 +1,21 @@
 """Views of the objects that only the reports read."""
 
-from nvlink_webhook.model.objects import Object, View
+from nvlink_webhook.model.objects import Metadata, Object, View
+from nvlink_webhook.model.scheduling import ReportedDomain
 
 
 class Event(Object, frozen=True):
     message: str = ""
+
+
+class _FinalizedMetadata(Metadata, frozen=True):
+    finalizers: tuple[str, ...] | None = None
+
+
+class ListedDomain(ReportedDomain, frozen=True):
+    """A ComputeDomain with all the traces that NVIDIA's controller leaves on it."""
+
+    metadata: _FinalizedMetadata = _FinalizedMetadata()
 
 
 class _Strategy(View, frozen=True):
