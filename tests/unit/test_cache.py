@@ -377,3 +377,27 @@ async def test_no_exception_in_reading_a_page_ends_the_cache(server):
     cache = await running(server)
     await sleep_until(1)
     assert contents(cache) == {"a": {"one": "red"}}
+
+
+@in_virtual_time
+async def test_a_follower_is_filled_by_the_same_requests_and_keeps_other_objects(server):
+    server.on("GET", ALL, page(widget("one"), widget("two", "blue")), page(widget("three", "blue")))
+    reds, heard = colours(trim=lambda each: each.colour == "red" or None), []
+    blues = reds.follower(Widget, lambda each: each.colour == "blue" or None, lambda *change: heard.append(change))
+    await start(reds.run(Api(server), SILENCE))
+    assert (contents(reds), contents(blues), blues.synced.is_set()) == (
+        {"a": {"one": True}},
+        {"a": {"two": True}},
+        True,
+    )
+    await server.emit(ALL, ("MODIFIED", widget("one", "blue", version="2")), ("DELETED", widget("two", "blue")))
+    await server.expire(ALL)
+    await sleep_until(5)
+    assert heard == [
+        ("a", "two", True),
+        ("a", "one", True),
+        ("a", "two", None),
+        ("a", "three", True),
+        ("a", "one", None),
+    ]
+    assert len(server.seen("GET")) == 2

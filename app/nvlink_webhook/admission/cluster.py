@@ -52,7 +52,7 @@ class ClusterSource:
         self._configs = ConfigStore(namespaces, follow_miniservices)
         self._templates = Cache(across(namespaces, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of)
         self._claims = Cache(across(namespaces, CLAIMS), ResourceClaim, claims.unless_generated)
-        self._domains = Cache(across(namespaces, COMPUTE_DOMAINS), ComputeDomain, lambda domain: domain.template)
+        self._domains = Cache(across(namespaces, COMPUTE_DOMAINS), ComputeDomain, _template_of)
         self.caches: list[Cache[Any]] = [*self._configs.caches, self._templates, self._claims, self._domains]
         self._cached_config = Coalescer(partial(self._configs.cached, api), LIVE_READ_TIMEOUT)
         self._live_config = Coalescer(partial(self._configs.live, api), LIVE_READ_TIMEOUT)
@@ -118,8 +118,13 @@ class ClusterSource:
         found: set[str] = set()
         with ignoring(404):
             async for page in self._api.pages(Selection(COMPUTE_DOMAINS, namespace)):
-                found.update(decode(raw, ComputeDomain).template for raw in page.items or ())
+                found.update(_template_of(decode(raw, ComputeDomain)) for raw in page.items or ())
         return found
+
+
+def _template_of(domain: ComputeDomain) -> str:
+    """A tenant can put megabytes here. With one character more than a name can have, it still matches no template."""
+    return domain.template[:254]
 
 
 async def _or_none(read: Awaitable[T]) -> T | None:

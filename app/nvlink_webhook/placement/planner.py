@@ -132,14 +132,18 @@ class _Planner:
         return Gang(members, self.fabric, self.sizes)
 
     def _keep_promise(self, key: GangKey, gang: Gang, until: float) -> None:
-        outstanding = [member.needs for member in gang.waiting if member.pin or member.gated] + gang.to_come
-        if (outstanding or key in self.unsized) and (cliques := gang.cliques(gang.staying)):
-            self._promise(key, cliques.most_common(1)[0][0], outstanding, until)
+        if cliques := gang.cliques(gang.staying):
+            self._promise(key, gang, cliques.most_common(1)[0][0], until)
 
-    def _promise(self, key: GangKey, clique: str, pods: list[Needs], until: float) -> None:
-        self.promised[clique][key] = pods
-        self.timers.promised_until[key] = until
-        self.revisits.append(until)
+    def _promise(self, key: GangKey, gang: Gang, clique: str, until: float) -> None:
+        """Keep room for the gang's unbound Pods. Those yet to be made count only if the clique could hold them all."""
+        pods = [member.needs for member in gang.waiting if member.pin or member.gated]
+        if gang.to_come and self.room_when_empty.fits(clique, gang.needs):
+            pods += gang.to_come
+        if pods or key in self.unsized:
+            self.promised[clique][key] = pods
+            self.timers.promised_until[key] = until
+            self.revisits.append(until)
 
     def _promised_to_others(self, clique: str, key: GangKey) -> list[Needs]:
         return [needs for other, pods in self.promised.get(clique, {}).items() if other != key for needs in pods]
@@ -148,10 +152,9 @@ class _Planner:
         required = gang.intent is Intent.REQUIRED
         if not required and self._is_past_placing(gang):
             self.releases += map(Release, gated)
-        elif clique := self._choose(key, gang, gated):
+        elif clique := self._choose(key, gang):
             self.releases += [Release(member, clique) for member in gated]
-            outstanding = [member.needs for member in gang.waiting] + gang.to_come
-            self._promise(key, clique, outstanding, self.now + PROMISE)
+            self._promise(key, gang, clique, self.now + PROMISE)
         elif self.wait is None or gang.size is None:
             self.releases += map(Release, gated)
         elif required:
@@ -166,11 +169,11 @@ class _Planner:
         loose = any(not (member.gated or member.pin) for member in gang.waiting)
         return gang.size == 1 or loose or len(gang.cliques(gang.pods)) > 1
 
-    def _choose(self, key: GangKey, gang: Gang, gated: list[Member]) -> str | None:
+    def _choose(self, key: GangKey, gang: Gang) -> str | None:
         required = gang.intent is Intent.REQUIRED
         if cliques := gang.cliques(gang.staying):
             home = cliques.most_common(1)[0][0]
-            unbound = [member.needs for member in gang.waiting if member.pin or member in gated]
+            unbound = [member.needs for member in gang.waiting if member.pin or member.gated]
             # A required gang holds GPUs there already. Only the scheduler can make room for the rest, by preemption.
             return home if required or self.room.fits(home, unbound, self._promised_to_others(home, key)) else None
         if gang.bound:  # on nodes whose clique we cannot tell just now

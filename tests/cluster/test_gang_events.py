@@ -1,0 +1,67 @@
+"""With default settings, the reconciler says when a gang has no NVLink. Two cliques have two nodes each."""
+
+import pytest
+
+from tests.harness import objects
+from tests.harness.cluster import running_cluster
+from tests.harness.racks import Racks, indexed_job
+from tests.harness.waiting import stays, until
+
+VALUES = {"reconciler": {"gangSettle": 3, "metricsByNamespace": True}}
+
+
+@pytest.fixture(scope="module")
+def cluster(control_plane_programs):
+    with running_cluster(nodes=0) as running:
+        running.racks = Racks(running, a=2, b=2)
+        yield running
+
+
+def gangs(product, state):
+    return product.reconciler.metric("nvlink_webhook_gangs", state=state)
+
+
+def test_a_split_job_gets_one_event_and_is_counted_until_it_ends(cluster, product, team):
+    job = team.create(indexed_job("ring", 4))
+    event = team.event("GangSplit", "2 cliques")
+    assert (event["type"], event["involvedObject"]["uid"]) == ("Warning", job["metadata"]["uid"])
+    assert gangs(product, "Split") == 1
+    team.kube.patch(
+        "pods",
+        team.name,
+        team.pods()[0]["metadata"]["name"],
+        {"metadata": {"labels": {"controller-revision-hash": "x"}}},
+    )
+    stays(lambda: [each["count"] for each in team.events("GangSplit")] == [1], "one Event")
+    team.kube.delete("jobs", team.name, "ring", propagationPolicy="Background")
+    until(lambda: gangs(product, "Split") == 0, "the gauge to fall")
+
+
+def test_a_partly_bound_job_shows_in_its_namespaces_idle_gpus(cluster, product, team):
+    cluster.racks.leave_free(a=1, b=0)
+    try:
+        team.create(indexed_job("stuck", 2, annotations={objects.INDEX: "0"}))
+        team.event("GangPartlyBound", "holds 4 GPUs idle")
+        assert product.reconciler.metric("nvlink_webhook_held_idle_gpus", namespace=team.name) == 4
+    finally:
+        cluster.racks.reset()
+    until(lambda: gangs(product, "Whole") == 1, "the rest to be bound")
+    assert product.reconciler.metric("nvlink_webhook_held_idle_gpus") == 0
+
+
+@pytest.mark.parametrize(
+    ("workload", "spanning"),
+    [
+        (objects.workload("StatefulSet", "w", 4, gpus=1), 0),
+        (objects.workload("Deployment", "w", 4), 0),
+        (indexed_job("w", 4, annotations={"nvlink-webhook.io/clique": "any"}), 1),
+    ],
+    ids=["small replicas", "a Deployment", "on purpose"],
+)
+def test_pods_in_two_cliques_that_are_no_split_gang_raise_no_alarm(cluster, product, team, workload, spanning):
+    team.create(workload)
+    assert cluster.racks.wait_for(team, "w", 4) == {"a": 2, "b": 2}
+    until(lambda: gangs(product, "Spanning") == spanning, "the verdict")
+    stays(lambda: not team.events("GangSplit") and gangs(product, "Split") == 0, "no alarm", 4)
+    stranded = product.reconciler.metric("nvlink_webhook_stranded_gpus", namespace=team.name)
+    assert stranded == (12 if workload["kind"] == "StatefulSet" else 0)

@@ -1,0 +1,101 @@
+"""A Fabric built from manifests, for the tests of the planner and the verdict."""
+
+import json
+from datetime import UTC, datetime
+
+from nvlink_webhook.kube.api import decode
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.scheduling import Node, PodScheduling
+from nvlink_webhook.placement.fabric import DomainReport, Fabric, Held, host_of
+from nvlink_webhook.placement.members import GangKey, member_of
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads.interface import Owned
+from tests.harness import objects
+from tests.harness.racks import CLIQUE, GATE
+
+NAMESPACE = "team"
+START = 1_800_000_000
+"""When each Pod was made, unless a test says otherwise."""
+
+
+def key(job):
+    return GangKey(NAMESPACE, f"job/{job}")
+
+
+class World:
+    """`World(a=3)` has the free nodes a-0 to a-2 in the clique a, and a ready default domain."""
+
+    def __init__(self, **cliques):
+        self.fabric, self.sizes, self.pods = Fabric(4, slices_known=False), {}, {}
+        for clique, size in cliques.items():
+            for number in range(size):
+                self.node(f"{clique}-{number}", clique)
+        self.domain()
+        self.fabric.put_template(NAMESPACE, objects.TEMPLATE, True)
+
+    def node(self, name, clique, labels=None, **spec):
+        status = {
+            "allocatable": {"cpu": "144", "nvidia.com/gpu": "4"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }
+        labels = (labels or {}) | ({CLIQUE: clique} if clique else {})
+        node = {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
+        return self.fabric.put_node(name, host_of(decode(json.dumps(node), Node), Policy()))
+
+    def domain(self, uid="uid-1", not_ready=False):
+        self.fabric.put_domain(
+            NAMESPACE, objects.DOMAIN, DomainReport(objects.DOMAIN, uid, objects.TEMPLATE, not_ready)
+        )
+
+    def fill(self, *nodes):
+        for node in nodes:
+            self.put(objects.pod(f"filler-{node}", nodeName=node))
+
+    def job(self, name, size, made=None, *, intent=None, gated=True, at=START, **fields):
+        """An Indexed Job of `size` Pods, of which `made` exist."""
+        self.sizes[NAMESPACE, Owned("batch/v1", "jobs", name)] = size
+        for number in range(size if made is None else made):
+            self.member(name, number, intent=intent, gated=gated, at=at, **fields)
+
+    def member(self, job, number, *, intent=None, gated=True, at=START, channel=True, labels=None, **spec):
+        annotations = {"batch.kubernetes.io/job-completion-index": str(number)}
+        annotations |= {"nvlink-webhook.io/clique": intent} if intent else {}
+        spec = {"schedulingGates": [GATE] * gated, **spec}
+        labels = {"batch.kubernetes.io/job-name": job, **(labels or {})}
+        templates = {"channel": objects.TEMPLATE} if channel else None
+        pod = objects.pod(
+            f"{job}-{number}", labels=labels, annotations=annotations, owner=("Job", job), templates=templates, **spec
+        )
+        pod["metadata"]["creationTimestamp"] = datetime.fromtimestamp(at, UTC).isoformat()
+        pod["status"] = {"resourceClaimStatuses": [{"name": "channel", "resourceClaimName": f"{job}-{number}"}]}
+        self.fabric.put_claim(NAMESPACE, f"{job}-{number}", Held((), "uid-1"))
+        self.put(pod)
+
+    def bound(self, job, *nodes, size=None, **fields):
+        """A Job with a Pod on each of these nodes. For None, the scheduler has found no node."""
+        self.job(job, size or len(nodes), len(nodes), gated=False, **fields)
+        for number, node in enumerate(nodes):
+            pod = self.pods[f"{job}-{number}"]
+            if node:
+                pod["spec"]["nodeName"] = node
+            else:
+                pod["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+            self.put(pod)
+
+    def put(self, pod):
+        name = pod["metadata"]["name"]
+        pod["metadata"] |= {"namespace": NAMESPACE, "uid": f"uid-{name}"}
+        self.pods[name], text = pod, json.dumps(pod)
+        self.fabric.put_pod(NAMESPACE, name, member_of(decode(text, Pod), decode(text, PodScheduling), {}, Policy()))
+
+    def change(self, name, section, **fields):
+        self.put(self.pods[name] | {section: self.pods[name][section] | fields})
+
+    def remove(self, name):
+        del self.pods[name]
+        self.fabric.put_pod(NAMESPACE, name, None)
+
+    def apply(self, releases):
+        for pod, clique in releases:
+            selector = self.pods[pod.name]["spec"].get("nodeSelector", {}) | ({CLIQUE: clique} if clique else {})
+            self.change(pod.name, "spec", schedulingGates=[], nodeSelector=selector)
