@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
+from nvlink_webhook.kube.api import Json, decode
 from tests.harness import daemon, objects
 from tests.harness.cluster import running_cluster
-from tests.harness.oddities import encoded, oddities
+from tests.harness.oddities import encoded, managed_fields, oddities
 from tests.harness.product import installed
 from tests.harness.waiting import until
 
@@ -79,6 +80,16 @@ def test_a_pod_with_a_huge_number_of_gpus_gets_its_claim_and_its_domain(product,
     assert response.is_success, response.text
     (template,) = objects.templates_of(response.json())
     until(lambda: team.domain(template), "the group's domain")
+
+
+def test_a_pod_with_very_deep_managed_fields_gets_its_claim(product):
+    team = product.cluster.namespace()
+    until(team.would_claim, "the API server to see the namespace")
+    pod = objects.pod()
+    pod["metadata"]["managedFields"] = managed_fields("<deep fields>")
+    response = post(team.kube, "pods", team.name, encoded(pod))
+    assert response.is_success, response.text[:500]
+    assert objects.templates_of(decode(response.content, Json)) == [objects.TEMPLATE]
 
 
 def test_a_tenants_deployment_with_our_label_and_bad_options_ends_no_report(product):

@@ -1,5 +1,6 @@
 """POST /mutate: the HTTP around the handler."""
 
+import asyncio
 from time import perf_counter
 
 from fastapi import FastAPI
@@ -12,10 +13,13 @@ from nvlink_webhook.admission.bodies import LARGEST_SMALL_REVIEW, Bodies, Discon
 from nvlink_webhook.admission.handler import Handler
 from nvlink_webhook.admission.metrics import BAD_REQUESTS
 from nvlink_webhook.admission.source import Source
+from nvlink_webhook.kube.repair import repaired_in_thread
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.logs import log
 
 PATH = "/mutate"
+REPAIR_TIMEOUT = 2.0
+"""Seconds. Repairs are made one at a time, and the reviews that wait for theirs must not pile up."""
 _JSON = (b"content-type", b"application/json")
 
 
@@ -40,7 +44,11 @@ class _Endpoint:
             if body is None or message.get("more_body") or len(body) > LARGEST_SMALL_REVIEW:
                 body, taken = await self._bodies.read(scope, message, receive)
             received = perf_counter()
-            answer = await self._handler.handle(review.parse(body), received)
+            try:
+                request = review.parse(body)
+            except review.UnreadableError as fault:
+                request = await _parse_repaired(body, fault)
+            answer = await self._handler.handle(request, received)
         except DisconnectedError:
             BAD_REQUESTS.inc()
             log.warning("bad request", error="the body did not arrive in full")
@@ -54,6 +62,17 @@ class _Endpoint:
             await send({"type": "http.response.body", "body": answer})
         finally:
             self._bodies.release(taken)
+
+
+async def _parse_repaired(body: bytes, fault: review.UnreadableError) -> review.Request:
+    """The API server passes on a Pod's managedFields as they came. A body that repair does not help raises `fault`."""
+    try:
+        return review.parse(await asyncio.wait_for(repaired_in_thread(body), REPAIR_TIMEOUT))
+    except review.UnreadableError:
+        raise fault from None
+    except TimeoutError:
+        cause = f"the body is nested very deeply or is not Unicode, and was not read within {REPAIR_TIMEOUT:g} s"
+        raise RefusedError(429, f"{cause}; try again") from None
 
 
 def _refusal(status: int, cause: str) -> PlainTextResponse:

@@ -18,6 +18,10 @@ class ReviewError(Error):
     pass
 
 
+class UnreadableError(ReviewError):
+    """The body is either not JSON, or JSON that can be read only after `kube.repair` has mended it."""
+
+
 class Request(Struct, frozen=True, gc=False):
     uid: str
     namespace: str
@@ -62,7 +66,8 @@ def parse(body: bytes) -> Request:
         try:
             request = _with_anything(body).request
         except (ValueError, RecursionError) as error:
-            raise ReviewError(f"the body is not an admission.k8s.io/v1 AdmissionReview: {_cause(error)}") from None
+            kind = ReviewError if isinstance(error, msgspec.ValidationError) else UnreadableError
+            raise kind(f"the body is not an admission.k8s.io/v1 AdmissionReview: {_cause(error)}") from None
     subject: Pod | Decision
     if request.operation != "CREATE" or request.kind != _POD or request.sub_resource:
         subject = Decision(Reason.NOT_POD_CREATE)

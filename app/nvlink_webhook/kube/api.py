@@ -9,13 +9,15 @@ from typing import Any, Self, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from nvlink_webhook.kube.repair import repaired
+from nvlink_webhook.kube.repair import as_utf8, repaired, repaired_in_thread
 from nvlink_webhook.kube.resources import PODS, Resource, Selection
 from nvlink_webhook.kube.transport import JSON, ApiError, Status, TooLargeError, Transport
 
 PAGE_SIZE = 250
 LARGEST_PAGE = 8 * 1024 * 1024
 """Bytes."""
+_SPARE_FRAMES = 30
+"""More than the calls between the decoding of a page or event and that of an object in it."""
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
@@ -71,7 +73,7 @@ class Api:
         if name in (".", "..") or "/" in name or "%" in name:  # no object has such a name, and a URL would act on it
             return None
         with ignoring(404):
-            return decode(await self._request("GET", self._path(resource, namespace, name)), shape)
+            return await _decode_answer(await self._request("GET", self._path(resource, namespace, name)), shape)
         return None
 
     async def pages(self, selection: Selection) -> AsyncIterator[Page]:
@@ -89,7 +91,7 @@ class Api:
             except TooLargeError:
                 limit = max(1, limit // 8)
                 continue
-            page = decode(body, Page)
+            page = await _decode_answer(body, Page)
             yield page
             if not page.metadata.next_page:
                 return
@@ -114,7 +116,7 @@ class Api:
             async for lines in stream:
                 events: list[WatchEvent] = []
                 for line in filter(None, lines):
-                    event = decode(line, WatchEvent)
+                    event = await _decode_answer(line, WatchEvent)
                     if event.type == "ERROR":
                         yield events
                         status = decode(event.object, Status)
@@ -192,13 +194,42 @@ class ignoring:  # lower case, like contextlib.suppress
 def decode(body: bytes | Raw, shape: type[T]) -> T:
     try:
         try:
-            return msgspec.json.decode(body, type=shape)
-        except msgspec.ValidationError:  # the JSON is sound, so there is nothing to repair
-            raise
-        except (ValueError, RecursionError):
+            return _decode_unrepaired(body, shape)
+        except _NeedsRepairError:
             return msgspec.json.decode(repaired(bytes(body)), type=shape)
     except ValueError as error:
-        raise ApiError(0, f"cannot decode the API server's answer: {error}") from None
+        raise _undecodable(error) from None
+
+
+async def _decode_answer(body: bytes, shape: type[T]) -> T:
+    """Like `decode`, but any slow repair is made in a thread. No `Raw` in the result needs one again."""
+    body = as_utf8(body)  # msgspec checks this only in the fields that it reads, and so not in a Raw
+    try:
+        return _decode_unrepaired(body, shape, _SPARE_FRAMES)
+    except _NeedsRepairError:
+        return decode(await repaired_in_thread(body), shape)
+    except ValueError as error:
+        raise _undecodable(error) from None
+
+
+def _undecodable(error: ValueError) -> ApiError:
+    return ApiError(0, f"cannot decode the API server's answer: {error}")
+
+
+class _NeedsRepairError(Exception):
+    pass
+
+
+def _decode_unrepaired(body: bytes | Raw, shape: type[T], spare_frames: int = 0) -> T:
+    """msgspec's limit on depth is whatever is left of Python's stack, so first use up `spare_frames` of that."""
+    if spare_frames:
+        return _decode_unrepaired(body, shape, spare_frames - 1)
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.ValidationError:  # the JSON is sound, so there is nothing to repair
+        raise
+    except (ValueError, RecursionError):
+        raise _NeedsRepairError from None
 
 
 def _accept(selection: Selection, suffix: str) -> dict[str, str]:
