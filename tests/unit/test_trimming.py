@@ -1,9 +1,10 @@
-"""What the reconciler's caches keep of an object is small, whatever a tenant put in it."""
+"""What the caches keep of an object is small, whatever a tenant put in it."""
 
 import pickle
 
 import pytest
 
+from nvlink_webhook.admission.cluster import ClusterSource
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.observer import Observer
@@ -37,12 +38,15 @@ def pod_with_many_claims():
     return objects.pod("huge", annotations=PADDING, templates=templates)
 
 
-async def kept(plural, manifest):
+def reconcilers_caches():
+    return Observer("system", [], Policy(), lambda _: None, lambda _: None).caches
+
+
+async def kept(plural, manifest, caches):
     server, root = FakeTransport(), ROOTS.get(plural, "/apis/resource.k8s.io/v1")
     server.on("GET", root, {"resources": [{"name": plural}]})
     server.on("GET", f"{root}/{plural}", page(manifest | {"metadata": manifest["metadata"] | {"namespace": "a"}}))
-    observer = Observer("system", [], Policy(), lambda _: None, lambda _: None)
-    (cache,) = [each for each in observer.caches if each.name == plural]
+    (cache,) = [each for each in caches if each.name == plural]
     await start(cache.run(Api(server), silence=3600))
     await sleep_until(1)
     return cache["a"]["huge"]
@@ -59,9 +63,15 @@ HUGE = {
 @pytest.mark.parametrize("plural", HUGE)
 @in_virtual_time
 async def test_a_huge_object_leaves_less_than_ten_kilobytes(plural):
-    assert len(pickle.dumps(await kept(plural, HUGE[plural]()))) < 10_000
+    assert len(pickle.dumps(await kept(plural, HUGE[plural](), reconcilers_caches()))) < 10_000
+
+
+@in_virtual_time
+async def test_the_webhook_keeps_little_of_a_domain_with_a_huge_template_name():
+    caches = ClusterSource(Api(FakeTransport())).caches
+    assert len(pickle.dumps(await kept("computedomains", HUGE["computedomains"](), caches))) < 1000
 
 
 @in_virtual_time
 async def test_a_pod_with_too_many_claims_still_asks_for_our_domain():
-    assert objects.TEMPLATE in (await kept("pods", pod_with_many_claims())).awaited
+    assert objects.TEMPLATE in (await kept("pods", pod_with_many_claims(), reconcilers_caches())).awaited

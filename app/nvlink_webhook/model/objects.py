@@ -10,6 +10,7 @@ from msgspec import Struct
 
 Manifest = dict[str, Any]
 """A whole object, as plain data that nobody has validated."""
+LONGEST_NAME = 253
 
 
 class View(Struct, frozen=True, rename="camel", gc=False):
@@ -79,7 +80,8 @@ class ComputeDomain(Object, frozen=True):
 
     @property
     def template(self) -> str:
-        return self.spec.channel.resource_claim_template.name if self.spec.channel else ""
+        """The CRD allows megabytes here. Cut to one character more than a name can have, it still matches none."""
+        return self.spec.channel.resource_claim_template.name[: LONGEST_NAME + 1] if self.spec.channel else ""
 
 
 def section(manifest: Manifest, key: str) -> Manifest:

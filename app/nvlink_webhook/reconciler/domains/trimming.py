@@ -23,7 +23,6 @@ from nvlink_webhook.policy.gpus import claimed_gpus
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.observed import Claimant, claimant
 
-_LONGEST_NAME = 253
 _LONGEST_VALUE = 64
 _DOMAIN_LABELS = (names.MANAGED_BY_LABEL, names.IN_USE_LABEL)
 _DOMAIN_ANNOTATIONS = (names.NVCA_OBJECT_ANNOTATION, names.EVICT_UNTIL_ANNOTATION)
@@ -39,8 +38,7 @@ def trim_domain(domain: ComputeDomain) -> ComputeDomain:
             annotations=_only(_DOMAIN_ANNOTATIONS, metadata.annotations),
             deletion_timestamp=metadata.deletion_timestamp,
         ),
-        # With one character more than a name can have, an overlong one still matches no template.
-        DomainSpec(Channel(TemplateName(domain.template[: _LONGEST_NAME + 1]))),
+        DomainSpec(Channel(TemplateName(domain.template))),
     )
 
 
