@@ -20,9 +20,10 @@ def stored(config_map, namespace, version):
     return config_map | {"metadata": config_map["metadata"] | {"namespace": namespace, "resourceVersion": str(version)}}
 
 
-def with_store(scenario):
+def with_store(scenario, server=None):
+    server = server or FakeTransport()
+
     async def run():
-        server = FakeTransport()
         server.on("GET", PATH, page())
         store, api = configs.ConfigStore([], False), Api(server)
         running = asyncio.create_task(store.caches[0].run(api, 60))
@@ -76,6 +77,24 @@ def test_a_small_config_is_answered_while_a_large_one_is_being_decoded(monkeypat
         assert (await large).error is None
 
     with_store(scenario)
+
+
+def test_a_large_config_that_was_read_in_another_version_is_not_taken_for_the_cached_one():
+    """The config changes and changes back while the watch is broken, so the cache never reports a change."""
+
+    def too_large(opts_out):
+        config_map = stored(objects.workload_config(opts_out), "a", 1)
+        return config_map | {"data": config_map["data"] | {"padding": "x" * configs.LARGEST_KEPT}}
+
+    server = FakeTransport()
+    server.on("GET", "/api/v1/namespaces/a/configmaps/nvcf-workload-config", too_large(False), too_large(True))
+
+    async def scenario(cached, deliver):
+        await deliver(too_large(True))
+        assert [(await cached("a")).opted_out for _ in range(3)] == [False, True, True]
+        assert len(server.seen("GET", "/api/v1/namespaces/a/configmaps/nvcf-workload-config")) == 2
+
+    with_store(scenario, server)
 
 
 def read(spec, name="one", **metadata):

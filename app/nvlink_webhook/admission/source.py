@@ -31,7 +31,8 @@ async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> D
     """Fetch what the rules need, and apply them.
 
     A cache can be stale with no sign of it, since a slow or silent watch looks like a quiet one. So the API server
-    is asked too wherever a stale config would take a Pod's channel, deny the Pod, or hide a new opt-out.
+    is asked too wherever a stale config would take a Pod's channel or deny the Pod, and where the cache may have
+    missed a config that was only just created.
     """
     config = await source.config(namespace)
     claims = await source.claims(namespace, pod) if pod.spec.resource_claims else {}

@@ -119,7 +119,9 @@ class ConfigStore:
             if file:
                 files[name] = file
         config = replace(resolve(files, deciding(self._services[namespace].values())), from_cache=True)
-        if versions == self._config_maps[namespace]:
+        # A ConfigMap that was read again may differ from the cached version, and the result must not be kept for that.
+        is_as_cached = all(self._already_decoded(namespace, name, each.fingerprint) for name, each in versions.items())
+        if is_as_cached and versions == self._config_maps[namespace]:
             self._resolved[namespace] = config
         return config
 
