@@ -14,17 +14,20 @@ from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.inspection.snapshot import read_cluster
 from nvlink_webhook.inspection.status.report import status_of
 from nvlink_webhook.kube.api import Api, Json, Page, WatchEvent, decode
+from nvlink_webhook.kube.cache import Reader
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
+from nvlink_webhook.model.domains import is_ours
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.scheduling import Node, PodScheduling
 from nvlink_webhook.placement.matching import may_use
 from nvlink_webhook.policy.decision import Reason
-from nvlink_webhook.policy.gpus import QuantityError, units
+from nvlink_webhook.policy.gpus import QuantityError, claimed_gpus, units
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains import trimming
 from nvlink_webhook.reconciler.domains.observed import claimant
 from tests.harness import objects
 from tests.harness.oddities import LITERALS, NAMES, Oddity, encoded, oddities
@@ -33,7 +36,7 @@ MOST = 1_000_000_000
 TEAM = Oddity("namespaces", None, "team", encoded({"metadata": {"name": "team", "labels": objects.ENROLLED}}))
 POLICY = Policy(domain_scope="gang", follow_miniservices=True)
 VIEWS_AND_TRIMS = {
-    "computedomains": [(ComputeDomain, lambda domain: domain.template)],
+    "computedomains": [(ComputeDomain, lambda domain: domain.template), (ComputeDomain, trimming.trim_domain)],
     "configmaps": [(ConfigMap, repr)],
     "miniservices": [(MiniService, read_mini_service)],
     "nodes": [(Node, lambda node: node.clique)],
@@ -92,6 +95,25 @@ def test_generated_objects_pass_through_the_views_the_rules_the_plan_and_the_rep
     assert "\x1b" not in capsys.readouterr().out
     (diagnosis,) = asyncio.run(diagnose(api, "team", NAMES[0], POLICY))
     assert diagnosis.subject == f"Pod/team/{NAMES[0]}"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_trimming_and_salvaging_a_generated_object_keep_what_it_names(seed):
+    for each in oddities(seed, "team"):
+        view = VIEWS_AND_TRIMS[each.plural][0][0]
+        found = decode(each.body, view)
+        if view is Pod:
+            whole, salvaged = claimant(found, POLICY), trimming.salvage_pod(each.body, POLICY)
+            assert (salvaged.templates, salvaged.claims) == (whole.templates, whole.claims)
+        elif view in (ResourceClaim, ResourceClaimTemplate):
+            whole, trimmed = devices_of(found), trimming.trim_devices(found, POLICY)
+            assert trimmed.domain_uids == whole.domain_uids
+            assert claimed_gpus([trimmed], POLICY) == min(MOST, claimed_gpus([whole], POLICY))
+            salvaged = Reader(trimming.salvage_devices, stand_in=trimming.unreadable_devices)("team", "", each.body)
+            assert salvaged.unreadable or salvaged.domain_uids == whole.domain_uids
+        elif view is ComputeDomain:
+            trimmed = trimming.trim_domain(found)
+            assert (trimmed.template, is_ours(trimmed)) == (found.template, is_ours(found))
 
 
 @pytest.mark.parametrize(
