@@ -99,9 +99,7 @@ def report_of(domain: ReportedDomain) -> DomainReport | None:
     """None once its deletion has begun, since the driver stops IMEX at that moment."""
     if domain.metadata.deletion_timestamp:
         return None
-    return DomainReport(
-        domain.metadata.name, domain.metadata.uid, domain.template[:254], domain.driver_status == "NotReady"
-    )
+    return DomainReport(domain.metadata.name, domain.metadata.uid, domain.template, domain.driver_status == "NotReady")
 
 
 class Fabric:
