@@ -8,7 +8,7 @@ import click
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model.notices import printable
 
-COMMANDS = ("serve", "reconcile", "explain", "status", "doctor", "certs", "demo")
+COMMANDS = ("serve", "reconcile", "explain", "status", "doctor", "ungate", "certs", "demo")
 
 
 class _Failure(click.ClickException):

@@ -1,0 +1,77 @@
+"""`nvlink-webhook ungate`."""
+
+import asyncio
+import sys
+from typing import Annotated, Self
+
+import click
+from pydantic import model_validator
+
+from nvlink_webhook.cli.options import CommaSeparated, Short, options
+from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.inspection.installation import find_installations
+from nvlink_webhook.kube import ungating
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.kube.ungating import Outcome
+
+
+class UngateSettings(PolicySettings, ClusterSettings, OutputSettings):
+    namespace: Annotated[CommaSeparated[Name], Short("-n")] = ()
+    """Namespaces whose Pods to release. Defaults to the kubeconfig's."""
+    all_namespaces: Annotated[bool, Short("-A")] = False
+    """Release the Pods of every namespace."""
+    dry_run: bool = False
+    """Print what would be done, and change nothing."""
+
+    @model_validator(mode="after")
+    def _one_scope(self) -> Self:
+        if self.namespace and self.all_namespaces:
+            raise ValueError("give either --namespace or --all-namespaces")
+        return self
+
+
+@click.command()
+@options(UngateSettings)
+def ungate(settings: UngateSettings) -> None:
+    """Remove placement's scheduling gate from Pods, when no reconciler will.
+
+    Each gang is pinned to a clique that has room for it. One that must share a clique is pinned even if none has room
+    now. The policy options default to those of the installed webhook.
+
+    \b
+    Examples:
+      nvlink-webhook ungate -A --dry-run
+      nvlink-webhook ungate -n training
+    """
+    outcomes = asyncio.run(_ungate(settings))
+    if settings.output == "json":
+        print_json({"dryRun": settings.dry_run, "pods": outcomes})
+    else:
+        _print(outcomes, dry_run=settings.dry_run)
+    if any(each.error for each in outcomes):
+        sys.exit(1)
+
+
+async def _ungate(settings: UngateSettings) -> list[Outcome]:
+    async with Transport(settings.kubeconfig, settings.context) as transport:
+        api = Api(transport)
+        namespaces = () if settings.all_namespaces else settings.namespace or (transport.default_namespace,)
+        installations = (await find_installations(api)).understood_by(settings.policy_over)
+        releases = await ungating.plan(api, namespaces, installations.policies(settings.policy_over))
+        if settings.dry_run:
+            return [Outcome(each.pod.namespace, each.pod.name, each.clique) for each in releases]
+        return [await ungating.carry_out(api, each) for each in releases]
+
+
+def _print(outcomes: list[Outcome], *, dry_run: bool) -> None:
+    printer = Printer()
+    released = [(each.namespace, each.pod, each.clique) for each in outcomes if not each.error]
+    if released:
+        printer.table(("NAMESPACE", "POD", "PINNED TO"), released)
+    printer.line(f"{'Would remove' if dry_run else 'Removed'} the gate from {len(released)} Pod(s).")
+    if failed := [each for each in outcomes if each.error]:
+        printer.section(f"{len(failed)} Pod(s) are still gated. Remove the cause and run this again, or delete them.")
+        for each in failed:
+            printer.line(f"{each.namespace}/{each.pod}: {each.error}")
