@@ -419,9 +419,12 @@ spec:
         - '--host=::'
         - --log-format=json
         - --log-level=info
+        - --placement=off
         - --watch-silence=90
         - --api-qps=50
+        - --clique-wait=30
         - --delete-grace=30
+        - --gang-settle=30
         - --lease-duration=15
         - --max-group-domains=1000
         - --node-label-timeout=300
@@ -531,6 +534,7 @@ spec:
         - '--host=::'
         - --log-format=json
         - --log-level=info
+        - --placement=off
         - --watch-silence=90
         - --cpu-pod-affinity=auto
         - --domain-scope=namespace
@@ -587,9 +591,9 @@ webhooks:
   matchConditions:
   - name: needs-the-webhook
     expression: "object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
-      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
-      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
-      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.metadata.?annotations[?'nvlink-webhook.io/clique'].orValue('')\
+      \ == 'required' ||\nobject.spec.?containers.orValue(null) == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n\
+      \  containers.size() > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
       \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
       \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
       \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\
@@ -631,9 +635,9 @@ webhooks:
   matchConditions:
   - name: needs-the-webhook
     expression: "object.spec.?resourceClaims.orValue([]).size() > 0 ||\nobject.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue()\
-      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.spec.?containers.orValue(null)\
-      \ == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n  containers.size()\
-      \ > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
+      \ ||\nobject.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||\nobject.metadata.?annotations[?'nvlink-webhook.io/clique'].orValue('')\
+      \ == 'required' ||\nobject.spec.?containers.orValue(null) == null ||\n[object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,\n\
+      \  containers.size() > 200 ||\n  [containers.map(c, c.?resources.?limits.orValue({})) + containers.map(c, c.?resources.?requests.orValue({}))].exists(lists,\n\
       \    lists.map(names, names.size()).sum() > 380 ||\n    lists.exists(names, names.exists(name, name.contains('/') &&\
       \ name.matches(\"^(nvidia\\\\.com/gpu|nvidia\\\\.com/pgpu|nvidia\\\\.com/gpu\\\\.shared|nvidia\\\\.com/mig-.*|deviceclass\\\
       \\.resource\\\\.kubernetes\\\\.io/gpu\\\\.nvidia\\\\.com|deviceclass\\\\.resource\\\\.kubernetes\\\\.io/mig\\\\.nvidia\\\

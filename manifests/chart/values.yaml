@@ -23,8 +23,11 @@ watchNamespaces: []
 followMiniservices: false
 
 # clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all of them. The
-# reconciler gets the right to patch Pods, which an admission policy confines to that. Keep the quotes around "off".
+# reconciler gets the right to patch Pods, which an admission policy confines to that.
 placement: "off"
+# Keep that right with placement off, so that the reconciler can release the Pods that are still gated. `helm upgrade`
+# does so by itself when it switches placement off. Set this where the chart is rendered without a cluster, as by Argo CD.
+releaseGatedPods: false
 
 # Resource names that mean a GPU; * matches anything.
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
@@ -85,8 +88,9 @@ webhook:
   port: 8443
   # Seconds to keep serving after SIGTERM, while the API server may still send requests to this replica.
   shutdownDelay: 5
-  # Which Pods are refused while the webhook is down. gpu: those with a GPU, a resource claim, or a group or domain
-  # index annotation. all: every Pod. Choose all if a mutating webhook that runs after ours adds any of those to Pods.
+  # Which Pods are refused while the webhook is down. gpu: those with a GPU, a resource claim, a group or domain
+  # index annotation, or a required clique. all: every Pod. Choose all if a mutating webhook that runs after ours adds
+  # any of those to Pods.
   failClosedFor: gpu
   # How long the API server waits for an answer about those Pods, before it refuses them.
   timeoutSeconds: 10

@@ -172,6 +172,8 @@ def test_a_cluster_with_nothing_in_it(control_plane_programs):
         {"watchNamespaces": ["a", "b"], "reconciler": {"onOptOut": "evict"}},
         {"tls": {"mode": "cert-manager"}},
         {"followMiniservices": True},
+        {"placement": "clique"},
+        {"placement": "clique", "watchNamespaces": ["a", "b"]},
     ],
 )
 @pytest.mark.parametrize(("component", "command"), [("webhook", "serve"), ("reconciler", "reconcile")])

@@ -48,6 +48,8 @@ RESOURCES = [
     *(CLASS_PREFIX + name for name in ("gpu.nvidia.com", "gpu.acme.io", "nic.acme.io")),
 ]
 ANNOTATIONS = [{objects.INDEX: "1"}, {objects.GROUP: "a"}, {objects.GROUP: "auto"}, {objects.GROUP: "none"}, {"a": "b"}]
+INTENT = "nvlink-webhook.io/clique"
+ANNOTATIONS += [{INTENT: "required"}, {INTENT: "preferred"}, {INTENT: "any"}]
 
 
 def asking_for(*names, name="main", field="limits"):
@@ -123,6 +125,9 @@ def outage(cluster, values, labels=objects.ENROLLED):
 def test_every_pod_that_needs_us_fails_closed(oldest, values):
     choose = random.Random(10)
     pods = [generated_pod(choose) for _ in range(100)]
+    # Only its annotation can make such a member of a gang fail closed.
+    member = {"gpus": 0, "labels": {"batch.kubernetes.io/job-name": "train"}, "owner": ("Job", "train")}
+    pods += [objects.pod(annotations=annotations, **member) for annotations in ANNOTATIONS]
     with outage(oldest, values) as namespace:
         verdicts = [(needs_us(pod, values), is_refused(namespace, pod), pod) for pod in pods]
     assert [pod for needed, refused, pod in verdicts if needed and not refused] == []
@@ -143,6 +148,8 @@ def test_in_an_outage_a_frontend_is_admitted_and_a_gpu_pod_is_refused(oldest, la
     with outage(oldest, {}, labels) as namespace:
         assert namespace.create(FRONTEND)
         assert namespace.create(objects.pod("declines", gpus=0, annotations={objects.GROUP: "none"}))
+        assert namespace.create(objects.pod("spans", gpus=0, annotations={INTENT: "any"}))
+        assert is_refused(namespace, objects.pod("launcher", gpus=0, annotations={INTENT: "required"}))
         name = "enabled" if labels == objects.ENROLLED else "nvcf"
         with pytest.raises(Refused, match=f'failed calling webhook "{name}.nvlink-webhook.io"'):
             namespace.create(objects.pod())

@@ -11,7 +11,8 @@ GROUPS = {
     "poddisruptionbudgets": "policy/v1",
     **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps/v1"),
     **dict.fromkeys(
-        ["mutatingwebhookconfigurations", "validatingadmissionpolicies"], "admissionregistration.k8s.io/v1"
+        ["mutatingwebhookconfigurations", "validatingadmissionpolicies", "validatingadmissionpolicybindings"],
+        "admissionregistration.k8s.io/v1",
     ),
     **dict.fromkeys(["roles", "rolebindings", "clusterroles", "clusterrolebindings"], "rbac.authorization.k8s.io/v1"),
 }

@@ -35,7 +35,10 @@ class Product:
     def install(self, values):
         if not self.kube.get("namespaces", None, NAME):
             self.cluster.namespace(NAME, {"pod-security.kubernetes.io/enforce": "restricted"})
-        self._stack.callback(self.cluster.run, "helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found")
+        # No kubelet runs a hook's Job here, so Helm would wait for it in vain.
+        self._stack.callback(
+            self.cluster.run, "helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found", "--no-hooks"
+        )
         self.upgrade(values)
         self.service_address = self.kube.get("services", NAME, NAME)["spec"]["clusterIP"]
         self.service = self._stack.enter_context(Proxy(host=self.service_address, port=self.service_port))

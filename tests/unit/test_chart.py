@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -6,6 +8,7 @@ import yaml
 from nvlink_webhook.admission.cluster import LIVE_READ_TIMEOUT
 from nvlink_webhook.cli.reconcile import ReconcileSettings, reconcile
 from nvlink_webhook.cli.serve import ServeSettings, serve
+from nvlink_webhook.workloads.registry import OWNER_RESOURCES
 from tests.harness.chart import CHART, INSTALL, install_yaml, render, template
 from tests.harness.tools import ROOT
 
@@ -124,6 +127,86 @@ def test_with_cert_manager_the_pieces_name_each_other(options):
 
 def test_the_nvcf_values_require_config():
     assert "--require-config" in arguments(render({}, "-f", ROOT / "manifests/values-nvcf.yaml"), "webhook")
+
+
+def test_the_multi_rack_values_place_each_gang_in_a_domain_of_its_own():
+    objects = render({}, "-f", ROOT / "manifests/values-multi-rack.yaml")
+    assert {"--placement=clique", "--domain-scope=gang"} <= set(arguments(objects, "webhook"))
+    assert "--placement=clique" in arguments(objects, "reconciler")
+
+
+def reconcilers_rights(objects):
+    rules = named(objects, "ClusterRole", "reconciler-workloads")["rules"]
+    return {
+        (verb, rule["apiGroups"][0], each) for rule in rules for each in rule["resources"] for verb in rule["verbs"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "may_patch", "has_hook"),
+    [
+        ({}, False, False),
+        ({"placement": False}, False, False),
+        ({"releaseGatedPods": True}, True, False),
+        ({"placement": "clique"}, True, True),
+        ({"placement": "clique", "protectDomains": False}, True, True),
+    ],
+)
+def test_the_right_to_patch_pods_never_comes_without_its_policy(values, may_patch, has_hook):
+    objects = render(values)
+    bound = {each["spec"]["policyName"] for each in objects if each["kind"] == "ValidatingAdmissionPolicyBinding"}
+    assert (("patch", "", "pods") in reconcilers_rights(objects)) is may_patch
+    assert ("nvlink-webhook-reconciler" in bound) is may_patch
+    assert any("helm.sh/hook" in each["metadata"].get("annotations", {}) for each in objects) is has_hook
+    assert ("nvlink-webhook-ungate" in bound) is has_hook
+
+
+def test_placement_adds_the_right_to_get_exactly_the_owners_that_the_operators_name():
+    added = reconcilers_rights(render({"placement": "clique"})) - reconcilers_rights(render())
+    assert added == {("patch", "", "pods"), *(("get", *owner) for owner in OWNER_RESOURCES)}
+
+
+def test_an_unquoted_off_is_off_and_an_unquoted_on_is_refused(tmp_path):
+    values = tmp_path / "values.yaml"
+    values.write_text("placement: off")
+    assert "--placement=clique" not in arguments(render({}, "-f", values), "reconciler")
+    values.write_text("placement: on")
+    assert "placement" in template({}, "-f", values).stderr
+
+
+@pytest.mark.parametrize("values", [EXTRAS, {"placement": "clique"}])
+def test_the_first_releases_values_alone_give_todays_settings(tmp_path, values):
+    """`helm upgrade --reuse-values` takes the old chart's values in place of the new chart's."""
+    released = {}
+    for path, value in json.loads((ROOT / "tests/data/release/d9b0d29/chart_values.json").read_text()).items():
+        *parents, key = path.split(".")
+        section = released
+        for parent in parents:
+            section = section.setdefault(parent, {})
+        section[key] = value
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (chart / "values.yaml").write_text(json.dumps(released))
+    reused, fresh = render(values, chart=chart), render(values)
+
+    def settings_in(objects, component):
+        command, settings = COMMANDS[component]
+        given = command.make_context(command.name, arguments(objects, component)).params
+        return settings(**{name: value for name, value in given.items() if value not in (None, ())})
+
+    for component in COMMANDS:
+        assert settings_in(reused, component) == settings_in(fresh, component)
+    assert [each for each in reused if each["kind"] != "Deployment"] == [
+        each for each in fresh if each["kind"] != "Deployment"
+    ]
+
+
+def test_the_alerts_use_only_documented_metrics_and_leave_a_waste_gauge_its_namespace():
+    objects = render(EXTRAS)
+    expressions = " ".join(rule["expr"] for rule in named(objects, "PrometheusRule")["spec"]["groups"][0]["rules"])
+    page = (ROOT / "docs/operations.md").read_text()
+    assert [each for each in re.findall(r"nvlink_webhook_(\w+)", expressions) if f"| `{each}" not in page] == []
+    assert named(objects, "ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"] is True
+    assert re.findall(r"nvlink_webhook_(?:stranded|held_idle)_gpus(.)", expressions) == [" ", " "], "no label selector"
 
 
 def test_each_alert_and_value_is_in_the_operations_page():

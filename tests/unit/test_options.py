@@ -166,6 +166,8 @@ def test_the_schema_has_its_options_type_choices_and_limits(option, path):
     expected = {key: option.schema[key] for key in CONSTRAINTS if key in option.schema}
     if "enum" in expected:
         del expected["type"]
+        if "off" in expected["enum"]:
+            expected["enum"] = [*expected["enum"], False]  # YAML reads an unquoted `off` as false
     if option.name.split("_")[-1] == "port":
         # Port 0 asks for any free port, which a container cannot declare.
         expected["minimum"] = max(expected["minimum"], 1)

@@ -14,6 +14,7 @@ A list of one element with `exists` gives that element a name, since the API ser
 object.spec.?resourceClaims.orValue([]).size() > 0 ||
 object.metadata.?annotations[?'dra.nvcf.nvidia.io/required-nvlink-domain-index'].hasValue() ||
 object.metadata.?annotations[?'nvlink-webhook.io/group'].orValue('none') != 'none' ||
+object.metadata.?annotations[?'nvlink-webhook.io/clique'].orValue('') == 'required' ||
 object.spec.?containers.orValue(null) == null ||
 [object.spec.containers + object.spec.?initContainers.orValue([])].exists(containers,
   containers.size() > 200 ||

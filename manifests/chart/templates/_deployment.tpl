@@ -52,7 +52,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ .component }}
-          image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
+          image: {{ include "nvlink.image" $root | quote }}
           imagePullPolicy: {{ $root.Values.image.pullPolicy }}
           args:
             - {{ .command }}

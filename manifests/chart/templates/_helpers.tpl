@@ -7,6 +7,10 @@
 {{- .Values.tls.secret | default (printf "%s-tls" (include "nvlink.name" .)) -}}
 {{- end }}
 
+{{- define "nvlink.image" -}}
+{{- printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- end }}
+
 {{- define "nvlink.labels" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -1,10 +1,13 @@
-{{/* A role and its binding. Takes a dict: root, component, suffix, rules, and namespace unless cluster-wide. */}}
+{{/* A role and its binding. Takes a dict: root, component, suffix, rules, and optionally namespace, annotations. */}}
 {{- define "nvlink.grant" -}}
 {{- $account := printf "%s-%s" (include "nvlink.name" .root) .component }}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
 {{- $metadata := dict "name" (printf "%s%s" $account .suffix) "labels" (include "nvlink.labels" .root | fromYaml) }}
 {{- with .namespace }}
 {{- $_ := set $metadata "namespace" . }}
+{{- end }}
+{{- with .annotations }}
+{{- $_ := set $metadata "annotations" . }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -28,9 +28,13 @@ spec:
       {{- include "nvlink.selector" (list . "metrics") | nindent 6 }}
   endpoints:
     - port: health
+      # With reconciler.metricsByNamespace, a waste gauge's namespace is the workload's, and must not become ours.
+      honorLabels: true
 {{- end }}
 {{- if .Values.alerts.enabled }}
 {{- $ours := printf "namespace=%q" .Release.Namespace }}
+{{- /* A waste gauge's namespace label may be a workload's, so this picks our series by the replica that they are from. */}}
+{{- $fromOurReplicas := printf "and on (job, instance) nvlink_webhook_leader{%s}" $ours }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -56,7 +60,7 @@ spec:
           expr: absent(nvlink_webhook_leader{ {{- $ours -}} } == 1 and nvlink_webhook_ready == 1)
           for: 2m
           labels: {severity: critical}
-          annotations: {summary: "No reconciler leads, so no domain is created or deleted."}
+          annotations: {summary: "No reconciler leads, so no domain is created or deleted, and no gated Pod is released."}
         - alert: NVLinkWebhookCertificateExpiring
           expr: (nvlink_webhook_certificate_expiry_timestamp_seconds{ {{- $ours -}} } > 0) - time() < 14 * 86400
           for: 1h
@@ -83,8 +87,46 @@ spec:
           labels: {severity: info}
           annotations: {summary: "Pods still hold channels an hour after an opt-out."}
         - alert: NVLinkWebhookGPUsStranded
-          expr: sum(nvlink_webhook_stranded_gpus{ {{- $ours -}} }) > 0
+          expr: sum by (namespace) (nvlink_webhook_stranded_gpus {{ $fromOurReplicas }}) > 0
           for: 1h
           labels: {severity: info}
           annotations: {summary: "Pods smaller than a node hold its only channel."}
+        - alert: NVLinkWebhookGangSplit
+          expr: sum(nvlink_webhook_gangs{ {{- $ours }},state="Split"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A gang's Pods are in several cliques, which no NVLink joins.
+            description: Run `nvlink-webhook status -A`, and restart the gang in a clique that it says has room.
+        - alert: NVLinkWebhookGangWithoutNVLink
+          expr: sum(nvlink_webhook_gangs{ {{- $ours }},state="NoNVLink"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A gang has no NVLink, because of its channels, its domain or its nodes.
+            description: Run `nvlink-webhook status -A`, which names the fault and its remedy.
+        - alert: NVLinkWebhookGPUsHeldIdle
+          expr: sum by (namespace) (nvlink_webhook_held_idle_gpus {{ $fromOurReplicas }}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A partly bound gang holds GPUs while the rest of its Pods find no nodes.
+            description: Run `nvlink-webhook status -A`. Free nodes for the rest, or restart the gang in a clique with room.
+        # In a busy cluster some Pod is always about to be released, so this also asks that none has been.
+        - alert: NVLinkWebhookGatedPodsStuck
+          expr: >-
+            max(nvlink_webhook_gated_pods{ {{- $ours -}} }) > max(nvlink_webhook_held_pods{ {{- $ours -}} })
+            unless sum(increase(nvlink_webhook_releases_total{ {{- $ours }},result!="refused"}[5m])) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: Pods are behind our scheduling gate, and nobody releases them.
+            description: Read the reconciler's log. To release them now, run `nvlink-webhook ungate -A`.
+        - alert: NVLinkWebhookReleaseRefused
+          expr: sum(increase(nvlink_webhook_releases_total{ {{- $ours }},result="refused"}[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server keeps refusing to let us remove our gate from a Pod.
+            description: The ReconcileFailed Event names the policy or the missing right. Allow the patch.
 {{- end }}

@@ -56,10 +56,13 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
-{{- if eq .Values.placement "clique" }}
+{{- if include "nvlink.releasesPods" . }}
+# To remove our gate and add the pin. The policy in confinement.yaml refuses any other change.
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
+{{- end }}
+{{- if include "nvlink.places" . }}
 # To read a gang's declared size.
 {{- range $group, $resources := dict "apps" "replicasets, statefulsets" "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
 - apiGroups: [{{ $group }}]
@@ -104,7 +107,7 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
-{{- if eq .Values.placement "clique" }}
+{{- if include "nvlink.places" . }}
 - apiGroups: [resource.k8s.io]
   resources: [resourceslices]
   verbs: [list, watch]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nvlink_webhook.inspection.installation import Installation
 from nvlink_webhook.model import names
+from nvlink_webhook.workloads.registry import OWNER_RESOURCES
 
 
 class Right(NamedTuple):
@@ -24,6 +25,7 @@ def _rights(verbs: str, resource: str, namespace: str = "", name: str = "") -> I
 
 def needed_by(command: str, installation: Installation) -> Iterator[Right]:
     options, own, serving = installation.options(command), installation.namespace, command == "serve"
+    places = not serving and options.get("placement") == "clique"
     for scope in installation.watched or [""]:
         for name in names.CONFIG_MAPS:
             yield from _rights("get list watch", "configmaps", scope, name)
@@ -38,6 +40,11 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield from _rights("create patch", "events", scope)
             if options.get("on_opt_out") == "evict":
                 yield Right("create", "pods/eviction", scope)
+        if places:
+            yield Right("patch", "pods", scope)
+            yield from (Right("get", f"{plural}.{group}", scope) for group, plural in OWNER_RESOURCES)
+    if places:
+        yield from _rights("list watch", "resourceslices.resource.k8s.io")
     if installation.follows_mini_services(command):
         yield from _rights("get list watch", "miniservices.nvca.nvcf.nvidia.io")
     if secret := options.get("tls_secret"):

@@ -1,0 +1,95 @@
+{{/*
+Not empty if placement is on. The value is false where YAML has read an unquoted `off`, and unset after
+`helm upgrade --reuse-values` from release 0.1.0.
+*/}}
+{{- define "nvlink.places" -}}
+{{- if eq (toString .Values.placement) "clique" }}true{{ end }}
+{{- end }}
+
+{{/*
+Not empty if the reconciler may remove our gate from Pods. The upgrade that switches placement off keeps that right, or
+the Pods that are gated at that moment would stay so. The next upgrade finds a Deployment without placement, and drops it.
+*/}}
+{{- define "nvlink.releasesPods" -}}
+{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (printf "%s-reconciler" (include "nvlink.name" .)) }}
+{{- $placedUntilNow := false }}
+{{- range dig "spec" "template" "spec" "containers" (list) $installed }}
+  {{- if has "--placement=clique" (.args | default list) }}
+    {{- $placedUntilNow = true }}
+  {{- end }}
+{{- end }}
+{{- if or (include "nvlink.places" .) $placedUntilNow .Values.releaseGatedPods }}true{{ end }}
+{{- end }}
+
+{{/*
+RBAC can grant only the right to patch all of a Pod, its images included. This policy narrows that for one account.
+Takes a dict: root, component, and optionally annotations.
+*/}}
+{{- define "nvlink.confinement" -}}
+{{- $account := printf "%s-%s" (include "nvlink.name" .root) .component }}
+{{- $metadata := dict "name" $account "labels" (include "nvlink.labels" .root | fromYaml) }}
+{{- with .annotations }}
+{{- $_ := set $metadata "annotations" . }}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE]
+  matchConditions:
+    - name: is-our-account
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .root.Release.Namespace }}:{{ $account }}'
+  variables:
+    - {name: gates, expression: "object.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}
+    - {name: oldGates, expression: "oldObject.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}
+    # As maps, these can be compared key by key, which also covers the fields that later versions of Kubernetes add.
+    - {name: selector, expression: "dyn(object.spec.?nodeSelector.orValue({}))"}
+    - {name: oldSelector, expression: "dyn(oldObject.spec.?nodeSelector.orValue({}))"}
+    - {name: spec, expression: dyn(object.spec)}
+    - {name: oldSpec, expression: dyn(oldObject.spec)}
+    - {name: metadata, expression: dyn(object.metadata)}
+    - {name: oldMetadata, expression: dyn(oldObject.metadata)}
+  validations:
+    - expression: "'nvlink-webhook.io/placement' in variables.oldGates"
+      message: nvlink-webhook may change only a Pod that is behind its gate
+      reason: Forbidden
+    - expression: variables.gates == variables.oldGates.filter(name, name != 'nvlink-webhook.io/placement')
+      message: nvlink-webhook must remove its own gate, and no other
+      reason: Forbidden
+    # The API server itself refuses to change or remove a key that the selector has.
+    - expression: variables.selector.all(key, key in variables.oldSelector || key == 'nvidia.com/gpu.clique')
+      message: nvlink-webhook may add only the clique to a nodeSelector
+      reason: Forbidden
+    - expression: {{ include "nvlink.sameExcept" (list "spec" "oldSpec" (list "schedulingGates" "nodeSelector")) | quote }}
+      message: nvlink-webhook may change nothing else in a Pod's spec
+      reason: Forbidden
+    # The API server changes these two with every update of a spec.
+    - expression: {{ include "nvlink.sameExcept" (list "metadata" "oldMetadata" (list "generation" "managedFields")) | quote }}
+      message: nvlink-webhook may not change a Pod's metadata
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  policyName: {{ $account }}
+  validationActions: [Deny]
+{{- end }}
+
+{{/* A CEL expression: two variables hold the same map, but for some keys. Takes (list new old keys). */}}
+{{- define "nvlink.sameExcept" -}}
+{{- $new := printf "variables.%s" (index . 0) }}
+{{- $old := printf "variables.%s" (index . 1) }}
+{{- $exempt := toJson (index . 2) -}}
+{{ $old }}.all(key, key in {{ $exempt }} || key in {{ $new }}) &&
+{{ $new }}.all(key, key in {{ $exempt }} || (key in {{ $old }} && {{ $new }}[key] == {{ $old }}[key]))
+{{- end }}

@@ -1,0 +1,3 @@
+{{- if include "nvlink.releasesPods" . }}
+{{- include "nvlink.confinement" (dict "root" . "component" "reconciler") }}
+{{- end }}
