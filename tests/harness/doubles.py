@@ -10,6 +10,7 @@ from tests.harness import objects
 from tests.harness.client import Refused
 
 DOMAIN_KEY = "resource.nvidia.com/computeDomain"
+CLIQUE = "nvidia.com/gpu.clique"
 
 
 class Double:
@@ -64,10 +65,54 @@ class Double:
                     self.crashes.append(traceback.format_exc())
 
 
+class NodeWatch(Double):
+    """Tells `on_change` the uid of each domain that a Node joins or leaves, or in which its clique changes."""
+
+    plural = "nodes"
+
+    def __init__(self, kube, on_change):
+        self._on_change = on_change
+        self._seen = {}
+        super().__init__(kube)
+
+    def sync(self, kind, node):
+        name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
+        before = self._seen.get(name, (None, None))
+        now = (None if kind == "DELETED" else labels.get(DOMAIN_KEY), labels.get(CLIQUE))
+        if now != before:
+            for uid in {before[0], now[0]} - {None}:
+                self._on_change(uid)
+            self._seen[name] = now
+
+
 class Driver(Double):
-    """Adds its finalizer and makes the template. On deletion it tears down at once, whoever uses the domain."""
+    """Adds its finalizer, makes the template, and keeps the domain's status.
+
+    On deletion it tears down at once, whoever uses the domain.
+    """
 
     plural = "computedomains"
+
+    def __init__(self, kube):
+        self._domains = {}
+        self._not_ready = set()
+        super().__init__(kube)
+        self._nodes = NodeWatch(kube, self._look_again)
+        self._nodes.crashes = self.crashes
+
+    def stop(self):
+        super().stop()
+        self._nodes.stop()
+
+    def set_ready(self, namespace, name, ready):
+        """With False, report this domain and all its nodes as NotReady, until it is called with True."""
+        domain = self.kube.get(self.plural, namespace, name)
+        (self._not_ready.discard if ready else self._not_ready.add)(domain["metadata"]["uid"])
+        self._look_again(domain["metadata"]["uid"])
+
+    def _look_again(self, uid):
+        if (where := self._domains.get(uid)) and (domain := self.kube.get(self.plural, *where)):
+            self._handle("MODIFIED", domain)
 
     def sync(self, kind, domain):
         metadata = domain["metadata"]
@@ -80,7 +125,9 @@ class Driver(Double):
             self.kube.patch(self.plural, namespace, name, patch)
 
         if kind == "DELETED":
+            self._domains.pop(uid, None)
             return
+        self._domains[uid] = namespace, name
         if "deletionTimestamp" in metadata:
             if DOMAIN_KEY in finalizers:
                 for each in self.kube.list("resourceclaimtemplates", namespace, labelSelector=f"{DOMAIN_KEY}={uid}"):
@@ -91,11 +138,30 @@ class Driver(Double):
         elif DOMAIN_KEY not in finalizers:
             set_finalizers([*finalizers, DOMAIN_KEY])
         elif (self.kube.get(self.plural, namespace, name) or {}).get("metadata") == metadata:
+            self._write_status(domain)
             self.kube.create("resourceclaimtemplates", namespace, objects.channel_template(template, uid))
+
+    def _write_status(self, domain):
+        """A domain's nodes are those that carry its label. With `numNodes: 0` it is ready before it has any."""
+        metadata = domain["metadata"]
+        state = "NotReady" if metadata["uid"] in self._not_ready else "Ready"
+        members = self.kube.list("nodes", labelSelector=f"{DOMAIN_KEY}={metadata['uid']}")
+        nodes = [
+            {"name": each["metadata"]["name"], "cliqueID": each["metadata"]["labels"].get(CLIQUE, ""), "status": state}
+            for each in members
+        ]
+        written = domain.get("status", {})
+        if (written.get("status"), written.get("nodes", [])) != (state, nodes):
+            status = {"status": state, "nodes": nodes or None}
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+            self.kube.patch(self.plural, metadata["namespace"], f"{metadata['name']}/status", patch)
 
 
 class Kubelet(Double):
-    """Starts bound Pods, labelling the Node for a channel's domain, and ends terminating ones."""
+    """Starts bound Pods, labelling the Node for a channel's domain, and ends terminating ones.
+
+    As a real kubelet does, it gives a deleted Pod a terminal phase before it lets the Pod go.
+    """
 
     plural = "pods"
 
@@ -108,17 +174,23 @@ class Kubelet(Double):
         if not node:
             return
         leaving = "deletionTimestamp" in metadata and objects.LINGER not in metadata.get("annotations", {})
-        if kind == "DELETED" or leaving or pod["status"]["phase"] in ("Succeeded", "Failed"):
+        if kind == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed"):
             if self._channels.get(node) == metadata["uid"]:
                 label_node(self.kube, node, None)
                 del self._channels[node]
             if leaving and kind != "DELETED":
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self.kube.delete("pods", metadata["namespace"], metadata["name"], **options)
+        elif leaving:
+            self._set_phase(pod, "Failed", ready="False")
         elif pod["status"]["phase"] == "Pending" and self._prepare(pod, node):
-            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
-            self.kube.patch("pods", metadata["namespace"], f"{metadata['name']}/status", patch)
+            self._set_phase(pod, "Running", ready="True")
+
+    def _set_phase(self, pod, phase, ready):
+        metadata = pod["metadata"]
+        status = {"phase": phase, "conditions": [{"type": "Ready", "status": ready}]}
+        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+        self.kube.patch("pods", metadata["namespace"], f"{metadata['name']}/status", patch)
 
     def _prepare(self, pod, node):
         """False where a claim names a domain that no longer exists."""
