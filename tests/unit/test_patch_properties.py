@@ -9,6 +9,8 @@ from tests.harness import objects
 from tests.harness.offline import admit
 
 CLIQUE = "nvidia.com/gpu.clique"
+INTENT = "nvlink-webhook.io/clique"
+GATE = {"name": "nvlink-webhook.io/placement"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -46,13 +48,20 @@ metadata = record(
         st.sampled_from(["app", objects.PARTITION, "batch.kubernetes.io/job-name"]), st.text(max_size=3)
     ),
     annotations=st.fixed_dictionaries(
-        {}, optional={objects.INDEX: st.text(max_size=3), objects.GROUP: st.sampled_from(["auto", "a"])}
+        {},
+        optional={
+            objects.INDEX: st.text(max_size=3),
+            objects.GROUP: st.sampled_from(["auto", "a"]),
+            INTENT: st.sampled_from(["preferred", "required", "any"]),
+        },
     ),
 )
 spec = record(
-    {"containers": containers},
+    {"containers": containers, "schedulerName": st.sampled_from(["default-scheduler"] * 3 + ["kai-scheduler"])},
     initContainers=containers,
     affinity=affinity,
+    schedulingGates=few(st.sampled_from([{"name": "acme.io/quota"}, {"name": "acme.io/data"}]), unique_by=str),
+    nodeSelector=st.dictionaries(st.sampled_from([CLIQUE, "zone"]), st.just("a")),
     resourceClaims=few(
         pod_claim, unique_by=(lambda claim: claim["name"], lambda claim: claim["resourceClaimTemplateName"])
     ),
@@ -63,6 +72,7 @@ policies = st.fixed_dictionaries(
         "cpu_pod_affinity": st.sampled_from(["always", "never"]),
         "domain_scope": st.sampled_from(["namespace", "gang"]),
         "sub_node_pods": st.sampled_from(["claim", "skip"]),
+        "placement": st.sampled_from(["off", "clique"]),
     }
 )
 
@@ -109,7 +119,37 @@ def test_a_second_pass_is_empty(pod, policy):
     assert admit(admit(pod, **policy).pod, **policy).patch == []
 
 
-@given(pods)
-def test_the_set_of_nodes_never_grows_and_loses_only_nodes_outside_a_clique(pod):
-    after = allowed_nodes(admit(pod, cpu_pod_affinity="always").pod)
+@given(pods, st.sampled_from(["off", "clique"]))
+def test_the_set_of_nodes_never_grows_and_loses_only_nodes_outside_a_clique(pod, placement):
+    after = allowed_nodes(admit(pod, cpu_pod_affinity="always", placement=placement).pod)
     assert after == [node for node in allowed_nodes(pod) if CLIQUE in node]
+
+
+def gates(pod):
+    return pod["spec"].get("schedulingGates") or []
+
+
+def in_a_gang(pod):
+    """Few of the drawn Pods have both GPUs and a gang, and only those can be gated."""
+    metadata = pod.get("metadata") or {}
+    annotations = {objects.GROUP: "a"} | (metadata.get("annotations") or {})
+    containers = [*pod["spec"]["containers"], objects.container("gpus", 4)]
+    return {"metadata": metadata | {"annotations": annotations}, "spec": pod["spec"] | {"containers": containers}}
+
+
+@given(pods | pods.map(in_a_gang), policies)
+def test_only_placement_gates_a_pod_and_only_once_with_a_channel(pod, policy):
+    after = admit(pod, **policy).pod
+    if gates(after) != gates(pod):
+        assert gates(after) == [*gates(pod), GATE]
+        assert policy["placement"] == "clique"
+        assert any(name.startswith(("nvl-", objects.TEMPLATE)) for name in objects.templates_of(after))
+    assert after["spec"].get("nodeSelector") == pod["spec"].get("nodeSelector")
+    assert admit(after, **policy).patch == []
+
+
+@given(pods | pods.map(in_a_gang), policies, st.integers(0, 2))
+def test_a_pod_that_brings_our_gate_keeps_it_only_if_it_would_have_got_it(pod, policy, position):
+    copied = [*gates(pod)[:position], GATE, *gates(pod)[position:]]
+    after = admit(pod | {"spec": pod["spec"] | {"schedulingGates": copied}}, **policy).pod
+    assert gates(after) == (copied if GATE in gates(admit(pod, **policy).pod) else gates(pod))

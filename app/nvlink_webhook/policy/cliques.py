@@ -1,6 +1,5 @@
 """Which Pods belong in one clique, how strongly, and who chooses that clique."""
 
-import hashlib
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads.interface import Size
+from nvlink_webhook.workloads.ties import shortened, tie_of
 
 INTENT_RULE = "use preferred, required or any"
-_LONGEST_NAME = 200
 
 
 class Intent(StrEnum):
@@ -40,6 +39,8 @@ class Belonging(NamedTuple):
     """The number of GPU Pods in this part."""
     ours_to_place: bool
     """False if the gang spans cliques on purpose, or if someone else chooses its clique."""
+    is_unit: bool = False
+    """The gang is one of the units into which an operator's topology cuts a larger one."""
 
 
 def intent_of(pod: Pod) -> Intent:
@@ -58,24 +59,23 @@ def belonging_of(pod: Pod, gpus: int, policy: Policy) -> Belonging | None:
     stated = metadata.annotation(names.CLIQUE_ANNOTATION)
     # An annotation can be changed after admission, so a bad value counts as none.
     intent = Intent(stated) if stated in tuple(Intent) else Intent.PREFERRED
-    index, group = metadata.annotation(names.INDEX_ANNOTATION), metadata.annotation(names.GROUP_ANNOTATION)
+    said_to_be_a_gang = (
+        stated in (Intent.PREFERRED, Intent.REQUIRED) or metadata.annotation(names.GROUP_ANNOTATION) == names.AUTO_GROUP
+    )
     own_gang, membership = registry.gang_of(metadata, policy.gang_labels), registry.membership_of(metadata)
     topology = registry.topology_of(pod)
     part = "/".join((own_gang.kind, *own_gang.parts)) if own_gang else ""
-    size = membership.size
+    size, is_unit = membership.size, False
 
-    if index:
-        gang, intent = f"index/{index}", Intent.REQUIRED
-    elif group not in (None, names.AUTO_GROUP, names.NO_GROUP):
-        gang = f"group/{group}"
-    elif own_gang is None or (
-        membership.may_be_independent and gpus < policy.gpus_per_node and not (stated or group == names.AUTO_GROUP)
-    ):
+    if gang := tie_of(metadata):
+        if metadata.annotation(names.INDEX_ANNOTATION):
+            intent = Intent.REQUIRED
+    elif own_gang is None or (membership.may_be_independent and gpus < policy.gpus_per_node and not said_to_be_a_gang):
         return None
+    elif topology and topology.unit and intent is not Intent.REQUIRED:
+        gang, size, is_unit = shortened("/".join((part, *topology.unit))), None, True
     else:
-        gang = part
-        if topology and topology.unit and intent is not Intent.REQUIRED:
-            gang, size = "/".join((part, *topology.unit)), None
+        gang = shortened(part)
     if own_gang and own_gang.kind == "gang":  # the labels may cut across the operator's gangs, whose size is then wrong
         size = None
     if not part and (owner := metadata.controller):
@@ -83,7 +83,17 @@ def belonging_of(pod: Pod, gpus: int, policy: Policy) -> Belonging | None:
 
     chosen_elsewhere = topology is not None or pod.spec.scheduler_name not in ("", "default-scheduler")
     ours_to_place = intent is not Intent.ANY and not chosen_elsewhere and not _names_its_clique(pod)
-    return Belonging(_shortened(gang), intent, _shortened(part), size, ours_to_place)
+    return Belonging(gang, intent, shortened(part), size, ours_to_place, is_unit)
+
+
+def has_own_required_affinity(pod: Pod) -> bool:
+    """Another Pod satisfies required pod affinity only if it matches every term, so ours can conflict with these."""
+    affinity = pod.spec.affinity.pod_affinity if pod.spec.affinity else None
+    for term in (affinity and affinity.required_during_scheduling_ignored_during_execution) or ():
+        expressions = (term.label_selector and term.label_selector.match_expressions) or ()
+        if all(each.key != names.PARTITION_LABEL for each in expressions):
+            return True
+    return False
 
 
 def _names_its_clique(pod: Pod) -> bool:
@@ -96,10 +106,3 @@ def _names_its_clique(pod: Pod) -> bool:
         for term in (selector and selector.node_selector_terms) or ()
         for each in term.match_expressions or ()
     )
-
-
-def _shortened(name: str) -> str:
-    """An annotation can be very long, and the reconciler keeps this name for each Pod."""
-    if len(name) <= _LONGEST_NAME:
-        return name
-    return f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"

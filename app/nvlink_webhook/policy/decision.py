@@ -8,7 +8,7 @@ from msgspec import Struct
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.policy.patch import Operation
+from nvlink_webhook.policy.patch import Operation, Placement
 
 
 class Reason(StrEnum):
@@ -40,6 +40,8 @@ class Decision(Struct, frozen=True):
     domain: Domain | None = None
     warnings: tuple[Notice, ...] = ()
     denial: Notice | None = None
+    placement: Placement | None = None
+    """What the Pod has once it is patched. None for one that is left alone or denied."""
 
     @property
     def allowed(self) -> bool:

@@ -62,6 +62,10 @@ def operations(pod: Pod, placement: Placement) -> list[Operation]:
     return patch
 
 
+def without_gate(pod: Pod) -> list[Operation]:
+    return list(_gate(pod, wanted=False))
+
+
 def _add(path: str, value: object) -> Operation:
     return {"op": "add", "path": path, "value": value}
 

@@ -11,7 +11,7 @@ from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.policy import cliques, gpus, groups
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations
+from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations, without_gate
 from nvlink_webhook.policy.settings import Policy
 
 _NODE_NAME_SET = Notice(
@@ -32,6 +32,14 @@ _UNCONFIRMED = Notice(
 
 
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
+    decision = _by_the_rules(pod, namespace, config, claims, policy)
+    if pod.spec.scheduling_gates and decision.allowed and decision.placement is None:
+        # A copied or restored Pod may bring our gate with it. With placement off, nothing else could remove that.
+        return replace(decision, patch=without_gate(pod))
+    return decision
+
+
+def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     if config.opted_out:
         return _with_config_warnings(Decision(Reason.OPTED_OUT), config)
     if groups.declines(pod):
@@ -102,7 +110,8 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     gated = False
     if policy.placement == "clique":
         gated, required = _under_placement(pod, use.count, required, policy)
-    patch = operations(pod, Placement(domains.partition(namespace, index, domain), required, claim, gated))
+    placement = Placement(domains.partition(namespace, index, domain), required, claim, gated)
+    patch = operations(pod, placement)
     if not patch:
         reason = Reason.ALREADY_APPLIED
     elif claim:
@@ -110,21 +119,22 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     else:
         reason = Reason.AFFINITY_ONLY
     warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
-    return Decision(reason, patch, domain if claim else None, warnings)
+    return Decision(reason, patch, domain if claim else None, warnings, None, placement)
 
 
 def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tuple[bool, bool]:
     """Whether the Pod is gated, and whether it still needs required pod affinity.
 
     The pin that the reconciler adds stands in for that affinity, which can conflict with the Pod's own. A gang whose
-    size nothing declares keeps it, since such a gang may be released without a pin.
+    size nothing declares keeps it, since such a gang may be released without a pin, unless it has such
+    affinity of its own.
     """
     belonging = cliques.belonging_of(pod, gpus, policy)
     if belonging is None or not belonging.ours_to_place:
         return False, required
     if not gpus:  # it would wait for the gang, or tie the gang to its own clique; only an index asks for that
         return False, bool(pod.metadata.annotation(names.INDEX_ANNOTATION))
-    return True, required and belonging.size is None
+    return True, required and belonging.size is None and not cliques.has_own_required_affinity(pod)
 
 
 def _is_infrastructure(pod: Pod, namespace: str) -> bool:

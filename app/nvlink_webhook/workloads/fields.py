@@ -19,14 +19,27 @@ def at(value: object, path: str, kind: type, default: object = None) -> Any:
     return value
 
 
-def pod_from(template: object, labels: dict[str, str] | None = None, owner: tuple[str, str] | None = None) -> Manifest:
-    """The Pod that a controller would make from a template, with `labels` added. `owner` is a kind and a name."""
+def pod_from(
+    template: object,
+    labels: dict[str, str] | None = None,
+    owner: tuple[str, str, str] | None = None,
+    annotations: dict[str, str] | None = None,
+) -> Manifest:
+    """The Pod that a controller would make from a template, with `labels` and `annotations` added.
+
+    `owner` is an API version, a kind and a name.
+    """
     metadata = {
         "labels": at(template, "metadata.labels", dict) | (labels or {}),
-        "annotations": at(template, "metadata.annotations", dict),
-        "ownerReferences": [{"kind": owner[0], "name": owner[1], "controller": True}] if owner else [],
+        "annotations": at(template, "metadata.annotations", dict) | (annotations or {}),
+        "ownerReferences": owner and [{"apiVersion": owner[0], "kind": owner[1], "name": owner[2], "controller": True}],
     }
     return {"metadata": {key: value for key, value in metadata.items() if value}, "spec": at(template, "spec", dict)}
+
+
+def annotations_among(manifest: object, *keys: str) -> dict[str, str]:
+    """Those of an object's annotations that its controller copies to its Pods."""
+    return {key: value for key, value in at(manifest, "metadata.annotations", dict).items() if key in keys}
 
 
 def holds_containers(value: object) -> bool:

@@ -66,6 +66,10 @@ class Workload:
     """This Pod was saved from a cluster with a nodeName. We assume that the scheduler set it, but cannot tell."""
     copies: int = 1
     """How many sets of `replicas` Pods are in the one gang. The sets need not work with each other."""
+    gangs: int = 1
+    """How many gangs are made from this template, as by a LeaderWorkerSet's replicas. `pod` is in the first."""
+    per_unit: int | None = None
+    """If a `Topology` cuts the gang into units, how many of these Pods are in the largest. None for all of them."""
 
 
 Reader = Callable[[Submitted], Iterator[Workload]]
@@ -95,6 +99,8 @@ class Owned(NamedTuple):
     name: str
     role: str = ""
     """Only the templates with this `Workload.gang` count."""
+    tie: str = ""
+    """The Pod's `tie_of`, if the object can have several templates. Only those with the same one count."""
 
 
 Size = int | Owned | None
@@ -114,6 +120,10 @@ class Topology(NamedTuple):
 
     unit: tuple[str, ...] = ()
     """Names the part of the gang that it keeps together. Empty if that is the whole gang."""
+    within: str = ""
+    """The node label of which a unit's nodes must all have one value. Empty if the operator only prefers that."""
+    exclusive: bool = False
+    """It also keeps the units apart from each other."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,8 @@ class Operator:
     """Each API group and plural that `membership` names. With placement on, the chart lets the reconciler get these."""
     topology: Callable[[Pod], Topology | None] = lambda _: None
     """Returns None unless this operator chooses the Pod's clique."""
+    amend: Callable[[Workload], Workload] = lambda workload: workload
+    """Adds what this operator puts on the Pods that other operators make."""
     opt_out_annotation: str | None = None
     """The operator's own Pod annotation in which `none` means no channel."""
     note: Callable[[Metadata], Notice | None] = lambda _: None

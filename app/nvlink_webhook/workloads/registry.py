@@ -69,7 +69,7 @@ def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | Non
     if reader is None:
         return None
     return [
-        each if each.hypothetical else replace(each, wrappers=(manifest, *each.wrappers))
+        each if each.hypothetical else _amended(replace(each, wrappers=(manifest, *each.wrappers)))
         for each in reader(Submitted(name, manifest, gpus_per_node))
     ]
 
@@ -97,6 +97,12 @@ def may_pass_environment(pod: Metadata) -> bool:
     """Whether a Pod without GPUs may be a launcher, whose environment variables reach the GPU Pods of its gang."""
     rules = (each.gang for each in OPERATORS if each.gang and each.launcher_passes_environment)
     return any(_values(pod, rule.required) for rule in rules)
+
+
+def _amended(workload: Workload) -> Workload:
+    for operator in OPERATORS:
+        workload = operator.amend(workload)
+    return workload
 
 
 def _kind_of(manifest: Manifest) -> tuple[str, str]:

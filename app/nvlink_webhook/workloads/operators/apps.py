@@ -31,12 +31,15 @@ def _stateful_set(pod: Metadata) -> str | None:
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
     kind = submitted.manifest["kind"]
-    pod = pod_from(at(submitted.spec, "template", dict), owner=(_POD_OWNERS[kind], submitted.name))
+    pod = pod_from(at(submitted.spec, "template", dict), owner=("apps/v1", _POD_OWNERS[kind], submitted.name))
     annotations = at(pod, "metadata.annotations", dict)
     in_a_group = annotations.get(names.GROUP_ANNOTATION, names.NO_GROUP) != names.NO_GROUP
     grouped = in_a_group or bool(annotations.get(names.INDEX_ANNOTATION))
-    replicas = at(submitted.spec, "replicas", int, 1) if grouped or kind == "StatefulSet" else 1
-    yield Workload(pod, replicas=replicas, may_be_independent=not grouped)
+    replicas = at(submitted.spec, "replicas", int, 1)
+    if grouped or kind == "StatefulSet":
+        yield Workload(pod, replicas=replicas, may_be_independent=not grouped)
+    else:
+        yield Workload(pod, copies=replicas, may_be_independent=True)
 
 
 def _restart(pod: Metadata) -> Restart | None:

@@ -13,6 +13,7 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
+from nvlink_webhook.workloads.ties import tie_of
 
 GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 
@@ -66,7 +67,9 @@ def _read_request(request: Submitted) -> Iterator[Workload]:
 
 def _membership(pod: Metadata) -> Membership | None:
     graph = pod.label(GRAPH_LABEL)
-    return Membership(Owned("nvidia.com/v1alpha1", "dynamographdeployments", graph)) if graph else None
+    if not graph:
+        return None
+    return Membership(Owned("nvidia.com/v1alpha1", "dynamographdeployments", graph, tie=tie_of(pod)))
 
 
 OPERATOR = Operator(

@@ -25,9 +25,13 @@ GROUP_ANNOTATION = "grove.io/mnnvl-group"
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
     labels = {SET_LABEL: submitted.name, REPLICA_LABEL: "0"}
+    gangs = at(submitted.spec, "replicas", int, 1)
+    scaling_groups = at(submitted.spec, "template.podCliqueScalingGroups", list)
     for clique in at(submitted.spec, "template.cliques", list):
         pod = pod_from({"metadata": clique, "spec": at(clique, "spec.podSpec", dict)}, labels)
-        yield Workload(pod, at(clique, "name", str), at(clique, "spec.replicas", int, 1), domain_note=PER_REPLICA)
+        role, replicas = at(clique, "name", str), at(clique, "spec.replicas", int, 1)
+        scaled = (at(each, "replicas", int, 1) for each in scaling_groups if role in at(each, "cliqueNames", list))
+        yield Workload(pod, role, replicas, domain_note=PER_REPLICA, copies=next(scaled, 1), gangs=gangs)
 
 
 def _note(pod: Metadata) -> Notice | None:

@@ -23,8 +23,9 @@ INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 
 def _pods_of(name: str, spec: Manifest, succeeded: int = 0) -> Workload:
     """A Job runs no more Pods at once than it has completions left."""
-    pod = pod_from(at(spec, "template", dict), {NAME_LABEL: name}, ("Job", name))
     indexed = spec.get("completionMode") == "Indexed"
+    annotations = {INDEX_ANNOTATION: "0"} if indexed else {}
+    pod = pod_from(at(spec, "template", dict), {NAME_LABEL: name}, ("batch/v1", "Job", name), annotations)
     parallelism = at(spec, "parallelism", int, 1)
     replicas = min(parallelism, at(spec, "completions", int, parallelism + succeeded) - succeeded)
     return Workload(pod, replicas=replicas, may_be_independent=not indexed)

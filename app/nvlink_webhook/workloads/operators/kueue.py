@@ -1,22 +1,27 @@
 """Kueue. It makes no gangs of its own, but its topology-aware scheduling chooses the nodes of other operators' Pods."""
 
+from dataclasses import replace
+
 from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.workloads.interface import Operator, Topology
+from nvlink_webhook.workloads.fields import at
+from nvlink_webhook.workloads.interface import Operator, Topology, Workload
 
 TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
 POD_SET_LABEL = "kueue.x-k8s.io/podset"
 _PREFIX = "kueue.x-k8s.io/podset-"
+_REQUIRED, _PREFERRED = f"{_PREFIX}required-topology", f"{_PREFIX}preferred-topology"
+_SLICED, _SLICE_SIZE = f"{_PREFIX}slice-required-topology", f"{_PREFIX}slice-size"
 
 
 def _topology(pod: Pod) -> Topology | None:
     metadata = pod.metadata
     pod_set = metadata.annotation(f"{_PREFIX}group-name") or metadata.label(POD_SET_LABEL)
     unit = (pod_set,) if pod_set else ()
-    if metadata.annotation(f"{_PREFIX}slice-required-topology"):
-        return Topology((*unit, *_slice_of(metadata)))
-    if any(metadata.annotation(f"{_PREFIX}{kind}-topology") for kind in ("required", "preferred")):
-        return Topology(unit)
+    if within := metadata.annotation(_SLICED):
+        return Topology((*unit, *_slice_of(metadata)), within)
+    if metadata.annotation(_REQUIRED) or metadata.annotation(_PREFERRED):
+        return Topology(unit, metadata.annotation(_REQUIRED) or "")
     is_gated = any(gate.name == TOPOLOGY_GATE for gate in pod.spec.scheduling_gates or ())
     return Topology() if is_gated or metadata.annotation(f"{_PREFIX}unconstrained-topology") else None
 
@@ -24,11 +29,31 @@ def _topology(pod: Pod) -> Topology | None:
 def _slice_of(pod: Metadata) -> tuple[str, ...]:
     """A slice is a run of Pods by their ordinals. Without a size, as in a JobSet, each owner's Pods are one."""
     owner = pod.controller.name if pod.controller else ""
-    size = pod.annotation(f"{_PREFIX}slice-size") or ""
-    ordinal = pod.annotation("batch.kubernetes.io/job-completion-index") or pod.label("apps.kubernetes.io/pod-index")
-    if all(each and each.isdecimal() and len(each) < 10 for each in (size, ordinal)) and int(size):
-        return (owner, str(int(ordinal or 0) // int(size)))
-    return (owner,)
+    size = _number(pod.annotation(_SLICE_SIZE))
+    ordinal = _number(
+        pod.annotation("batch.kubernetes.io/job-completion-index") or pod.label("apps.kubernetes.io/pod-index")
+    )
+    return (owner, str(ordinal // size)) if size and ordinal is not None else (owner,)
 
 
-OPERATOR = Operator(topology=_topology)
+def _number(text: object) -> int | None:
+    return int(text) if isinstance(text, str) and text.isdecimal() and len(text) < 10 else None
+
+
+def _amend(workload: Workload) -> Workload:
+    """Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself."""
+    if workload.pod.get("kind") == "Pod":  # it is no template, and is explained as it was given
+        return workload
+    annotations = at(workload.pod, "metadata.annotations", dict)
+    if annotations.get(_SLICED):
+        per_unit = _number(annotations.get(_SLICE_SIZE)) or workload.per_unit
+    elif annotations.get(_REQUIRED) or annotations.get(_PREFERRED):
+        per_unit = None
+    else:
+        return workload
+    labels = {POD_SET_LABEL: workload.role.lower() or "main"} | at(workload.pod, "metadata.labels", dict)
+    pod = workload.pod | {"metadata": workload.pod["metadata"] | {"labels": labels}}
+    return replace(workload, pod=pod, per_unit=per_unit)
+
+
+OPERATOR = Operator(topology=_topology, amend=_amend)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.fields import annotations_among, at, pod_from
 from nvlink_webhook.workloads.interface import (
     PER_REPLICA,
     GangRule,
@@ -38,12 +38,38 @@ def _group_index(pod: Metadata) -> str | None:
 
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    group = at(submitted.spec, "leaderWorkerTemplate", dict)
-    labels, size = {NAME_LABEL: submitted.name, GROUP_LABEL: "0"}, at(group, "size", int, 1)
-    if leader := at(group, "leaderTemplate", dict):
-        yield Workload(pod_from(leader, labels), "leader", domain_note=PER_REPLICA)
-        size -= 1
-    yield Workload(pod_from(at(group, "workerTemplate", dict), labels), "worker", size, domain_note=PER_REPLICA)
+    """Without a template of its own, the leader counts among the workers."""
+    group, gangs = at(submitted.spec, "leaderWorkerTemplate", dict), at(submitted.spec, "replicas", int, 1)
+    size, leader = at(group, "size", int, 1), at(group, "leaderTemplate", dict)
+    annotations = annotations_among(submitted.manifest, TOPOLOGY_ANNOTATION, SUBGROUP_TOPOLOGY_ANNOTATION)
+    annotations[SIZE_ANNOTATION] = str(size)
+    subgroup_size = at(group, "subGroupPolicy.subGroupSize", int)
+    leader_excluded = at(group, "subGroupPolicy.subGroupPolicyType", str) == "LeaderExcluded"
+
+    def pod(template: Manifest, worker: int, subgroup: int | None) -> Manifest:
+        labels = {NAME_LABEL: submitted.name, GROUP_LABEL: "0", WORKER_LABEL: str(worker)}
+        if subgroup_size > 0 and subgroup is not None:
+            labels[SUBGROUP_LABEL] = str(subgroup)
+        return pod_from(template, labels, annotations=annotations)
+
+    if leader:
+        yield Workload(pod(leader, 0, None if leader_excluded else 0), "leader", domain_note=PER_REPLICA, gangs=gangs)
+    subgroup, per_unit = 0, None
+    if subgroup_size > 0:
+        subgroup, per_unit = _largest_subgroup(size, subgroup_size, with_leader=not (leader or leader_excluded))
+    worker = pod(at(group, "workerTemplate", dict), 1 if leader else 0, subgroup)
+    workers = size - 1 if leader else size
+    yield Workload(worker, "worker", workers, domain_note=PER_REPLICA, gangs=gangs, per_unit=per_unit)
+
+
+def _largest_subgroup(size: int, subgroup_size: int, *, with_leader: bool) -> tuple[int, int]:
+    """The index of the subgroup with the most workers, and their number. `with_leader` counts the leader as one.
+
+    If the subgroups divide the group evenly, the leader takes a worker's place in the first. If not, it is an extra.
+    """
+    if size % subgroup_size:
+        return 0, subgroup_size + 1 if with_leader else subgroup_size
+    return (1 if size > subgroup_size else 0), subgroup_size
 
 
 def _restart(pod: Metadata) -> Restart | None:
@@ -64,9 +90,10 @@ def _membership(pod: Metadata) -> Membership | None:
 
 def _topology(pod: Pod) -> Topology | None:
     metadata = pod.metadata
-    if metadata.annotation(SUBGROUP_TOPOLOGY_ANNOTATION):
-        return Topology((metadata.label(SUBGROUP_LABEL) or "leader",))
-    return Topology() if metadata.annotation(TOPOLOGY_ANNOTATION) else None
+    if within := metadata.annotation(SUBGROUP_TOPOLOGY_ANNOTATION):
+        return Topology((metadata.label(SUBGROUP_LABEL) or "leader",), within, exclusive=True)
+    within = metadata.annotation(TOPOLOGY_ANNOTATION)
+    return Topology((), within, exclusive=True) if within else None
 
 
 OPERATOR = Operator(

@@ -12,13 +12,15 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
+from nvlink_webhook.workloads.ties import tie_of
 
 NAME_LABEL = "training.kubeflow.org/job-name"
 
 
 def _read(job: Submitted) -> Iterator[Workload]:
+    owner = (job.manifest["apiVersion"], job.manifest["kind"], job.name)
     for role, replicas in (at(job.spec, "mpiReplicaSpecs", dict) | at(job.spec, "pytorchReplicaSpecs", dict)).items():
-        pod = pod_from(at(replicas, "template", dict), {NAME_LABEL: job.name})
+        pod = pod_from(at(replicas, "template", dict), {NAME_LABEL: job.name}, owner)
         yield Workload(pod, role, at(replicas, "replicas", int, 1))
 
 
@@ -28,9 +30,12 @@ def _membership(pod: Metadata) -> Membership | None:
     if not name:
         return None
     if owner and owner.kind == "PyTorchJob":
-        return Membership(Owned("kubeflow.org/v1", "pytorchjobs", name))
+        return Membership(Owned("kubeflow.org/v1", "pytorchjobs", name, tie=tie_of(pod)))
+    if owner and owner.group == "kubeflow.org" and owner.kind != "MPIJob":
+        return Membership()  # a TFJob, say, has the same label, and an MPIJob of its name would be another job
     is_first_version = owner is not None and owner.api_version == "kubeflow.org/v1"
-    return Membership(Owned("kubeflow.org/v1" if is_first_version else "kubeflow.org/v2beta1", "mpijobs", name))
+    version = "kubeflow.org/v1" if is_first_version else "kubeflow.org/v2beta1"
+    return Membership(Owned(version, "mpijobs", name, tie=tie_of(pod)))
 
 
 OPERATOR = Operator(

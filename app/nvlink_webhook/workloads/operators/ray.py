@@ -13,6 +13,7 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
+from nvlink_webhook.workloads.ties import tie_of
 
 CLUSTER_LABEL = "ray.io/cluster"
 GROUP_LABEL = "ray.io/group"
@@ -28,11 +29,12 @@ def _read(cluster: Submitted) -> Iterator[Workload]:
             at(group, "numOfHosts", int, 1),
             at(group, "template", dict),
         )
+        replicas = at(group, "replicas", int, 1)
         if hosts > 1:
             pod = pod_from(template, labels | {GROUP_LABEL: role, REPLICA_LABEL: f"{role}-xxxxx"})
-            yield Workload(pod, role, hosts, gang=role, domain_note=GENERATED)
+            yield Workload(pod, role, hosts, gang=role, domain_note=GENERATED, gangs=replicas)
         else:
-            yield Workload(pod_from(template, labels), role, at(group, "replicas", int, 1), may_be_independent=True)
+            yield Workload(pod_from(template, labels), role, replicas, may_be_independent=True)
 
 
 def _membership(pod: Metadata) -> Membership | None:
@@ -40,7 +42,8 @@ def _membership(pod: Metadata) -> Membership | None:
     if not cluster:
         return None
     role = (pod.label(GROUP_LABEL) or "") if pod.label(REPLICA_LABEL) else ""
-    return Membership(Owned("ray.io/v1", "rayclusters", cluster, role), may_be_independent=not pod.label(REPLICA_LABEL))
+    owner = Owned("ray.io/v1", "rayclusters", cluster, role, tie_of(pod))
+    return Membership(owner, may_be_independent=not pod.label(REPLICA_LABEL))
 
 
 OPERATOR = Operator(
