@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from nvlink_webhook.cli.main import main
 from tests.harness import objects
+from tests.harness.explaining import annotated, explain, run
 from tests.harness.objects import GROUP, INDEX, pod, workload, workload_config
 from tests.harness.offline import Admitted, admit
 from tests.harness.operators import EXAMPLES, OPERATORS, pods_of
@@ -15,22 +16,8 @@ OPT_OUT = workload_config(True)
 REQUEST = {"apiVersion": "nvidia.com/v1beta1", "kind": "DynamoGraphDeploymentRequest", "metadata": {"name": "auto"}}
 
 
-def run(*arguments, stdin=None):
-    return CliRunner().invoke(main, ["explain", *map(str, arguments)], input=stdin, catch_exceptions=False)
-
-
-def explain(*manifests, options=()):
-    result = run("-", "-o", "json", *options, stdin=yaml.safe_dump_all(manifests))
-    report = json.loads(result.stdout)
-    return report | {"exit": result.exit_code, "codes": [each["code"] for each in report["findings"]]}
-
-
 def example(name):
     return yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())
-
-
-def annotated(manifest, annotations, field="annotations"):
-    return manifest | {"metadata": manifest["metadata"] | {field: annotations}}
 
 
 @pytest.mark.parametrize("name", OPERATORS)

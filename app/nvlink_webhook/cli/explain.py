@@ -3,11 +3,13 @@
 import asyncio
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import click
 from msgspec.structs import replace
+from pydantic import Field
 
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
@@ -15,6 +17,7 @@ from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.explain.explainer import Explainer, Explanation
 from nvlink_webhook.inspection.explain.inputs import Inputs
+from nvlink_webhook.inspection.explain.sizes import NODES_PER_CLIQUE
 from nvlink_webhook.inspection.findings import fails
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.kube.api import Api
@@ -25,6 +28,8 @@ from nvlink_webhook.offline.directory import ManifestSource, load, read_files
 class ExplainSettings(PolicySettings, ClusterSettings, OutputSettings):
     namespace: Annotated[Name | None, Short("-n")] = None
     """Namespace for objects that name none."""
+    nodes_per_clique: int = Field(NODES_PER_CLIQUE, ge=1)
+    """How many nodes a clique has. With a cluster, its real cliques count instead."""
     diff: bool = False
     """Show the change to each Pod."""
     strict: bool = False
@@ -61,15 +66,16 @@ async def _explain(settings: ExplainSettings, files: tuple[Path, ...]) -> Explan
     ]
     if not objects:
         raise Error("the input holds no Kubernetes objects")
+    explainer_for = partial(Explainer, with_diff=settings.diff, nodes_per_clique=settings.nodes_per_clique)
     if not (settings.kubeconfig or settings.context):
         inputs, policy = Inputs(objects, source, settings.namespace or "default"), settings.policy()
-        return await Explainer(inputs, lambda _: policy, with_diff=settings.diff).explain()
+        return await explainer_for(inputs, lambda _: policy).explain()
     async with Transport(settings.kubeconfig, settings.context) as transport:
         api, inputs = Api(transport), Inputs(objects, source, settings.namespace or transport.default_namespace)
         installations = (await find_installations(api)).understood_by(settings.policy_over)
-        explainer = Explainer(inputs, installations.policies(settings.policy_over), with_diff=settings.diff)
+        explainer = explainer_for(inputs, installations.policies(settings.policy_over))
         await explainer.consult_cluster(api, installations)
-    return await explainer.explain()
+        return await explainer.explain()
 
 
 def _contents(files: tuple[Path, ...]) -> Iterator[tuple[str, bytes]]:
@@ -81,7 +87,8 @@ def _print(report: Explanation) -> None:
     printer, rows = Printer(), []
     for each in report.workloads:
         domain = f"{each.domain} ({each.domain_note})" if each.domain_note else each.domain
-        rows.append((each.namespace, each.workload, each.role, each.gpus, each.decision, each.reason, domain))
+        reason = f"{each.reason} (gated)" if each.gated else each.reason
+        rows.append((each.namespace, each.workload, each.role, each.gpus, each.decision, reason, domain))
     if rows:
         printer.table(("NAMESPACE", "WORKLOAD", "ROLE", "GPUS", "DECISION", "REASON", "DOMAIN"), rows, "DECISION")
     else:

@@ -29,14 +29,20 @@ class Code(StrEnum):
     UNRESOLVED_CLAIM = "UnresolvedClaim"
 
     # Manifests, in `explain`
+    AFFINITY_CONFLICT = "AffinityConflict"
     ANNOTATION_AS_LABEL = "AnnotationAsLabel"
     ANNOTATION_ON_OWNER = "AnnotationOnOwner"
+    CLIQUE_ROOM = "CliqueRoom"
     CONFIG_ELSEWHERE = "ConfigElsewhere"
+    GANG_WILL_SPLIT = "GangWillSplit"
     GROVE_CHANNEL = "GroveChannel"
+    INDEX_JOINS_REPLICAS = "IndexJoinsReplicas"
     INVALID_MANIFEST = "InvalidManifest"
     NODE_NAME_ASSUMED = "NodeNameAssumed"
     OPT_OUT_MULTI_NODE = "OptOutMultiNode"
     OPT_OUT_WITH_MNNVL = "OptOutWithMNNVL"
+    REQUIRED_WITHOUT_GANG = "RequiredWithoutGang"
+    TOPOLOGY_CONFLICT = "TopologyConflict"
     UNKNOWN_KIND = "UnknownKind"
     WRONG_CONFIG_MAP_NAME = "WrongConfigMapName"
 

@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain import lints
+from nvlink_webhook.inspection.explain import clique_lints, lints, sizes
+from nvlink_webhook.inspection.explain.decided import Decided
 from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
+from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.inspection.snapshot import read_cluster
+from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
@@ -21,7 +24,9 @@ from nvlink_webhook.model.objects import Manifest, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.offline import manifests
+from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.policy import groups
+from nvlink_webhook.policy.cliques import belonging_of
 from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
@@ -41,6 +46,7 @@ class Explained(Result, frozen=True):
     domain_note: str | None = None
     patch: Sequence[dict[str, Any]] = ()
     diff: list[str] | None = None
+    gated: bool = False
 
 
 class Explanation(Result, frozen=True):
@@ -48,23 +54,27 @@ class Explanation(Result, frozen=True):
     findings: list[Finding]
 
 
-class _Decided(NamedTuple):
-    workload: Workload
-    pod: Pod
-    decision: Decision
-    gpus: int
-    brings_channel: bool
-
-
 class Explainer:
-    def __init__(self, inputs: Inputs, policy_in: Callable[[str], Policy], *, with_diff: bool) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        policy_in: Callable[[str], Policy],
+        *,
+        with_diff: bool,
+        nodes_per_clique: int = sizes.NODES_PER_CLIQUE,
+    ) -> None:
         """`policy_in(namespace)` returns the policy options that apply in that namespace."""
         self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
+        self._nodes_per_clique = nodes_per_clique
+        self._api: Api | None = None
+        self._decided: list[Decided] = []
         self._workloads: list[Explained] = []
         self._findings: list[Finding] = []
         self._mini_services = MiniServices()
 
     async def consult_cluster(self, api: Api, installations: Installations) -> None:
+        """The connection must stay open until `explain` has returned."""
+        self._api = api
         self._findings += installations.findings()
         for namespace in self._inputs.namespaces:
             found = await api.get(NAMESPACES, Object, None, namespace)
@@ -90,7 +100,33 @@ class Explainer:
                 self._findings.append(
                     Finding("error", Code.INVALID_MANIFEST, manifests.describe(manifest), str(error), "correct it")
                 )
+        await self._check_sizes()
         return Explanation(self._workloads, self._findings)
+
+    async def _check_sizes(self) -> None:
+        """This comes last, because an index or a group can make one gang of several objects."""
+        gangs = sizes.gangs_among(self._decided)
+        fabric = await self._read_fabric(self._api, gangs[0].key.namespace) if gangs and self._api else None
+        for gang in gangs:
+            if fabric is None:
+                self._findings += sizes.against_a_number(gang, self._nodes_per_clique)
+                continue
+            try:
+                self._findings += sizes.against_the_cluster(gang, fabric, self._policy_in(gang.key.namespace))
+            except Error as error:
+                self._findings.append(Finding("error", Code.INVALID_MANIFEST, gang.subject, str(error), "correct it"))
+
+    async def _read_fabric(self, api: Api, namespace: str) -> Fabric | None:
+        obstacle = "you may not list Nodes, Pods and DRA objects in the whole cluster"
+        with ignoring(403):
+            fabric = fabric_of(await read_cluster(api), self._policy_in(namespace), self._policy_in)
+            if fabric.cliques:
+                return fabric
+            obstacle = f"no node has the label {names.CLIQUE_LABEL}"
+        message = f"{obstacle}, so a clique is taken to have {self._nodes_per_clique} nodes"
+        remedy = "set --nodes-per-clique if yours have another number"
+        self._findings.append(Finding("info", Code.CHECK_SKIPPED, "cliques", message, remedy))
+        return None
 
     async def _explain_object(self, manifest: Manifest) -> None:
         name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
@@ -109,14 +145,14 @@ class Explainer:
             message = "its Pods cannot be explained, as this kind or layout is unknown; the webhook still handles them"
             self._warn(Code.UNKNOWN_KIND, name, message, "explain a Pod that it has made")
 
-        roles = [await self._decide(each, namespace) for each in workloads or ()]
+        roles = [await self._decide(name, namespace, each) for each in workloads or ()]
+        self._decided += roles
         for each in roles:
-            self._workloads.append(self._row(name, namespace, each))
-            about = f"{name} ({each.workload.role})" if each.workload.role else name
+            self._workloads.append(self._row(each))
             spans_nodes = _spans_nodes(each, roles, per_node)
-            self._findings += [finding async for finding in self._findings_for(about, namespace, each, spans_nodes)]
+            self._findings += [finding async for finding in self._findings_for(each, spans_nodes)]
 
-    async def _decide(self, workload: Workload, namespace: str) -> _Decided:
+    async def _decide(self, name: str, namespace: str, workload: Workload) -> Decided:
         source, policy = self._inputs.source, self._policy_in(namespace)
         pod = manifests.view(workload.pod, Pod, "its Pod template")
         if not pod.spec.containers:
@@ -124,16 +160,17 @@ class Explainer:
         decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
         gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy).count
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
-        return _Decided(workload, pod, decision, gpus, brings_channel)
+        belonging = belonging_of(pod, gpus, policy)
+        return Decided(name, namespace, workload, pod, claims, decision, gpus, brings_channel, belonging)
 
-    def _row(self, name: str, namespace: str, decided: _Decided) -> Explained:
+    def _row(self, decided: Decided) -> Explained:
         workload, decision = decided.workload, decided.decision
         domain = decision.domain.name if decision.domain else None
         from_gang = domain and not domain.startswith((domains.DEFAULT.name, "nvl-group-", "nvl-index-"))
         return Explained(
-            workload=name,
+            workload=decided.name,
             role=workload.role,
-            namespace=namespace,
+            namespace=decided.namespace,
             gpus=decided.gpus,
             decision=_outcome(decision),
             reason=decision.reason,
@@ -141,12 +178,12 @@ class Explainer:
             domain_note=workload.domain_note if from_gang else None,
             patch=decision.patch,
             diff=diff(workload.pod, decision.patch) if self._with_diff else None,
+            gated=decision.placement is not None and decision.placement.gated,
         )
 
-    async def _findings_for(
-        self, subject: str, namespace: str, decided: _Decided, spans_nodes: bool
-    ) -> AsyncIterator[Finding]:
-        workload, pod, decision, gpus, brings_channel = decided
+    async def _findings_for(self, decided: Decided, spans_nodes: bool) -> AsyncIterator[Finding]:
+        subject, namespace = decided.subject, decided.namespace
+        workload, pod, decision = decided.workload, decided.pod, decided.decision
         # An invalid config is reported once for its namespace, not for each workload.
         if decision.denial and decision.reason is not Reason.INVALID_CONFIG:
             yield from_notice("error", subject, decision.denial)
@@ -157,7 +194,9 @@ class Explainer:
         of_config = {notice for _, notice in (await self._inputs.source.config(namespace)).warnings}
         notices = [each for each in decision.warnings if each not in of_config]
         notices += lints.misplaced_annotations(workload, pod)
-        if not brings_channel and (gpus or pod.spec.resource_claims or registry.may_pass_environment(pod.metadata)):
+        notices += clique_lints.mistakes(decided)
+        may_use_nvlink = decided.gpus or pod.spec.resource_claims or registry.may_pass_environment(pod.metadata)
+        if may_use_nvlink and not decided.brings_channel:
             notices += lints.lost_nvlink(workload, decision, self._inputs.config_maps, spans_nodes=spans_nodes)
         for notice in notices:
             yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
@@ -173,7 +212,7 @@ class Explainer:
         self._findings.append(Finding("warning", code, subject, message, remedy))
 
 
-def _spans_nodes(role: _Decided, roles: list[_Decided], per_node: int) -> bool:
+def _spans_nodes(role: Decided, roles: list[Decided], per_node: int) -> bool:
     """Whether the role's Pods have GPUs, and either a domain index or a gang with more GPUs than one node."""
     gang = [
         each

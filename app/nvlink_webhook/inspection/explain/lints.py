@@ -58,7 +58,7 @@ class _Pod(View, frozen=True):
 
 def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Notice]:
     wrappers = [manifests.view(each, Object).metadata for each in workload.wrappers]
-    for key in (names.INDEX_ANNOTATION, names.GROUP_ANNOTATION):
+    for key in (names.INDEX_ANNOTATION, names.GROUP_ANNOTATION, names.CLIQUE_ANNOTATION):
         if pod.metadata.annotation(key) is not None:
             continue
         if any(each.annotation(key) is not None for each in wrappers):
