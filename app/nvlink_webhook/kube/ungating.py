@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from msgspec import Raw, Struct
 
+from nvlink_webhook.errors import Error
 from nvlink_webhook.kube import gates
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import NODES, PODS, Selection, across
@@ -19,8 +20,6 @@ from nvlink_webhook.placement.members import Member, Needs, member_of
 from nvlink_webhook.placement.planner import Release, Timers, plan_releases
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
-
-_UNREADABLE = (ApiError, ValueError, ArithmeticError)
 
 
 class Outcome(Result, frozen=True):
@@ -106,7 +105,7 @@ def _member(raw: Raw, policy_in: Callable[[str], Policy]) -> Member | None:
     identity = bare.metadata
     try:
         return member_of(decode(raw, Pod), decode(raw, PodScheduling), {}, policy_in(identity.namespace))
-    except _UNREADABLE:
+    except (Error, ValueError):
         if _Gate(names.PLACEMENT_GATE) not in bare.spec.scheduling_gates:
             return None
         return Member(identity.namespace, identity.name, Needs((), Constraints()), uid=identity.uid, gated=True)
