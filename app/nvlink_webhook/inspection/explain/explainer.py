@@ -119,7 +119,9 @@ class Explainer:
     async def _read_fabric(self, api: Api, namespace: str) -> Fabric | None:
         obstacle = "you may not list Nodes, Pods and DRA objects in the whole cluster"
         with ignoring(403):
-            fabric = fabric_of(await read_cluster(api), self._policy_in(namespace), self._policy_in)
+            snapshot = await read_cluster(api)
+            self._findings += [each for each in snapshot.reader.findings if each not in self._findings]
+            fabric = fabric_of(snapshot, self._policy_in(namespace), self._policy_in)
             if fabric.cliques:
                 return fabric
             obstacle = f"no node has the label {names.CLIQUE_LABEL}"
