@@ -1,11 +1,9 @@
 """What one Pod event costs the reconciler in a small namespace and in a busy one. A step of `make bench-cluster`."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.measure import progress
+from benchmarks.measure import cpu_seconds, progress
 from nvlink_webhook.model import names
 from nvlink_webhook.model.domains import Group
 from tests.harness import objects
@@ -20,7 +18,7 @@ PAUSE = 0.04
 """Seconds between events, so that each has a reconcile of its own and none is saved by batching."""
 
 
-def pod_events(product: Product, gangs: int = 1000, events: int = 500) -> dict[str, str]:
+def pod_events(product: Product, gangs: int, events: int = 250) -> dict[str, str]:
     """This replaces the reconciler with a new one, and leaves its Pods behind. So run it as the last step."""
     product.reconciler.stop()
     sizes = {count: _populate(product.cluster, count) for count in (FEW_GANGS, gangs)}
@@ -72,15 +70,10 @@ def _is_at_rest(reconciler: Daemon, domains: int) -> bool:
 def _cost_of_an_event(reconciler: Daemon, namespace: Namespace, gangs: int, events: int) -> tuple[float, float]:
     """CPU seconds and reconciles. Each event changes something that the cache keeps, and so causes a plan."""
     reconciles = reconciler.metric("nvlink_webhook_reconciles_total")
-    started = _cpu_seconds(reconciler.process.pid)
+    started = cpu_seconds(reconciler.process.pid)
     for number in range(events):
         change = {"metadata": {"annotations": {names.WOKEN_ANNOTATION: str(number)}}}
         namespace.kube.patch("pods", namespace.name, f"worker-{number % gangs}-0", change)
         time.sleep(PAUSE)
-    seconds = _cpu_seconds(reconciler.process.pid) - started
+    seconds = cpu_seconds(reconciler.process.pid) - started
     return seconds / events, (reconciler.metric("nvlink_webhook_reconciles_total") - reconciles) / events
-
-
-def _cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

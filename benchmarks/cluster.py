@@ -9,16 +9,17 @@ import statistics
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import httpx
 
-from benchmarks.busy_namespace import pod_events
-from benchmarks.measure import p50_p99, pin, print_table, progress, recorded, save, two_cores, wrk
+from benchmarks.busy_namespace import FEW_GANGS, pod_events
+from benchmarks.measure import milliseconds, pin, print_columns, progress, recorded, save, two_cores, wrk
 from tests.harness import objects
-from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.cluster import Cluster, Namespace, running_cluster
 from tests.harness.daemon import mebibytes
 from tests.harness.noise import Noise
 from tests.harness.product import Product, installed
@@ -27,14 +28,11 @@ from tests.harness.waiting import until
 
 PODS_PER_NAMESPACE = 10
 SAMPLES = 100
-WEBHOOK_WATCHES = 6
-RECONCILER_WATCHES = 10
+REST = 20
+"""Seconds."""
 
 Figures = dict[str, str]
-
-
-def milliseconds(samples: Sequence[float]) -> str:
-    return "{:.1f} / {:.1f} ms".format(*p50_p99(samples))
+Step = Callable[[Product], Figures]
 
 
 def populate(cluster: Cluster, namespaces: int) -> None:
@@ -98,9 +96,9 @@ def cold_start(product: Product, namespaces: int) -> Figures:
 
 def rest(product: Product) -> Figures:
     before = {each: len(asked(product, each)) for each in ("reconciler", "webhook")}
-    time.sleep(30)
+    time.sleep(REST)
     count = sum(len(asked(product, each, since)) for each, since in before.items())
-    return {"Requests in 30 s at rest, less watches and the Lease": str(count)}
+    return {f"Requests in {REST} s at rest, less watches and the Lease": str(count)}
 
 
 def flag_changes(product: Product) -> Figures:
@@ -154,20 +152,25 @@ def new_groups(product: Product) -> Figures:
     return {"A group's first Pod to its domain, p50 / p99": milliseconds(samples)}
 
 
+def make_tenants(cluster: Cluster) -> None:
+    """One namespace for each path that an admission can take."""
+    cluster.namespace("plain", labels={})
+    cluster.namespace("unconfigured")
+    cluster.namespace("configured").set_flag(False)
+    cluster.namespace("opted-out").set_flag(True)
+
+
 def pod_creation(product: Product) -> Figures:
-    cluster = product.cluster
     places = {
-        "not enrolled": cluster.namespace("plain", labels={}),
-        "enrolled, with a config": cluster.namespace("configured"),
-        "enrolled, with no config": cluster.namespace("unconfigured"),
-        "enrolled, opted out": cluster.namespace("opted-out"),
+        "not enrolled": Namespace(product.kube, "plain"),
+        "enrolled, with a config": Namespace(product.kube, "configured"),
+        "enrolled, with no config": Namespace(product.kube, "unconfigured"),
+        "enrolled, opted out": Namespace(product.kube, "opted-out"),
     }
-    places["enrolled, with a config"].set_flag(False)
-    places["enrolled, opted out"].set_flag(True)
     pod = recorded("deployment-worker")["request"]["object"]
     pod["metadata"] = {"generateName": "worker-"}
     samples: dict[str, list[float]] = {name: [] for name in places}
-    for _ in range(5 * SAMPLES):
+    for _ in range(3 * SAMPLES):
         for name, namespace in places.items():
             started = time.monotonic()
             namespace.create(pod)
@@ -216,6 +219,17 @@ def noisy_tenant(product: Product) -> Figures:
     return figures
 
 
+def count_watches(link: Gateway) -> int:
+    """How many watches a process that has just started opens. It has them all once a second brings no new one."""
+
+    def steady() -> int:
+        before = len(link.watched_at)
+        time.sleep(1)
+        return before if len(link.watched_at) == before else 0
+
+    return int(until(steady, "the watches"))
+
+
 def expire(link: Gateway, watches: int) -> None:
     link.refusals += ["410 Gone"] * watches
     link.cut()
@@ -229,24 +243,26 @@ def under_load(product: Product) -> Figures:
     for namespace in ("tenant-0", "unconfigured", "opted-out"):
         review["request"]["namespace"] = namespace
         bodies[namespace] = save(review, folder / f"{namespace}.json")
-    for pid in (os.getpid(), *product.cluster.plane.pids, product.reconciler.process.pid, product.webhook.process.pid):
+    pids = os.getpid(), *product.cluster.plane.pids, product.reconciler.process.pid, product.webhook.process.pid
+    for pid in pids:
         pin(pid, theirs)
     with Gateway(product.cluster.plane) as link:
         webhook = product.spawn("webhook", server=link.url).ready()
         pin(webhook.process.pid, ours)
         address = f"127.0.0.1:{webhook.port}"
         quiet = wrk(address, bodies["tenant-0"], ours, 10, connections=1)
-        watches = len(link.watched_at)
-        threading.Timer(1, expire, (link, WEBHOOK_WATCHES)).start()
+        watches = count_watches(link)
+        threading.Timer(1, expire, (link, watches)).start()
         busy = wrk(address, bodies["tenant-0"], ours, 10, connections=1)
-        assert len(link.watched_at) == watches + 2 * WEBHOOK_WATCHES, "the relist outlasted the measurement"
+        assert len(link.watched_at) == 3 * watches, "the relist outlasted the measurement"
         peak = mebibytes(webhook.process.pid, "VmHWM")
         webhook.stop()
 
     pin(product.webhook.process.pid, ours)
     address = f"{product.service_address}:{product.service_port}"
     cached, live, confirmed = (wrk(address, body, theirs, 5).rate for body in bodies.values())
-    pin(os.getpid(), ours, theirs)
+    for pid in pids:
+        pin(pid, ours, theirs)
     return {
         "Longest admission, quiet / during a relist": f"{quiet.longest:.1f} / {busy.longest:.1f} ms",
         "Reviews a second, with a config / with none / opted out": f"{cached:,.0f} / {live:,.0f} / {confirmed:,.0f}",
@@ -259,15 +275,28 @@ def reconciler_memory(product: Product) -> Figures:
     product.reconciler.stop()
     with Gateway(product.cluster.plane) as link:
         reconciler = product.spawn("reconciler", server=link.url).ready()
-        until(lambda: len(link.watched_at) == RECONCILER_WATCHES, "a new leader's watches")
-        expire(link, RECONCILER_WATCHES)
-        until(lambda: len(link.watched_at) == 3 * RECONCILER_WATCHES, "its relist", 120)
+        watches = count_watches(link)
+        expire(link, watches)
+        until(lambda: len(link.watched_at) == 3 * watches, "its relist", 120)
         peak = max(peak, mebibytes(reconciler.process.pid, "VmHWM"))
         reconciler.stop()
     return {"Reconciler, peak resident memory through a relist": f"{peak:.0f} MiB"}
 
 
-def measure(namespaces: int) -> Figures:
+def steps_for(namespaces: int, sizes: Sequence[int], gangs: int) -> dict[str, Step]:
+    """A slow step runs once: at the largest size if the size could matter, and otherwise at the smallest."""
+    steps: dict[str, Step] = {"new groups": new_groups}
+    if namespaces == max(sizes):
+        steps = {"rest": rest, "flag changes": flag_changes} | steps | {"under load": under_load}
+    if namespaces == min(sizes):
+        steps |= {"Pod creation": pod_creation, "noisy tenant": noisy_tenant}
+    steps["reconciler memory"] = reconciler_memory
+    if namespaces == min(sizes):
+        steps["Pod events"] = partial(pod_events, gangs=gangs)
+    return steps
+
+
+def measure(namespaces: int, steps: dict[str, Step]) -> Figures:
     with running_cluster(nodes=0, doubles=False, scheduler=False, controllers=None) as cluster:
         populate(cluster, namespaces)
         with installed(cluster, {"reconciler": {"deleteGrace": 0}}, start=False, defaults={}) as product:
@@ -279,17 +308,10 @@ def measure(namespaces: int) -> Figures:
             )
             product.webhook.ready()
             product.wait_for_admissions("tenant-0")
-            for step in (
-                rest,
-                flag_changes,
-                new_groups,
-                pod_creation,
-                noisy_tenant,
-                under_load,
-                reconciler_memory,
-                pod_events,
-            ):
-                progress(f"  {step.__name__.replace('_', ' ')}")
+            make_tenants(cluster)
+            until(lambda: at_rest(product, namespaces + 2), "the domains of the two new tenants that claim")
+            for name, step in steps.items():
+                progress(f"  {name}")
                 figures |= step(product)
     return figures
 
@@ -297,13 +319,18 @@ def measure(namespaces: int) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("namespaces", type=int, nargs="*", default=[100, 1000])
+    parser.add_argument("--gangs", type=int, help="in the busy namespace (default: 10 times the smallest size)")
+    options = parser.parse_args()
+    gangs = options.gangs or 10 * min(options.namespaces)
+    if gangs <= FEW_GANGS:
+        parser.error(f"the busy namespace needs more than {FEW_GANGS} gangs")
     two_cores()
     columns = {}
-    for namespaces in parser.parse_args().namespaces:
+    for namespaces in options.namespaces:
         title = f"{namespaces:,} namespaces, {namespaces * PODS_PER_NAMESPACE:,} Pods"
         progress(title)
-        columns[title] = measure(namespaces)
-    print_table(["", *columns], [[name, *(each[name] for each in columns.values())] for name in columns[title]])
+        columns[title] = measure(namespaces, steps_for(namespaces, options.namespaces, gangs))
+    print_columns(columns)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tests.harness.tools import ROOT
 COUNTER = "@@@@@@@@@"
 """post.lua puts a new number here in each request."""
 _COUNTER_STARTS = itertools.cycle(range(0, 10**9, 10**6))
+_STARTED = time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,25 @@ def p50_p99(samples: Sequence[float]) -> tuple[float, float]:
     return statistics.median(samples), statistics.quantiles(samples, n=100, method="inclusive")[98]
 
 
+def milliseconds(samples: Sequence[float]) -> str:
+    return "{:.1f} / {:.1f} ms".format(*p50_p99(samples))
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"{time.monotonic() - _STARTED:4.0f} s  {message}", file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """As Markdown, ready for docs/performance.md."""
     print("\n" + "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), flush=True)
+
+
+def print_columns(columns: Mapping[str, Mapping[str, str]]) -> None:
+    """One row for each figure. Its cell is empty in a column that did not measure it."""
+    names = dict.fromkeys(name for figures in columns.values() for name in figures)
+    print_table(["", *columns], [[name, *(each.get(name, "") for each in columns.values())] for name in names])
