@@ -6,10 +6,10 @@ WORKERS ?= 3
 PYTEST := pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 FAST := -m 'not tools'
 
-.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster manifests dist lock
+.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster bench-placement manifests dist lock
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/runtime ## Post recorded reviews to a local server, with no cluster
 	@$(BIN)/nvlink-webhook demo
@@ -41,7 +41,7 @@ format: .venv/dev ## Fix what ruff can
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-demo-cluster: .venv/dev ## Show an opt-out on a real control plane with fake GPU nodes
+demo-cluster: .venv/dev ## Show an opt-out, and a split gang's cure, on a real control plane with fake GPU nodes
 	@$(BIN)/python -m tests.harness.story
 
 bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
@@ -49,6 +49,9 @@ bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
 
 bench-cluster: .venv/dev ## Measure both processes on a real control plane, at two sizes (needs wrk)
 	@$(BIN)/python -m benchmarks.cluster $(ARGS)
+
+bench-placement: .venv/dev ## Count split gangs with placement off and on, and measure placement at 2,000 Nodes
+	@$(BIN)/python -m benchmarks.placement $(ARGS)
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
 	$(BIN)/python -m hack.manifests

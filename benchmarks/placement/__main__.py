@@ -1,0 +1,81 @@
+"""Where gangs land with placement off and on, and what placement costs at scale. It fails if a promise is broken."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from benchmarks.measure import print_columns, progress
+from benchmarks.placement import oracle, planner, rounds, scale
+from benchmarks.placement.oracle import Outcome, Result
+from benchmarks.placement.scenario import seeded_rounds
+
+PARTS = ["rounds", "scale", "planner"]
+
+
+def share(answers: Sequence[bool]) -> str:
+    return f"{sum(answers)} of {len(answers)}"
+
+
+def tally(results: Sequence[Result]) -> dict[str, str]:
+    gangs = [(result, gang) for result in results for gang in result.nodes]
+    outcomes = Counter(result.outcome(gang) for result, gang in gangs)
+    had_room = [result.outcome(gang) for result, gang in gangs if oracle.had_room_at_its_turn(result, gang)]
+    return {outcome.value: str(outcomes[outcome]) for outcome in Outcome} | {
+        "Whole, of those with room at their turn": share([each is Outcome.WHOLE for each in had_room]),
+        "Whole, where a placement of all existed": share(oracle.whole_where_all_could_be(results)),
+        "Replaced members that rejoined": share([each.rejoined for each in results if each.rejoined is not None]),
+    }
+
+
+def compare_settings(options: argparse.Namespace) -> list[str]:
+    """Print the table, and return what the oracle objects to with placement on."""
+    seeded, columns, violations = seeded_rounds(options.seed, options.rounds), {}, []
+    with rounds.running_racks() as racks:
+        for placement in options.placement:
+            for scope in options.scope:
+                title = f"Placement {placement}, {scope} scope"
+                progress(title)
+                results = rounds.play(racks, seeded, placement, scope, options.clique_wait)
+                columns[title] = tally(results)
+                if placement == "clique":
+                    violations += [f"{title}: {each}" for each in oracle.violations(results)]
+    print_columns(columns)
+    return violations
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    add("--rounds", type=int, default=8, help="rounds of three gangs, for each setting")
+    add("--seed", type=int, default=1, help="for the racks and the gangs")
+    add("--placement", nargs="+", choices=["off", "clique"], default=["off", "clique"], help="for the rounds")
+    add("--scope", nargs="+", choices=["namespace", "gang"], default=["namespace", "gang"], help="for the rounds")
+    add("--clique-wait", type=int, default=3, help="seconds, for the rounds")
+    add("--nodes", type=int, default=2000, help="in the large cluster")
+    add("--pods", type=int, default=5000, help="in the large cluster")
+    add("--gangs", type=int, default=50, help="that arrive in the large cluster")
+    add("--planner-nodes", type=int, default=5000, help="for the planner alone")
+    options = parser.parse_args()
+    if min(options.nodes, options.planner_nodes) < 18 or min(options.rounds, options.gangs) < 1 or options.pods < 4:
+        parser.error("it needs at least 18 nodes, 4 Pods, one round and one gang")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    violations = compare_settings(options) if "rounds" in options.only else []
+    for violation in violations:
+        progress(violation)
+    if "scale" in options.only:
+        print_columns(scale.measure(options.nodes, options.pods, options.gangs))
+    if "planner" in options.only:
+        progress("the planner alone")
+        print_columns({f"The planner alone, {options.planner_nodes:,} nodes": planner.measure(options.planner_nodes)})
+    if violations:
+        sys.exit("Placement broke its promises in the rounds named above.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""What the reconciler costs in a large cluster, with placement off and on. The scheduler is off."""
+
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from benchmarks.measure import cpu_seconds, milliseconds, progress
+from benchmarks.placement import counted, fleet
+from benchmarks.placement.populate import add_enrolled_namespace, populate
+from tests.harness.chart import NAME
+from tests.harness.cluster import Namespace, running_cluster
+from tests.harness.daemon import Daemon
+from tests.harness.product import Product, installed
+from tests.harness.racks import CLIQUE, GATE, indexed_job
+from tests.harness.waiting import until
+
+REST = 10
+"""Seconds."""
+HEARTBEATS = 300
+
+Figures = dict[str, str]
+
+
+def measure(nodes: int, pods: int, gangs: int) -> dict[str, Figures]:
+    """Return a column of figures for each setting."""
+    columns = {}
+    with running_cluster(nodes=0, doubles=False, scheduler=False, controllers=None) as cluster:
+        progress(f"creating {nodes:,} Nodes and {pods:,} Pods")
+        populate(cluster, nodes, pods)
+        arrivals, _ = add_enrolled_namespace(cluster, "arrivals")
+        for placement in ("off", "clique"):
+            progress(f"the reconciler, with placement {placement}")
+            with installed(cluster, {"placement": placement}, start=False, defaults={}) as product:
+                figures = _start(product) | _rest(product) | _heartbeats(product, nodes)
+                if placement == "clique":
+                    figures |= _releases(product, arrivals, gangs)
+                figures["Peak resident memory"] = f"{product.reconciler.peak_mebibytes():.0f} MiB"
+                columns[f"Placement {placement}"] = figures
+    return columns
+
+
+def _start(product: Product) -> Figures:
+    plane = product.cluster.plane
+    deployment = product.kube.get("deployments", NAME, f"{NAME}-reconciler")
+    arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+    kubeconfig = plane.write_kubeconfig("counted", {"token": product.token("reconciler")})
+    started = time.monotonic()
+    command = [sys.executable, "-m", counted.__name__]
+    product.reconciler = Daemon(plane.dir, *arguments, f"--kubeconfig={kubeconfig}", command=command)
+    product.daemons.append(product.reconciler)
+    product.reconciler.ready()
+    return {"Start, to synced caches": f"{time.monotonic() - started:.1f} s"}
+
+
+def _reconciles(product: Product) -> int:
+    return int(product.reconciler.metric(counted.METRIC))
+
+
+def _requests(product: Product) -> int:
+    return sum(each["verb"] != "watch" for each in product.requests("reconciler"))
+
+
+def _rest(product: Product) -> Figures:
+    def has_done_its_first_pass() -> bool:
+        before = _reconciles(product), _requests(product)
+        time.sleep(1)
+        return before[0] > 0 and before == (_reconciles(product), _requests(product))
+
+    until(has_done_its_first_pass, "the reconciler to come to rest", 180)
+    before = _requests(product)
+    time.sleep(REST)
+    return {f"Requests in {REST} s at rest, less watches and the Lease": str(_requests(product) - before)}
+
+
+def _heartbeats(product: Product, nodes: int) -> Figures:
+    kube, pid = product.kube, product.reconciler.process.pid
+    reconciles, started = _reconciles(product), cpu_seconds(pid)
+    for number in range(HEARTBEATS):
+        beat = fleet.heartbeat(datetime.fromtimestamp(time.time() + number, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        kube.patch("nodes", None, f"{fleet.node_name(number % nodes)}/status", {"status": beat})
+    time.sleep(0.5)
+    seconds, caused = cpu_seconds(pid) - started, _reconciles(product) - reconciles
+
+    # A cordon under a gang does cause a reconcile. That shows that the count works, and that the watch is alive.
+    kube.patch("nodes", None, fleet.node_name(0), {"spec": {"unschedulable": True}})
+    until(lambda: _reconciles(product) > reconciles + caused, "a reconcile for a cordon")
+    kube.patch("nodes", None, fleet.node_name(0), {"spec": {"unschedulable": None}})
+    return {
+        f"Reconciles for {HEARTBEATS} Node heartbeats": str(caused),
+        "CPU for a heartbeat": f"{seconds / HEARTBEATS * 1000:.2f} ms",
+    }
+
+
+def _releases(product: Product, namespace: Namespace, gangs: int) -> Figures:
+    """Jobs arrive one after another. Each Pod is timed from before its creation until a watch shows it pinned."""
+    product.webhook = product.spawn("webhook")
+    product.route_to(product.webhook.ready())
+    product.wait_for_admissions(namespace.name)
+    samples = []
+    with ThreadPoolExecutor(1) as watcher:
+        for number in range(gangs):
+            job = namespace.create(indexed_job(f"job-{number}", fleet.GANG_SIZE))["metadata"]
+            released_at, created_at = watcher.submit(_watch_releases, namespace, job["name"]), {}
+            for index in range(fleet.GANG_SIZE):
+                started = time.monotonic()
+                pod = namespace.create(fleet.job_pod(job["name"], job["uid"], index))
+                assert GATE in pod["spec"]["schedulingGates"]
+                created_at[pod["metadata"]["name"]] = started
+            samples += [(at - created_at[name]) * 1000 for name, at in released_at.result().items()]
+            namespace.kube.delete("pods", namespace.name)
+    return {"A gang's Pod, from creation to release, p50 / p99": milliseconds(samples)}
+
+
+def _watch_releases(namespace: Namespace, job: str) -> dict[str, float]:
+    released_at: dict[str, float] = {}
+    selector = f"batch.kubernetes.io/job-name={job}"
+    query = {"watch": "true", "resourceVersion": "0", "timeoutSeconds": "30", "labelSelector": selector}
+    with namespace.kube.http.stream("GET", namespace.kube.path("pods", namespace.name), params=query) as stream:
+        for line in stream.iter_lines():
+            pod = json.loads(line)["object"]
+            if CLIQUE in pod["spec"].get("nodeSelector", {}) and "schedulingGates" not in pod["spec"]:
+                released_at.setdefault(pod["metadata"]["name"], time.monotonic())
+            if len(released_at) == fleet.GANG_SIZE:
+                return released_at
+    raise AssertionError(f"the Pods of {job} were not all pinned and released")
