@@ -12,6 +12,8 @@ from tests.harness.fabrics import START, World, key
 from tests.harness.racks import CLIQUE, GATE
 
 WAIT = 30
+TAINT = {"key": "reserved", "effect": "NoSchedule"}
+TOLERANT = {"tolerations": [TAINT | {"operator": "Exists"}]}
 
 
 class Leader:
@@ -52,6 +54,31 @@ def test_of_gangs_made_at_one_moment_the_largest_chooses_first():
         world.job(name, size)
         assert leader.plan(GATHERING / 4) == []
     assert leader.step() == {"large": "b", "one": "a", "two": "a"}
+
+
+def with_a_tainted_node(**cliques):
+    world = World(**cliques)
+    world.node("a-0", "a", taints=[TAINT])
+    return world
+
+
+@pytest.mark.parametrize(("first", "second"), [(TOLERANT, {}), ({}, TOLERANT)])
+@pytest.mark.parametrize(("nodes", "expected"), [(4, "b"), (5, "a")])
+def test_two_unbound_gangs_share_a_clique_only_if_any_choice_of_nodes_suits_both(first, second, nodes, expected):
+    """The scheduler chooses the nodes, so the tolerant gang may take those that the other one needs."""
+    world = with_a_tainted_node(a=nodes, b=6)
+    leader = Leader(world)
+    world.job("first", 2, **first)
+    assert leader.step() == {"first": "a"}
+    world.job("second", 2, **second)
+    assert leader.step() == {"second": expected}
+
+
+def test_of_two_gangs_of_one_size_the_one_with_fewer_nodes_to_choose_from_goes_first():
+    world = with_a_tainted_node(a=4)
+    world.job("easy", 2, **TOLERANT)
+    world.job("strict", 2)
+    assert Leader(world).step() == {"strict": "a"}
 
 
 def test_a_steady_stream_of_gangs_delays_none_for_long():

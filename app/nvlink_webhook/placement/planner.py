@@ -112,9 +112,12 @@ class _Planner:
         if self.wait is None or any(self.now - 2 * GATHERING < at <= self.now - GATHERING for at in since.values()):
             gathered_at = None  # the first of them has waited, so a steady stream of gangs cannot hold everyone
 
-        def turn(key: GangKey) -> tuple[bool, int, float, GangKey]:
-            """A gang that has Pods in a clique comes first, and then the largest."""
-            return not gangs[key].cliques(gangs[key].staying), -len(gangs[key].needs), since[key], key
+        def turn(key: GangKey) -> tuple[bool, int, int, float, GangKey]:
+            """A gang that has Pods in a clique comes first, then the largest, then the one with the least choice."""
+            gang = gangs[key]
+            is_new = not gang.cliques(gang.staying)
+            choice = self._usable_nodes(gang) if is_new and gathered_at is None else 0
+            return is_new, -len(gang.needs), choice, since[key], key
 
         for key in sorted(gated, key=turn):
             gang = gangs[key]
@@ -130,6 +133,9 @@ class _Planner:
             for member in self.fabric.gangs[key].values()
         )
         return Gang(members, self.fabric, self.sizes)
+
+    def _usable_nodes(self, gang: Gang) -> int:
+        return sum(len(self.room.nodes(clique, gang.pods[0].needs)) for clique in self.fabric.cliques)
 
     def _keep_promise(self, key: GangKey, gang: Gang, until: float) -> None:
         if cliques := gang.cliques(gang.staying):
@@ -188,7 +194,10 @@ class _Planner:
         # Where we do not know how many Pods will come, the emptiest clique is the safest.
         candidates = sorted(map(spare, self.fabric.cliques), reverse=gang.size is None)
         for _, clique in candidates:
-            if self.room.fits(clique, needs, self._promised_to_others(clique, key)):
+            promised = self._promised_to_others(clique, key)
+            if self.room.fits(clique, needs, promised) and not (
+                self.room.may_crowd_out(clique, needs, promised) or self.room.may_crowd_out(clique, promised, needs)
+            ):
                 return clique
         if required and (self.wait is None or gang.size is None):
             # It may not be held, and it has no required affinity: only a pin keeps it whole.

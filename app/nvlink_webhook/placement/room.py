@@ -1,6 +1,6 @@
 """Whether some Pods fit a clique. Each needs a node to itself, because a node has one channel."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
@@ -60,6 +60,16 @@ class Room:
     def fits(self, clique: str, pods: Sequence[Needs], promised: Sequence[Needs] = ()) -> bool:
         candidates = {node for needs in set(pods) for node in self.nodes(clique, needs)}
         return len(candidates) >= len(pods) and self.seats(clique, pods, promised) == len(pods)
+
+    def may_crowd_out(self, clique: str, pods: Sequence[Needs], rivals: Sequence[Needs]) -> bool:
+        """Whether `rivals` could leave `pods` too few nodes. The scheduler gives a rival any node that it can use."""
+        for needs, count in Counter(pods).items():
+            nodes = set(self.nodes(clique, needs))
+            contested = [nodes.intersection(self.nodes(clique, rival)) for rival in rivals]
+            lost = min(sum(map(bool, contested)), len(set().union(*contested)))
+            if lost and len(nodes) - lost < count:
+                return True
+        return False
 
     def cliques_for(self, pods: Sequence[Needs]) -> list[str]:
         return [clique for clique in sorted(self._fabric.cliques) if self.fits(clique, pods)]
