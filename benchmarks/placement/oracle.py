@@ -23,6 +23,8 @@ class Result:
     round: Round
     nodes: Mapping[Gang, Sequence[str]]
     """Where each gang's Pods were bound. The gangs are in the order in which their first Pods were created."""
+    pinned: frozenset[Gang] = frozenset()
+    """The gangs that were sent to a clique."""
     rejoined: bool | None = None
     """Whether a replaced member came back to its peers' clique. None if no member was replaced."""
 
@@ -79,6 +81,8 @@ def violations(results: Sequence[Result]) -> list[str]:
             outcome = result.outcome(gang)
             if outcome is Outcome.PARTLY_BOUND:
                 faults.append(f"{gang.name} is partly bound")
+            elif outcome is not Outcome.WHOLE and gang in result.pinned:
+                faults.append(f"{gang.name} is {outcome.lower()}, although it was sent to a clique")
             elif outcome is not Outcome.WHOLE and had_room_at_its_turn(result, gang):
                 faults.append(f"{gang.name} is {outcome.lower()}, although a clique had room at its turn")
         found += [f"round {number}: {fault}: {result}" for fault in faults]

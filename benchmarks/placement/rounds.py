@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.placement import workloads
@@ -15,7 +16,7 @@ from tests.harness import objects
 from tests.harness.client import checked
 from tests.harness.cluster import Namespace, running_cluster
 from tests.harness.product import installed
-from tests.harness.racks import Racks
+from tests.harness.racks import CLIQUE, Racks
 from tests.harness.waiting import until
 
 PATIENCE = 2.0
@@ -50,8 +51,10 @@ def _play_round(racks: Racks, round_: Round, patience: float) -> Result:
         with ThreadPoolExecutor(len(round_.gangs)) as pool:
             list(pool.map(partial(workloads.submit, namespace), round_.gangs))
         gangs = _in_order_of_arrival(namespace, round_.gangs, version)
-        landed = Result(round_, _settle(namespace, gangs, patience))
-        return Result(round_, landed.nodes, _replace_a_member(racks, namespace, landed, patience))
+        nodes = _settle(namespace, gangs, patience)
+        pinned = frozenset(gang for gang, pods in _pods_by_gang(namespace, gangs).items() if any(map(_is_pinned, pods)))
+        landed = Result(round_, nodes, pinned)
+        return replace(landed, rejoined=_replace_a_member(racks, namespace, landed, patience))
 
 
 @contextlib.contextmanager
@@ -124,6 +127,10 @@ def _pods_by_gang(namespace: Namespace, gangs: Sequence[Gang]) -> dict[Gang, lis
 
 def _nodes_of(pods: Sequence[Manifest]) -> list[str]:
     return [pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]]
+
+
+def _is_pinned(pod: Manifest) -> bool:
+    return CLIQUE in pod["spec"].get("nodeSelector", {})
 
 
 def _is_kept_waiting(pod: Manifest) -> bool:

@@ -19,6 +19,7 @@ IN_A = ["a-0", "a-1", "a-2"]
         (Result(ROOM_FOR_BOTH, {BIG: IN_A, SMALL: []}), ["small is waiting whole, although", "only 1 of 2"]),
         (Result(ROOM_FOR_BOTH, {SMALL: IN_A[:2], BIG: ["a-2", "b-0", "b-1"]}), ["only 1 of 2"]),
         (Result(ROOM_FOR_ONE, {BIG: IN_A, SMALL: ["b-0", "c-0"]}), []),
+        (Result(ROOM_FOR_ONE, {BIG: IN_A, SMALL: ["b-0", "c-0"]}, frozenset([SMALL])), ["it was sent to a clique"]),
         (Result(ROOM_FOR_ONE, {BIG: IN_A, SMALL: ["b-0"]}), ["small is partly bound"]),
         (Result(ROOM_FOR_ONE, {BIG: ["a-2", "b-0", "c-0"], SMALL: IN_A[:2]}), ["big is split, although"]),
     ],
