@@ -85,7 +85,7 @@ def test_a_required_gang_waits_whole_until_there_is_room(product, racks, team):
 
 
 def test_a_pin_replaces_an_affinity_that_would_conflict_with_the_pods_own(racks, team):
-    racks.leave_free(a=4, b=0, c=0)
+    racks.leave_free(a=4, b=2, c=0)  # b is fuller, but the cache is in a
     team.create(objects.pod("cache", 0, labels={"app": "cache"}, nodeSelector={CLIQUE: "a"}))
     term = {"labelSelector": {"matchLabels": {"app": "cache"}}, "topologyKey": CLIQUE}
     affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

@@ -300,3 +300,27 @@ def test_through_random_arrivals_and_leaders_no_clique_is_overbooked_and_the_ind
         world.remove(name)
     assert (world.fabric.gangs, world.fabric.gated, leader.step(), leader.timers) == ({}, {}, {}, Timers())
     assert not any(world.fabric.used(node, each) for node in world.fabric.hosts for each in (CHANNEL, "nvidia.com/gpu"))
+
+
+def near(app):
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": CLIQUE}
+    return {
+        "labels": {"app": "j"},
+        "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
+    }
+
+
+@pytest.mark.parametrize(("app", "clique"), [("cache", None), ("j", "a")], ids=["to other Pods", "to its own"])
+def test_a_pin_never_contradicts_a_preferred_gangs_required_affinity(app, clique):
+    world = World(a=2, b=3)
+    world.job("j", 2, **near(app))
+    assert Leader(world).step() == {"j": clique}
+
+
+def test_a_required_gang_with_affinity_to_other_pods_follows_its_first_pod():
+    world = World(a=3, b=4)
+    world.job("j", 3, intent="required", **near("cache"))
+    leader = Leader(world)
+    assert (leader.step(), leader.step(), len(world.fabric.gated)) == ({"j": None}, {}, 2)
+    world.change("j-0", "spec", nodeName="b-0")
+    assert leader.step() == {"j": "b"}

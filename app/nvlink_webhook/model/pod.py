@@ -49,6 +49,7 @@ class NodeAffinity(View, frozen=True):
 
 class LabelSelector(View, frozen=True):
     match_expressions: tuple[Requirement, ...] | None = None
+    match_labels: dict[str, str] | None = None
 
 
 class PodAffinityTerm(View, frozen=True):

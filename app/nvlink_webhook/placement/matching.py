@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from nvlink_webhook.model import names
-from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, Requirement
+from nvlink_webhook.model.pod import LabelSelector, NodeSelectorTerm, Pod, Requirement
 from nvlink_webhook.model.scheduling import Node, PodScheduling, Taint
 
 _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
@@ -45,6 +45,17 @@ def may_use(pod: Pod, scheduling: PodScheduling, node: Node) -> bool:
     taints = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
     constraints = _all_constraints(pod, scheduling)
     return not node.spec.unschedulable and constraints.allow(node.metadata.name, node.metadata.labels or {}, taints)
+
+
+def follows_other_pods(pod: Pod) -> bool:
+    """Whether it has required affinity to Pods unlike itself. We do not know where those are; the scheduler does."""
+    affinity, labels = pod.spec.affinity.pod_affinity if pod.spec.affinity else None, pod.metadata.labels or {}
+    for term in (affinity and affinity.required_during_scheduling_ignored_during_execution) or ():
+        selector = term.label_selector or LabelSelector()
+        has_labels = (selector.match_labels or {}).items() <= labels.items()
+        if not (has_labels and all(_meets(labels.get(each.key), each) for each in selector.match_expressions or ())):
+            return True
+    return False
 
 
 def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:

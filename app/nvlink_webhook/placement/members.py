@@ -14,7 +14,7 @@ from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.objects import Metadata, Owner
 from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.placement.matching import Constraints, constraints_of
+from nvlink_webhook.placement.matching import Constraints, constraints_of, follows_other_pods
 from nvlink_webhook.policy.cliques import Belonging, belonging_of
 from nvlink_webhook.policy.gpus import amount, gpu_use
 from nvlink_webhook.policy.settings import Policy
@@ -70,6 +70,8 @@ class Member:
     """When it was created or bound, whichever is later, in seconds since 1970."""
     owner: Owner | None = None
     revision: str = ""
+    follows_others: bool = False
+    """It has required affinity to Pods outside its gang, which a pin of ours could contradict."""
 
     @property
     def gang(self) -> GangKey | None:
@@ -123,6 +125,7 @@ def member_of(pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Pol
         terminating=metadata.deletion_timestamp is not None,
         changed=max(_seconds(metadata.creation_timestamp), _seconds(bound_at)),
         owner=_owner(metadata),
+        follows_others=follows_other_pods(pod),
         revision=metadata.label("controller-revision-hash") or metadata.label("pod-template-hash") or "",
     )
 

@@ -156,8 +156,11 @@ class _Planner:
 
     def _place(self, key: GangKey, gang: Gang, gated: list[Member], since: float) -> None:
         required = gang.intent is Intent.REQUIRED
-        if not required and self._is_past_placing(gang):
+        followers = [member for member in gang.waiting if member.follows_others]
+        if not required and (followers or self._is_past_placing(gang)):
             self.releases += map(Release, gated)
+        elif followers and self.wait is not None and not gang.cliques(gang.staying):
+            self._send_one_ahead(key, gang, followers, since)
         elif clique := self._choose(key, gang):
             self.releases += [Release(member, clique) for member in gated]
             self._promise(key, gang, clique, self.now + PROMISE)
@@ -169,6 +172,13 @@ class _Planner:
             self.releases += map(Release, gated)
         else:
             self._hold(key, since, since + self.wait)
+
+    def _send_one_ahead(self, key: GangKey, gang: Gang, followers: list[Member], since: float) -> None:
+        """Let the scheduler find the clique that the gang's own affinity asks for. The others then follow this Pod."""
+        first = min(followers, key=lambda member: (member.gated, bool(member.other_gates)))
+        if first.gated and not first.other_gates and self.room.cliques_for(gang.needs):
+            self.releases.append(Release(first))
+        self._hold(key, since, None)
 
     def _is_past_placing(self, gang: Gang) -> bool:
         """It is a single Pod, or is split already, or has Pods that went to the scheduler without a pin."""

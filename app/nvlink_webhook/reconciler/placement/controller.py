@@ -163,9 +163,8 @@ class PlacementController:
             return
         _RELEASES.labels("refused").inc()
         if pod.uid not in self._refused_until:
-            message = (
-                f"Cannot remove the gate from Pod {pod.name}: {error}; an administrator can run `nvlink-webhook ungate`"
-            )
+            remedy = "allow that patch, or have an administrator run `nvlink-webhook ungate`"
+            message = f"Cannot remove the gate from Pod {pod.name}: {error}; {remedy}"
             log.warning(message, reason=Code.RECONCILE_FAILED.value, namespace=pod.namespace)
             self._recorder.record(
                 events.Event(pod.namespace, owner_of(pod), Code.RECONCILE_FAILED.value, message, True)
