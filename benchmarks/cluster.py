@@ -95,6 +95,8 @@ def cold_start(product: Product, namespaces: int) -> Figures:
 
 
 def rest(product: Product) -> Figures:
+    until(lambda: Namespace(product.kube, "unconfigured").events("DomainCreated"), "the set-up's Events")
+    time.sleep(2)
     before = {each: len(asked(product, each)) for each in ("reconciler", "webhook")}
     time.sleep(REST)
     count = sum(len(asked(product, each, since)) for each, since in before.items())

@@ -24,9 +24,14 @@ class Result:
     nodes: Mapping[Gang, Sequence[str]]
     """Where each gang's Pods were bound. The gangs are in the order in which their first Pods were created."""
     pinned: frozenset[Gang] = frozenset()
-    """The gangs that were sent to a clique."""
+    """The gangs whose first Pod was pinned. A later Pod may be pinned only to follow an unpinned one."""
     rejoined: bool | None = None
     """Whether a replaced member came back to its peers' clique. None if no member was replaced."""
+
+    def __str__(self) -> str:
+        obstacles = ", ".join(f"{node}: {obstacle}" for node, obstacle in self.round.obstacles.items())
+        gangs = (f"  {gang.name} ({gang.kind}; {gang.size} Pods) on {nodes}" for gang, nodes in self.nodes.items())
+        return "\n".join([f"  free nodes {self.round.free}; {obstacles}", *gangs])
 
     def outcome(self, gang: Gang) -> Outcome:
         nodes = self.nodes[gang]
@@ -85,7 +90,7 @@ def violations(results: Sequence[Result]) -> list[str]:
                 faults.append(f"{gang.name} is {outcome.lower()}, although it was sent to a clique")
             elif outcome is not Outcome.WHOLE and had_room_at_its_turn(result, gang):
                 faults.append(f"{gang.name} is {outcome.lower()}, although a clique had room at its turn")
-        found += [f"round {number}: {fault}: {result}" for fault in faults]
+        found += [f"round {number}: {fault}\n{result}" for fault in faults]
     whole = whole_where_all_could_be(results)
     if sum(whole) < LEAST_SHARE_WHOLE * len(whole):
         found.append(f"only {sum(whole)} of {len(whole)} gangs are whole where a placement of all existed")

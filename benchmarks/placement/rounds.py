@@ -52,7 +52,7 @@ def _play_round(racks: Racks, round_: Round, patience: float) -> Result:
             list(pool.map(partial(workloads.submit, namespace), round_.gangs))
         gangs = _in_order_of_arrival(namespace, round_.gangs, version)
         nodes = _settle(namespace, gangs, patience)
-        pinned = frozenset(gang for gang, pods in _pods_by_gang(namespace, gangs).items() if any(map(_is_pinned, pods)))
+        pinned = frozenset(gang for gang, pods in _pods_by_gang(namespace, gangs).items() if _is_pinned(pods[0]))
         landed = Result(round_, nodes, pinned)
         return replace(landed, rejoined=_replace_a_member(racks, namespace, landed, patience))
 
