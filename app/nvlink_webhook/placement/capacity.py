@@ -23,6 +23,14 @@ class NodeUse(Result, frozen=True):
     has_channel: bool
     channel_holder: str | None
     """The Pod that holds the channel, as namespace/name. For a claim that no Pod has reserved, the claim's name."""
+    cordoned: bool = False
+    ready: bool = True
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a Pod that needs a whole node and its channel could have this one."""
+        idle = self.gpus > 0 and not self.used and self.has_channel and not self.channel_holder
+        return idle and self.ready and not self.cordoned
 
 
 class Cluster(Protocol):
@@ -64,7 +72,19 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
         gpus = sum(units(count) for key, count in offered.items() if policy.is_gpu_resource(key)) or published[name]
         if gpus or node.clique:
             stranded = max(0, gpus - used[name]) if name in holders else 0
-            found.append(NodeUse(name, node.clique, gpus, used[name], stranded, name in channels, holders.get(name)))
+            found.append(
+                NodeUse(
+                    name,
+                    node.clique,
+                    gpus,
+                    used[name],
+                    stranded,
+                    name in channels,
+                    holders.get(name),
+                    cordoned=node.spec.unschedulable,
+                    ready=node.ready,
+                )
+            )
     return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
 
 

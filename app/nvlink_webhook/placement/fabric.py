@@ -93,13 +93,26 @@ class DomainReport(NamedTuple):
     uid: str
     template: str
     not_ready: bool
+    unready_nodes: tuple[str, ...] = ()
 
 
 def report_of(domain: ReportedDomain) -> DomainReport | None:
     """None once its deletion has begun, since the driver stops IMEX at that moment."""
     if domain.metadata.deletion_timestamp:
         return None
-    return DomainReport(domain.metadata.name, domain.metadata.uid, domain.template, domain.driver_status == "NotReady")
+    nodes = (domain.status.nodes if domain.status else None) or ()
+    unready = tuple(node.name[:254] for node in nodes if node and node.status == "NotReady")
+    not_ready = domain.driver_status == "NotReady"
+    return DomainReport(domain.metadata.name, domain.metadata.uid, domain.template, not_ready, unready)
+
+
+class Sight(NamedTuple):
+    """What could be read. The user of a report may lack some rights, and what is hidden must not count as missing."""
+
+    nodes: bool = True
+    domains: bool = True
+    claims: bool = True
+    """ResourceClaims and their templates."""
 
 
 class Fabric:
@@ -109,6 +122,7 @@ class Fabric:
     """
 
     def __init__(self, gpus_per_node: int, *, slices_known: bool) -> None:
+        self.sees = Sight()
         self.hosts: dict[str, Host] = {}
         self.cliques: dict[str, dict[str, Host]] = {}
         self.gangs: dict[GangKey, dict[str, Member]] = {}
@@ -127,6 +141,9 @@ class Fabric:
         self._by_pods: dict[str, Counter[str]] = {}
         self._by_claims: dict[str, Counter[str]] = {}
         self._published: dict[str, Counter[str]] = {}
+
+    def member(self, namespace: str, name: str) -> Member | None:
+        return self._members.get((namespace, name))
 
     def clique_of(self, node: str | None) -> str | None:
         host = self.hosts.get(node or "")

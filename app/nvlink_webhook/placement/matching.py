@@ -79,6 +79,10 @@ def _matches(term: NodeSelectorTerm, node: str, labels: Mapping[str, str]) -> bo
     )
 
 
+def labels_meet(labels: Mapping[str, str], requirements: Iterable[Requirement]) -> bool:
+    return all(_meets(labels.get(each.key), each) for each in requirements)
+
+
 def _tolerates(toleration: Taint, taint: Taint) -> bool:
     same_value = toleration.operator == "Exists" or toleration.value == taint.value
     return toleration.key in ("", taint.key) and toleration.effect in ("", taint.effect) and same_value

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from nvlink_webhook.model import domains, names
-from nvlink_webhook.model.claims import Resolved
+from nvlink_webhook.model.claims import CHANNEL, Resolved
 from nvlink_webhook.model.objects import Metadata, Owner
 from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import PodScheduling
@@ -55,7 +55,7 @@ class Member:
     uid: str = ""
     belonging: Belonging | None = None
     template: str | None = None
-    """The template of our domain that it claims."""
+    """The template of the domain that it claims. Another's domain is seen only where the claims are resolved."""
     claim: str | None = None
     """The ResourceClaim that has been made for it from that template."""
     pin: str | None = None
@@ -78,10 +78,13 @@ class Member:
         return GangKey(self.namespace, self.belonging.gang) if self.belonging else None
 
 
-def member_of(pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Policy) -> Member | None:
+def member_of(
+    pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Policy, *, in_full: bool = False
+) -> Member | None:
     """None for a Pod that is finished, or that is in no gang, on no node and not behind our gate.
 
     `claims` may be empty. A Pod that has our channel and no other sign of GPUs then counts as taking a whole node's.
+    With `in_full`, as for a report, a Pod in no gang is kept with all its details too.
     """
     if pod.finished:
         return None
@@ -99,10 +102,11 @@ def member_of(pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Pol
     belonging = belonging_of(pod, gpus, policy) if in_a_gang else None
     gates = [gate.name for gate in spec.scheduling_gates or ()]
     namespace, node = sys.intern(metadata.namespace), sys.intern(spec.node_name) if spec.node_name else None
-    if belonging is None and names.PLACEMENT_GATE not in gates:
+    if belonging is None and names.PLACEMENT_GATE not in gates and not in_full:
         needs = _shared(Needs(requests, Constraints()))
         return Member(namespace, metadata.name, needs, node, gpus, has_channel) if node else None
 
+    channel = ours or next((each for each in spec.resource_claims or () if claims.get(each.name) is CHANNEL), None)
     made = {each.name: each.resource_claim_name for each in (pod.status and pod.status.resource_claim_statuses) or ()}
     scheduled = next((each for each in scheduling.status.conditions if each.type == "PodScheduled"), None)
     bound_at = scheduled.last_transition_time if scheduled and node else None
@@ -116,8 +120,8 @@ def member_of(pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Pol
         has_claims=bool(spec.resource_claims),
         uid=metadata.uid,
         belonging=belonging and _shared(belonging),
-        template=ours.resource_claim_template_name if ours else None,
-        claim=made.get(ours.name) if ours else None,
+        template=channel.resource_claim_template_name if channel else None,
+        claim=made.get(channel.name) if channel else None,
         pin=(spec.node_selector or {}).get(names.CLIQUE_LABEL),
         gated=names.PLACEMENT_GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != names.PLACEMENT_GATE)[:_MOST_GATES],

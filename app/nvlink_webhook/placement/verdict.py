@@ -1,7 +1,7 @@
 """How one gang stands. `status`, `doctor`, the Events and the metrics all take their answer from `judge`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ class Health(StrEnum):
     TOO_LARGE = "TooLarge"
     NO_NVLINK = "NoNVLink"
     """Its channel, its domain or its nodes are at fault."""
+    UNKNOWN = "Unknown"
+    """No fault shows, but the user of a report may not read all that could show one."""
 
 
 _HEALTH_OF = {
@@ -57,12 +59,17 @@ class Verdict(NamedTuple):
     settles_at: float
 
 
-def judge(key: GangKey, fabric: Fabric, sizes: Sizes, now: float, settle: float = SETTLE) -> Verdict | None:
-    """None for a gang that has no GPU Pods, or whose Pods have no channel at all, as after an opt-out."""
+def judge(
+    key: GangKey, fabric: Fabric, sizes: Sizes, now: float, settle: float = SETTLE, owed: Set[str] = frozenset()
+) -> Verdict | None:
+    """None for a gang that has no GPU Pods, or whose Pods neither have a channel nor are owed one, as after an opt-out.
+
+    `owed` names the namespace's Pods that have no channel, although they would get one now.
+    """
     gang = Gang(fabric.gangs.get(key, {}).values(), fabric, sizes)
-    if not any(_has_channel(member, fabric) for member in gang.pods):
+    if not any(_has_channel(member, fabric) or member.name in owed for member in gang.pods):
         return None
-    return _Judge(gang, fabric, now, settle).verdict()
+    return _Judge(gang, fabric, now, settle, owed).verdict()
 
 
 def channel_faults(member: Member, fabric: Fabric, *, settled: bool) -> Iterator[Notice]:
@@ -71,20 +78,35 @@ def channel_faults(member: Member, fabric: Fabric, *, settled: bool) -> Iterator
         return
     domain = fabric.domains.get((member.namespace, member.template))
     claim = fabric.claims.get((member.namespace, member.claim or ""))
-    if claim and claim.domain_uid and (domain is None or domain.uid != claim.domain_uid):
+    sees = fabric.sees
+    if sees.domains and claim and claim.domain_uid and (domain is None or domain.uid != claim.domain_uid):
         message = f"the claim of Pod {member.name} belongs to a ComputeDomain that was deleted or replaced"
         yield Notice(Code.STALE_CLAIM, message, "delete the Pod, so that its replacement gets a new claim")
-    elif settled and member.claim is None and (member.namespace, member.template) not in fabric.templates:
+    elif (
+        settled and sees.claims and member.claim is None and (member.namespace, member.template) not in fabric.templates
+    ):
         message = f"the ResourceClaimTemplate {member.template} does not exist, so Pod {member.name} has no claim"
         cause = "NVIDIA's controller, which makes it" if domain else "the reconciler, which makes its ComputeDomain"
+        if not sees.domains:
+            cause = "the namespace's Events, or ask an administrator whether its ComputeDomain exists"
         yield Notice(Code.TEMPLATE_MISSING, message, f"check {cause}")
     elif settled and member.node and domain and domain.not_ready:
+        # Gangs can share a domain, and another's node that is joining it is no fault of this Pod's.
+        if domain.unready_nodes and member.node not in domain.unready_nodes:
+            return
         message = f"NVIDIA's driver says that ComputeDomain {domain.name} is not ready"
         yield Notice(Code.DOMAIN_NOT_READY, message, "check the domain's IMEX daemon Pods")
 
 
+def lacks_channel(pod: str) -> Notice:
+    message = f"Pod {pod} has no IMEX channel, although it would get one now"
+    return Notice(Code.LACKS_CHANNEL, message, "restart it: `nvlink-webhook status` prints how")
+
+
 def room_by_clique(fabric: Fabric, needs: Needs) -> str:
     """For a message: how many nodes the roomiest cliques have for such a Pod."""
+    if not fabric.sees.nodes:
+        return "only a user who may read Nodes can tell how many there are"
     room = Room(fabric)
     counts = sorted(
         ((len(room.nodes(clique, needs)), clique) for clique in fabric.cliques), key=lambda c: (-c[0], c[1])
@@ -98,8 +120,8 @@ def _has_channel(member: Member, fabric: Fabric) -> bool:
 
 
 class _Judge:
-    def __init__(self, gang: Gang, fabric: Fabric, now: float, settle: float) -> None:
-        self.gang, self.fabric = gang, fabric
+    def __init__(self, gang: Gang, fabric: Fabric, now: float, settle: float, owed: Set[str]) -> None:
+        self.gang, self.fabric, self.owed = gang, fabric, owed
         self.settles_at = max(member.changed for member in gang.everyone) + settle
         self.settled = now >= self.settles_at
         self.cliques = gang.cliques(gang.bound)
@@ -125,6 +147,8 @@ class _Judge:
         in_doubt = any(next(channel_faults(member, self.fabric, settled=True), None) for member in gang.bound)
         if gang.waiting or gang.to_come or in_doubt:
             return Health.STARTING
+        if not all(self.fabric.sees):
+            return Health.UNKNOWN
         return Health.SPANNING if len(self.cliques) > 1 else Health.WHOLE
 
     def _too_large(self) -> Iterator[Notice]:
@@ -146,7 +170,7 @@ class _Judge:
         if (
             not (gang.bound and stuck)
             or self.replacing
-            or (not self.settled and (self.rolling or self._has_room(stuck)))
+            or (not self.settled and (self.rolling or not self.fabric.sees.nodes or self._has_room(stuck)))
         ):
             return
         where = f" in clique {some(sorted(self.cliques))}" if self.cliques else ""
@@ -172,6 +196,8 @@ class _Judge:
 
     def _where_to_go(self, otherwise: str) -> str:
         gang = self.gang
+        if not self.fabric.sees.nodes:
+            return f"ask an administrator which clique has room for all of it, and restart it there; or {otherwise}"
         roomy = Room(self.fabric, without=gang.bound).cliques_for(gang.needs)
         if not roomy:
             return f"no clique has room for all {len(gang.needs)} now, so make room and restart it; or {otherwise}"
@@ -179,11 +205,16 @@ class _Judge:
         return f"all of it fits {some(roomy, 6)} now, so restart it with {pin} or with placement on; or {otherwise}"
 
     def _faults(self) -> Iterator[Notice]:
+        sees = self.fabric.sees
         for member in self.gang.pods:
-            if not (_has_channel(member, self.fabric) or (member.has_claims and not member.node) or self.rolling):
+            may_have_its_own = member.has_claims and not (member.node and sees.claims)
+            if member.name in self.owed:
+                yield lacks_channel(member.name)
+            elif not (_has_channel(member, self.fabric) or may_have_its_own or self.rolling):
                 message = f"Pod {member.name} has no IMEX channel, although other Pods of its gang have"
                 yield Notice(Code.LACKS_CHANNEL, message, "restart the whole gang, so that all its Pods get the same")
-            if member.node and not self.fabric.clique_of(member.node) and (self.settled or not member.pin):
+            outside = sees.nodes and member.node and not self.fabric.clique_of(member.node)
+            if outside and (self.settled or not member.pin):
                 message = f"Pod {member.name} is on {member.node}, which has no label {names.CLIQUE_LABEL}"
                 yield Notice(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
             yield from channel_faults(member, self.fabric, settled=self.settled)

@@ -59,7 +59,7 @@ class GangWatcher:
         self.caches: list[Cache[Any]] = []  # it has no pending writes, so the runner need not hear of a new list
         observer.listeners.append(self._changed)
         HELD_IDLE.read = self._idle_gpus
-        for health in Health:
+        for health in (each for each in Health if each is not Health.UNKNOWN):
             _GANGS.labels(health.value).set_function(partial(self._count, health))
 
     async def run(self) -> None:
