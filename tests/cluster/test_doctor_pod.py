@@ -6,7 +6,7 @@ from tests.harness.waiting import until
 
 def diagnosis(product, team, name):
     report = product.cluster.report("doctor", "--pod", f"{team.name}/{name}")
-    (finding,) = report["findings"]
+    (finding,) = [each for each in report["findings"] if not each["subject"].startswith("Gang/")]
     assert report["exit"] == (finding["code"] != "NotWaiting")
     return finding["code"], finding["message"]
 

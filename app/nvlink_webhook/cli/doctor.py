@@ -10,13 +10,14 @@ from pydantic import AfterValidator, Field
 
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
-from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
 from nvlink_webhook.inspection.doctor.install import Check, Checkup
 from nvlink_webhook.inspection.doctor.pod import diagnose
 from nvlink_webhook.inspection.findings import Finding, fails
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport
+from nvlink_webhook.runtime import logs
 
 
 def _pod_reference(value: str) -> str:
@@ -25,9 +26,9 @@ def _pod_reference(value: str) -> str:
     return value
 
 
-class DoctorSettings(PolicySettings, ClusterSettings, OutputSettings):
+class DoctorSettings(SettleSettings, PolicySettings, ClusterSettings, OutputSettings):
     pod: Annotated[str, AfterValidator(_pod_reference)] | None = None
-    """Say why the Pod NAMESPACE/NAME waits, instead of checking the install."""
+    """Say why the Pod NAMESPACE/NAME waits, or whether it has NVLink, instead of checking the install."""
     namespace: Name | None = None
     """The namespace that nvlink-webhook is installed in. Defaults to the first found."""
     wait: bool = False
@@ -41,7 +42,7 @@ class DoctorSettings(PolicySettings, ClusterSettings, OutputSettings):
 @click.command()
 @options(DoctorSettings)
 def doctor(settings: DoctorSettings) -> None:
-    """Check the cluster and the install, or say why a Pod waits.
+    """Check the cluster and the install, or say why a Pod waits or has no NVLink.
 
     Exits with 1 if it finds an error. The policy options default to those of the installed webhook.
 
@@ -50,6 +51,7 @@ def doctor(settings: DoctorSettings) -> None:
       nvlink-webhook doctor --wait
       nvlink-webhook doctor --pod inference/worker-3
     """
+    logs.configure("warning", "auto")  # stdout is for the report alone
     checks = asyncio.run(_run(settings))
     findings = _findings(checks)
     failed = fails(findings, strict=settings.strict)
@@ -87,9 +89,12 @@ async def _check(api: Api, settings: DoctorSettings) -> list[Check]:
     if not settings.pod:
         installation = installations.at(settings.namespace)
         policy = settings.policy_over(installation.options("serve"))
-        return await Checkup(api, installation, installations, policy, policy_in).run()
+        settle = settings.settle_over(installation.options("reconcile"))
+        return await Checkup(api, installation, installations, policy, policy_in, settle).run()
     namespace, name = settings.pod.split("/")
-    return [Check("Pod", [*await diagnose(api, namespace, name, policy_in(namespace)), *installations.left_out])]
+    settle = settings.settle_over(installations.serving(namespace).options("reconcile"))
+    findings = await diagnose(api, namespace, name, policy_in(namespace), installations, settle)
+    return [Check("Pod", [*findings, *installations.left_out])]
 
 
 def _findings(checks: list[Check]) -> list[Finding]:

@@ -16,9 +16,9 @@ from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.model.notices import printable
 
 _STYLES = {
-    **dict.fromkeys(("error", "denied", "Missing", "-"), "red"),
-    **dict.fromkeys(("warning", "Draining"), "yellow"),
-    **dict.fromkeys(("ok", "patched", "Ready", "+"), "green"),
+    **dict.fromkeys(("error", "denied", "Missing", "Split", "PartlyBound", "TooLarge", "NoNVLink", "-"), "red"),
+    **dict.fromkeys(("warning", "Draining", "Held", "Pending", "Unknown"), "yellow"),
+    **dict.fromkeys(("ok", "patched", "Ready", "Whole", "+"), "green"),
     **dict.fromkeys(("info", "@"), "dim"),
 }
 

@@ -73,6 +73,15 @@ class SettleSettings(Settings):
     gang_settle: float = Field(SETTLE, ge=0)
     """Seconds without a new or newly bound Pod after which a gang no longer counts as starting."""
 
+    def settle_over(self, installed: Mapping[str, str]) -> float:
+        """What the installed reconciler runs with, unless the user has set the option."""
+        if "gang_settle" in self.model_fields_set or "gang_settle" not in installed:
+            return self.gang_settle
+        try:
+            return SettleSettings.model_validate({"gang_settle": installed["gang_settle"]}).gang_settle
+        except ValidationError:  # any tenant can give a Deployment our label
+            return self.gang_settle
+
 
 class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     require_config: bool = Policy.require_config

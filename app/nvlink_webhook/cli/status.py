@@ -10,8 +10,9 @@ from rich.text import Text
 
 from nvlink_webhook.cli.options import Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
-from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
+from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
 from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.gangs import read_judging
 from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
 from nvlink_webhook.inspection.status.report import NamespaceStatus, Status, status_of
@@ -22,6 +23,7 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import printable, some
 from nvlink_webhook.placement.capacity import NodeUse
+from nvlink_webhook.runtime import logs
 
 _NODES_PER_LINE = 4
 _LONGEST_BAR = 16
@@ -34,7 +36,7 @@ _DIFFERENCES = {
 }
 
 
-class StatusSettings(PolicySettings, ClusterSettings, OutputSettings):
+class StatusSettings(SettleSettings, PolicySettings, ClusterSettings, OutputSettings):
     namespace: Annotated[Name | None, Short("-n")] = None
     """Namespace to show. Defaults to the kubeconfig's."""
     all_namespaces: Annotated[bool, Short("-A")] = False
@@ -50,7 +52,7 @@ class StatusSettings(PolicySettings, ClusterSettings, OutputSettings):
 @click.command()
 @options(StatusSettings)
 def status(settings: StatusSettings) -> None:
-    """Show flags, domains, Pods to restart, and stranded GPUs.
+    """Show flags, domains, gangs, Pods to restart, and stranded GPUs.
 
     The policy options default to those of the installed webhook.
 
@@ -59,6 +61,7 @@ def status(settings: StatusSettings) -> None:
       nvlink-webhook status -n inference
       nvlink-webhook status -A -o json
     """
+    logs.configure("warning", "auto")  # stdout is for the report alone
     (print_json if settings.output == "json" else _print)(asyncio.run(_read(settings)))
 
 
@@ -71,9 +74,12 @@ async def _read(settings: StatusSettings) -> Status:
             raise Error(f"namespace {only} does not exist")
         await read_owners(api, snapshot, only)
         installations = (await find_installations(api)).understood_by(settings.policy_over)
+        policy_in = installations.policies(settings.policy_over)
+        settle = settings.settle_over(installations.serving(only or "").options("reconcile"))
+        judging = await read_judging(api, snapshot, only, policy_in, settle)
     # The kubectl commands that we print must act on the cluster that we read, so pass these options on to them.
     cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]
-    return status_of(snapshot, only, installations, installations.policies(settings.policy_over), cluster)
+    return status_of(snapshot, only, installations, policy_in, cluster, judging)
 
 
 def _print(report: Status) -> None:
@@ -90,10 +96,19 @@ def _print(report: Status) -> None:
     ]
     printer.table(("NAMESPACE", "ENROLLED", names.OPT_OUT_FLAG, "FROM"), rows)
     if domains := [
-        (home.name, each.name, each.state, some(each.pods, 2)) for home in report.namespaces for each in home.domains
+        (home.name, each.name, each.state, each.driver_status, some(each.pods, 2))
+        for home in report.namespaces
+        for each in home.domains
     ]:
         printer.section()
-        printer.table(("NAMESPACE", "DOMAIN", "STATE", "PODS"), domains, "STATE")
+        printer.table(("NAMESPACE", "DOMAIN", "STATE", "DRIVER", "PODS"), domains, "STATE")
+    if gangs := [
+        (home.name, each.name, each.bound, each.waiting, _spread(each.cliques), each.health)
+        for home in report.namespaces
+        for each in home.gangs
+    ]:
+        printer.section()
+        printer.table(("NAMESPACE", "GANG", "BOUND", "WAITING", "CLIQUES", "HEALTH"), gangs, "HEALTH")
     if outdated := [each for home in report.namespaces for each in home.outdated]:
         printer.section("Pods that predate a change of the flag")
         for each in outdated:
@@ -112,9 +127,14 @@ def _flag(namespace: NamespaceStatus, *, invalid: bool) -> str:
     return f"{flag} (may be wrong)" if namespace.flag_uncertain else flag
 
 
+def _spread(cliques: dict[str, int]) -> str:
+    return some([f"{count} in {clique}" for clique, count in cliques.items()], 4)
+
+
 def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
     printer.section()
     width = max(len(node.name) for node in nodes)
+    note_width = max(len(_note(node)) for node in nodes)
     for clique, group in itertools.groupby(nodes, lambda node: node.clique):
         members = list(group)
         used, total, stranded = (
@@ -125,10 +145,19 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
             "bold",
         )
         for start in range(0, len(members), _NODES_PER_LINE):
-            line = Text().join(_cell(node, width) for node in members[start : start + _NODES_PER_LINE])
+            line = Text()
+            for node in members[start : start + _NODES_PER_LINE]:
+                line.append(_cell(node, width)).append(_note(node).ljust(note_width), "yellow")
             line.rstrip()
             printer.line(line)
+        if clique:
+            printer.line(f"  Free whole nodes: {sum(node.is_free for node in members)} of {len(members)}")
     printer.line("  # in use   x stranded   . free   * channel held   ! no channel", "dim")
+
+
+def _note(node: NodeUse) -> str:
+    states = [state for state, applies in (("cordoned", node.cordoned), ("not ready", not node.ready)) if applies]
+    return f" {', '.join(states)}" if states else ""
 
 
 def _cell(node: NodeUse, width: int) -> Text:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.owners import read_size
-from nvlink_webhook.placement.fabric import Fabric, held_by, host_of, offered_by, report_of
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS
+from nvlink_webhook.placement.fabric import Fabric, Sight, held_by, host_of, offered_by, report_of
 from nvlink_webhook.placement.gangs import Gang, Sizes
 from nvlink_webhook.placement.members import member_of
 from nvlink_webhook.policy.settings import Policy
@@ -18,6 +19,11 @@ _READS_AT_ONCE = 8
 def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Policy] | None = None) -> Fabric:
     """Where several releases serve the cluster, `policy_in(namespace)` gives the policy for that namespace's Pods."""
     fabric = Fabric(policy.gpus_per_node, slices_known=snapshot.whole_cluster)
+    fabric.sees = Sight(
+        nodes=snapshot.whole_cluster,
+        domains=COMPUTE_DOMAINS not in snapshot.unreadable,
+        claims=CLAIMS not in snapshot.unreadable and CLAIM_TEMPLATES not in snapshot.unreadable,
+    )
     for node in snapshot.nodes:
         fabric.put_node(node.metadata.name, host_of(node, policy))
     for resource_slice in snapshot.slices:
@@ -32,7 +38,7 @@ def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Pol
         own_policy = policy_in(namespace) if policy_in else policy
         for pod in contents.pods:
             name = pod.metadata.name
-            member = member_of(pod, contents.scheduling[name], contents.resolve_claims(pod), own_policy)
+            member = member_of(pod, contents.scheduling[name], contents.resolve_claims(pod), own_policy, in_full=True)
             fabric.put_pod(namespace, name, member)
     return fabric
 

@@ -36,8 +36,6 @@ class Contents:
     files: dict[str, ConfigFile] = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
     """The Pods that have not finished."""
-    scheduling: dict[str, PodScheduling] = field(default_factory=dict)
-    """By name, the rest of each of those Pods."""
     self_bound: set[str] = field(default_factory=set)
     """The names of the Pods that were created with a nodeName."""
     ready: set[str] = field(default_factory=set)
@@ -50,6 +48,8 @@ class Contents:
     """Set by `Snapshot.follow_mini_services`, and only where the MiniService decides."""
     flag_uncertain: bool = False
     """A MiniService may decide here, and the user may not read it."""
+    scheduling: dict[str, PodScheduling] = field(default_factory=dict)
+    """By name, the rest of each of `pods`."""
 
     @property
     def config(self) -> WorkloadConfig:

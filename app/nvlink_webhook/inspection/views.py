@@ -1,6 +1,7 @@
 """Views of the objects that only the reports read."""
 
 from nvlink_webhook.model.objects import Metadata, Object, View
+from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.model.scheduling import ReportedDomain
 
 
@@ -16,6 +17,39 @@ class ListedDomain(ReportedDomain, frozen=True):
     """A ComputeDomain with all the traces that NVIDIA's controller leaves on it."""
 
     metadata: _FinalizedMetadata = _FinalizedMetadata()
+
+
+class Selector(View, frozen=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Requirement, ...] | None = None
+
+
+class AffinityTerm(View, frozen=True):
+    label_selector: Selector | None = None
+    namespaces: tuple[str, ...] | None = None
+    namespace_selector: Selector | None = None
+
+
+class _PodAffinity(View, frozen=True):
+    required_during_scheduling_ignored_during_execution: tuple[AffinityTerm, ...] | None = None
+
+
+class _Affinity(View, frozen=True):
+    pod_affinity: _PodAffinity = _PodAffinity()
+
+
+class _AffinitySpec(View, frozen=True):
+    affinity: _Affinity = _Affinity()
+
+
+class RequiredAffinity(View, frozen=True):
+    """A Pod's required pod affinity, with the fields that admission does not need."""
+
+    spec: _AffinitySpec = _AffinitySpec()
+
+    @property
+    def terms(self) -> tuple[AffinityTerm, ...]:
+        return self.spec.affinity.pod_affinity.required_during_scheduling_ignored_during_execution or ()
 
 
 class _Strategy(View, frozen=True):

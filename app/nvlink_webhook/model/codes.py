@@ -59,6 +59,7 @@ class Code(StrEnum):
     CRD_MISSING = "CRDMissing"
     DEVICE_CLASS_MISSING = "DeviceClassMissing"
     DRA_MISSING = "DRAMissing"
+    DRIVER_STOPPED = "DriverStopped"
     DRY_RUN_REFUSED = "DryRunRefused"
     NAMESPACE_NOT_ENROLLED = "NamespaceNotEnrolled"
     NO_CLIQUE_LABELS = "NoCliqueLabels"
@@ -66,6 +67,7 @@ class Code(StrEnum):
     NO_LEADER = "NoLeader"
     NOT_INSTALLED = "NotInstalled"
     NOT_READY = "NotReady"
+    PLACEMENT_HALF_ON = "PlacementHalfOn"
     RBAC_MISSING = "RBACMissing"
     REGISTRATION_MISSING = "RegistrationMissing"
 
@@ -76,12 +78,16 @@ class Code(StrEnum):
     MINI_SERVICES_NOT_SERVED = "MiniServicesNotServed"
     UNREADABLE_OBJECT = "UnreadableObject"
 
-    # A Pod that waits, in `doctor --pod`
+    # One Pod, in `doctor --pod`
     CHANNEL_HELD = "ChannelHeld"
     CLAIM_NOT_PREPARED = "ClaimNotPrepared"
     CLIQUE_FULL = "CliqueFull"
+    CLIQUE_GONE = "CliqueGone"
+    LEFT_GATED = "LeftGated"
+    NO_CHANNEL = "NoChannel"
     NOT_NVLINK = "NotNVLink"
     NOT_WAITING = "NotWaiting"
+    OTHER_GATE = "OtherGate"
     STALE_CLAIM = "StaleClaim"
     TEMPLATE_MISSING = "TemplateMissing"
 

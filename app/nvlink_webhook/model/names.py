@@ -16,6 +16,7 @@ GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "
 GPU_DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
 DOMAIN_API_VERSION = "resource.nvidia.com/v1beta1"
 DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
+DRIVER_FINALIZER = "resource.nvidia.com/computeDomain"
 CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
 CHANNEL_DRIVER = "compute-domain.nvidia.com"
 

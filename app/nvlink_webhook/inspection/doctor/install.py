@@ -1,13 +1,15 @@
 """Whether a cluster, and our installation in it, is in order."""
 
-import asyncio
 import base64
 import re
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
-from nvlink_webhook.inspection.doctor import rights
+from nvlink_webhook.inspection.doctor import gates, rights
+from nvlink_webhook.inspection.doctor.driver import driver_findings
+from nvlink_webhook.inspection.doctor.leader import has_leader
 from nvlink_webhook.inspection.findings import Finding, Severity, config_findings
+from nvlink_webhook.inspection.gangs import read_judging
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
 from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
@@ -22,6 +24,7 @@ from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.placement.capacity import gpu_nodes
+from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
@@ -47,6 +50,7 @@ class Checkup:
         among: Installations,
         policy: Policy,
         policy_in: Callable[[str], Policy] | None = None,
+        settle: float = SETTLE,
     ) -> None:
         """Check `installation`, which runs with `policy`.
 
@@ -59,6 +63,8 @@ class Checkup:
         self._own = installation.namespace
         self._snapshot: Snapshot | None = None
         self._bundles: set[bytes] = set()
+        self._settle = settle
+        self._led: bool | None = None
 
     async def run(self) -> list[Check]:
         checks = {
@@ -67,11 +73,13 @@ class Checkup:
             "Channel device class": self._device_class,
             "Clique labels": self._cliques,
             "Channel devices": self._channels,
+            "NVIDIA's controller": self._driver,
             "Deployments": self._deployments,
             "Registration": self._registration,
             "Certificate": self._certificate,
             "RBAC": self._rbac,
             "Lease": self._lease,
+            "Placement": self._placement,
             "MiniServices": self._mini_services,
             "Dry-run Pod": self._dry_run,
             "Namespaces": self._namespaces,
@@ -212,20 +220,26 @@ class Checkup:
         return bool((await self._api.create(resources.ACCESS_REVIEWS, None, {"spec": spec}))["status"]["allowed"])
 
     async def _lease(self) -> Findings:
-        async def read() -> Json:
-            return dict((await self._api.get(resources.LEASES, Json, self._own, names.PRODUCT) or {}).get("spec", {}))
+        self._led = await has_leader(self._api, self._own)
+        if not self._led:
+            message = "no reconciler holds it, so no domain is created or deleted"
+            yield Finding("error", Code.NO_LEADER, f"Lease/{names.PRODUCT}", message, "read the reconciler's log")
 
-        lease = await read()
-        if lease.get("holderIdentity") and lease.get("renewTime"):
-            duration = lease.get("leaseDurationSeconds", 15)
-            if abs(datetime.now(UTC) - datetime.fromisoformat(lease["renewTime"])).total_seconds() < duration:
-                return
-            # The renewal looks old, but our clock may be wrong. Wait and see whether the Lease is renewed.
-            await asyncio.sleep(min(duration / 3, 10))
-            if await read() != lease:
-                return
-        message = "no reconciler holds it, so no domain is created or deleted"
-        yield Finding("error", Code.NO_LEADER, f"Lease/{names.PRODUCT}", message, "read the reconciler's log")
+    async def _driver(self) -> Findings:
+        for finding in driver_findings(await self._cluster(), self._settle):
+            yield finding
+
+    async def _placement(self) -> Findings:
+        if self._installations.hidden:
+            yield _skipped("Placement", "the Deployments say whether it is on, and you may not list them")
+            return
+        for finding in gates.half_on(self._installation):
+            yield finding
+        snapshot = await self._cluster()
+        if any(pod.spec.scheduling_gates for pod, _ in snapshot.pods()):
+            judging = await read_judging(self._api, snapshot, None, self._policy_in, self._settle)
+            for finding in gates.left_behind(judging, self._installation, self._installations, led=self._led):
+                yield finding
 
     async def _mini_services(self) -> Findings:
         components = self._installation.components

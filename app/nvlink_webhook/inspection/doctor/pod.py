@@ -1,194 +1,85 @@
-"""Why one Pod is Pending."""
-
-from collections.abc import Container
+"""Why one Pod is Pending, or whether one that runs has NVLink."""
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.findings import Finding, Severity
+from nvlink_webhook.inspection.doctor import gates
+from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.doctor.leader import has_leader
+from nvlink_webhook.inspection.doctor.running import running_findings
+from nvlink_webhook.inspection.doctor.waiting import Obstacles
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.gangs import gang_findings, read_judging
+from nvlink_webhook.inspection.installation import Installations, find_installations
 from nvlink_webhook.inspection.reading import unreadable_object
-from nvlink_webhook.inspection.snapshot import Snapshot, read_for, read_pod
-from nvlink_webhook.inspection.views import Event
-from nvlink_webhook.kube.api import Api, decode
-from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, COMPUTE_DOMAINS, EVENTS, PODS, Resource, Selection
-from nvlink_webhook.model import domains, names
+from nvlink_webhook.inspection.snapshot import read_for, read_pod, read_scheduling
+from nvlink_webhook.inspection.views import Event, RequiredAffinity
+from nvlink_webhook.kube.api import Api, decode, ignoring
+from nvlink_webhook.kube.resources import EVENTS, PODS, Selection
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
-from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
-from nvlink_webhook.placement.matching import may_use
-from nvlink_webhook.policy import groups
-from nvlink_webhook.policy.gpus import gpu_use
+from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.settings import Policy
 
 
-async def diagnose(api: Api, namespace: str, name: str, policy: Policy) -> list[Finding]:
+async def diagnose(
+    api: Api,
+    namespace: str,
+    name: str,
+    policy: Policy,
+    installations: Installations | None = None,
+    settle: float = SETTLE,
+) -> list[Finding]:
     if (raw := await api.get(PODS, Raw, namespace, name)) is None:
         hint = "if its controller cannot create it, run doctor without --pod"
         raise Error(f"Pod {namespace}/{name} does not exist; {hint}")
     try:
-        pod, scheduling = read_pod(raw), decode(raw, PodScheduling)
+        read_pod(raw)
+        read_scheduling(raw)
+        terms = decode(raw, RequiredAffinity).terms
     except Error as error:
         return [replace(unreadable_object(f"{PODS.plural}/{namespace}/{name}", error), severity="error")]
     snapshot = await read_for(api, namespace)
     snapshot.follow_mini_services(lambda _: policy)
-    fields = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources"
-    events = await snapshot.read_if_allowed(api, Selection(EVENTS, namespace, fields=fields), Event)
-    findings = [_Diagnosis(pod, scheduling, events, snapshot, policy).finding(), *snapshot.findings()]
+    judging = await read_judging(api, snapshot, None, lambda _: policy, settle)
+    contents = snapshot.contents[namespace]
+    # The Pod may have moved on since we fetched it. The snapshot's copy is the one that agrees with its peers.
+    pod = next((each for each in contents.pods if each.metadata.name == name), None)
+    if pod and (member := judging.fabric.member(namespace, name)):
+        installations = installations or await find_installations(api)
+        findings = await _examine(api, Case(pod, member, terms, snapshot, judging, installations, policy))
+    else:
+        findings = [Finding("info", Code.NOT_WAITING, f"Pod/{namespace}/{name}", "it has finished", "none is needed")]
+    findings += snapshot.findings()
     if policy.follow_miniservices:
         findings += snapshot.mini_services.obstacles()
     else:
-        findings += snapshot.mini_services.disagreement(namespace, snapshot.contents[namespace].config)
+        findings += snapshot.mini_services.disagreement(namespace, contents.config)
     return findings
 
 
-class _Diagnosis:
-    """Checks a Pod's claims, then its scheduling, then its start on the node, and stops at the first obstacle.
+async def _examine(api: Api, case: Case) -> list[Finding]:
+    pod, member, obstacles = case.pod, case.member, Obstacles(case)
+    if pod.status and pod.status.phase != "Pending":
+        return [fault] if (fault := obstacles.in_claims()) else running_findings(case)
+    if member.gated:
+        first = await _left_gated(api, case) or obstacles.in_claims() or gates.waits_for(case)
+    else:
+        fields = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources"
+        events = Selection(EVENTS, member.namespace, fields=fields)
+        first = obstacles.first(await case.snapshot.read_if_allowed(api, events, Event))
+    if not (member.gang and case.verdict):
+        return [first]
+    # What the judge says of a held gang presumes a working reconciler, so `first` alone explains a gate.
+    others = (notice for notice in case.verdict.notices if notice.code not in (first.code, Code.GANG_WAITING))
+    return [first, *gang_findings(member.gang, others)]
 
-    It does not check CPU or memory.
-    """
 
-    def __init__(
-        self, pod: Pod, scheduling: PodScheduling, unprepared: list[Event], snapshot: Snapshot, policy: Policy
-    ) -> None:
-        """`unprepared` holds the kubelet's Events about claims that it could not prepare."""
-        self.unprepared = unprepared
-        self.pod, self.scheduling, self.snapshot, self.policy = pod, scheduling, snapshot, policy
-        self.contents = snapshot.contents[pod.metadata.namespace]
-        self.claims = self.contents.resolve_claims(pod)
-        self.channels = [
-            each
-            for each in pod.spec.resource_claims or ()
-            if domains.for_template(each.resource_claim_template_name)
-            or (each.name in self.claims and self.claims[each.name].has_channel)
-        ]
-
-    def finding(self) -> Finding:
-        if (phase := self.pod.status.phase if self.pod.status else "Pending") != "Pending":
-            return self._say(Code.NOT_WAITING, f"it is {phase}", "none is needed", "info")
-        return self._claims() or self._placement() or self._preparation() or self._not_nvlink()
-
-    def _claims(self) -> Finding | None:
-        if len(self.channels) > 1:
-            remedy = f"keep one; to do without ours, annotate it {names.GROUP_ANNOTATION}: none"
-            return self._say(Code.TWO_CHANNELS, "it claims two IMEX channels, and a node has one", remedy)
-        made = {
-            each.name: each.resource_claim_name
-            for each in (self.pod.status and self.pod.status.resource_claim_statuses) or ()
-        }
-        live = {each.metadata.uid for each in self.contents.domains if not each.metadata.deletion_timestamp}
-        for claim in self.pod.spec.resource_claims or ():
-            template = claim.resource_claim_template_name
-            if template and claim.name not in made and self._lacks(CLAIM_TEMPLATES, template, self.contents.templates):
-                return self._template_missing(template)
-            devices = self.contents.claims.get(claim.resource_claim_name or made.get(claim.name) or "")
-            if devices and devices.domain_uid and self._lacks(COMPUTE_DOMAINS, devices.domain_uid, live):
-                message = f"its claim belongs to ComputeDomain uid {devices.domain_uid}, which was deleted or replaced"
-                return self._say(Code.STALE_CLAIM, message, "delete the Pod, so that its replacement gets a new claim")
+async def _left_gated(api: Api, case: Case) -> Finding | None:
+    if case.installations.hidden:
         return None
-
-    def _lacks(self, resource: Resource, key: str, found: Container[str]) -> bool:
-        """Whether `key` is known to be missing. If the user may not list the resource, we cannot know."""
-        return key not in found and resource not in self.snapshot.unreadable
-
-    def _template_missing(self, template: str) -> Finding:
-        message = f"its ResourceClaimTemplate {template} does not exist"
-        if domain := next((each for each in self.contents.domains if each.template == template), None):
-            remedy = (
-                f"NVIDIA's controller has yet to make it for ComputeDomain {domain.metadata.name}: check that it runs"
-            )
-        elif COMPUTE_DOMAINS in self.snapshot.unreadable:
-            remedy = "read the namespace's Events, or ask an administrator whether its ComputeDomain exists"
-        elif domains.for_template(template):
-            remedy = "its ComputeDomain is missing too: check the reconciler with `doctor`, and the namespace's Events"
-        else:
-            remedy = "create it, or the ComputeDomain that names it"
-        return self._say(Code.TEMPLATE_MISSING, message, remedy)
-
-    def _placement(self) -> Finding | None:
-        ours = self.channels or self.pod.metadata.label(names.PARTITION_LABEL)
-        if self.pod.spec.node_name or self.scheduling.spec.scheduling_gates or not ours:
-            return None
-        if not self.snapshot.whole_cluster:
-            message = "no fault shows in its claims, and you may not read the nodes"
-            return self._say(Code.CHECK_SKIPPED, message, self._restart_advice() or "ask an administrator")
-        need = gpu_use(self.pod, self.claims, self.policy).count
-        allowed = {node.metadata.name for node in self.snapshot.nodes if may_use(self.pod, self.scheduling, node)}
-        large = [node for node in gpu_nodes(self.snapshot, self.policy) if node.name in allowed and node.gpus >= need]
-        if not (large if need else allowed):  # a Pod without GPUs fits on any node, GPU node or not
-            return None
-        if not (in_a_clique := [node for node in large if node.clique]):
-            message = f"no node that it could use has the label {names.CLIQUE_LABEL}"
-            return self._say(Code.NO_CLIQUE_LABELS, message, f"run it on NVLink nodes, or set {names.OPT_OUT_FLAG}")
-
-        cliques = self._cliques_of_peers()
-        roomy = [
-            node for node in in_a_clique if node.gpus - node.used >= need and (not cliques or node.clique in cliques)
-        ]
-        if not roomy:
-            where = f"clique {some(cliques)}, where its domain index keeps it," if cliques else "any clique"
-            remedy = "free some there" + (
-                ", or restart the Pods of this index together" if cliques else ", or add nodes"
-            )
-            return self._say(Code.CLIQUE_FULL, f"no node that it may use in {where} has {need} free GPU(s)", remedy)
-        return self._channel(roomy) if self.channels else None
-
-    def _preparation(self) -> Finding | None:
-        """Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event."""
-        still_preparing = self._waiting_for() in ("", "ContainerCreating", "PodInitializing")
-        if not (self.channels and self.unprepared and still_preparing):
-            return None
-        latest = max(self.unprepared, key=lambda event: event.metadata.creation_timestamp or "")
-        message = f"{self.pod.spec.node_name} cannot prepare its claims: {latest.message}"
-        remedy = "check the domain's IMEX daemon Pods and NVIDIA's DRA kubelet plugin on that node"
-        return self._say(Code.CLAIM_NOT_PREPARED, message, remedy)
-
-    def _waiting_for(self) -> str:
-        states = (each.get("state", {}) for each in self.scheduling.status.container_statuses)
-        return next((reason for state in states if (reason := state.get("waiting", {}).get("reason"))), "")
-
-    def _channel(self, roomy: list[NodeUse]) -> Finding | None:
-        if any(node.has_channel and not node.channel_holder for node in roomy):
-            return None
-        if held := [f"{node.name} by {node.channel_holder}" for node in roomy if node.channel_holder]:
-            remedy = "end one of those Pods"
-            if groups.held_domain(self.pod):
-                remedy += f"; or, if it needs no NVLink between nodes, set {names.OPT_OUT_FLAG} and restart it"
-            message = f"each node with room has its one IMEX channel held: {some(held)}"
-            return self._say(Code.CHANNEL_HELD, message, self._restart_advice() or remedy)
-        message = f"the nodes with room publish no IMEX channel: {some([node.name for node in roomy])}"
-        return self._say(Code.CHANNEL_DEVICE_MISSING, message, "check NVIDIA's DRA kubelet plugin on them")
-
-    def _restart_advice(self) -> str | None:
-        if self.contents.flag_uncertain or not (self.contents.config.opted_out and groups.held_domain(self.pod)):
-            return None
-        command = f"nvlink-webhook status -n {self.pod.metadata.namespace}"
-        return f"it predates the opt-out and still claims, so restart it: `{command}` prints how"
-
-    def _cliques_of_peers(self) -> list[str]:
-        if not self.pod.metadata.annotation(names.INDEX_ANNOTATION):
-            return []
-        partition = self.pod.metadata.label(names.PARTITION_LABEL)
-        nodes = {
-            each.spec.node_name
-            for each in self.contents.pods
-            if each.metadata.label(names.PARTITION_LABEL) == partition
-        }
-        return sorted({node.clique for node in self.snapshot.nodes if node.clique and node.metadata.name in nodes})
-
-    def _not_nvlink(self) -> Finding:
-        conditions = self.scheduling.status.conditions
-        cause = next((each.message for each in conditions if each.type == "PodScheduled"), "") or self._waiting_for()
-        if node := self.pod.spec.node_name:
-            message = f"it is bound to {node}, and nothing points to NVLink"
-        else:
-            message = "it is not scheduled, and the cause is not NVLink"
-        message += f": {cause}" if cause else ""
-        return self._say(
-            Code.NOT_NVLINK, message, f"kubectl describe pod {self.pod.metadata.name} -n {self.pod.metadata.namespace}"
-        )
-
-    def _say(self, code: Code, message: str, remedy: str, severity: Severity = "error") -> Finding:
-        return Finding(severity, code, f"Pod/{self.pod.metadata.namespace}/{self.pod.metadata.name}", message, remedy)
+    installation, led = case.installations.serving(case.member.namespace), None
+    with ignoring(403):
+        led = await has_leader(api, installation.namespace)
+    cause = gates.nobody_releases(installation, case.member.namespace, led=led)
+    return gates.left_gated(case, cause) if cause else None

@@ -1,12 +1,15 @@
-"""The state of each namespace: its flag, its domains, and the Pods that predate a change of the flag."""
+"""The state of each namespace: its flag, its domains, its gangs, and the Pods that predate a change of the flag."""
 
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec.structs import replace
-
+from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
+from nvlink_webhook.inspection.gangs import Judging, decision_now, owed_a_channel
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.snapshot import Contents, Snapshot
+from nvlink_webhook.inspection.status.gangs import GangStatus, gangs_in
 from nvlink_webhook.inspection.status.restarts import Outdated, outdated, owner_of
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.model import names
@@ -14,8 +17,9 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
+from nvlink_webhook.placement.fabric import report_of
+from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.decision import Decision
-from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.observed import Observed, claimant
 from nvlink_webhook.reconciler.domains.plan import DomainOptions, State, make_plan
@@ -25,6 +29,9 @@ class DomainStatus(Result, frozen=True):
     name: str
     state: State
     pods: list[str]
+    driver_status: str | None = None
+    """Ready or NotReady, as NVIDIA's controller says. None until it has said."""
+    unready_nodes: tuple[str, ...] = ()
 
 
 class NamespaceStatus(Result, frozen=True):
@@ -39,6 +46,7 @@ class NamespaceStatus(Result, frozen=True):
     """ConfigMap or MiniService."""
     flag_uncertain: bool = False
     """A MiniService that the user may not read may overrule `flag`. `outdated` is then empty."""
+    gangs: tuple[GangStatus, ...] = ()
 
 
 class Stranded(Result, frozen=True):
@@ -47,11 +55,19 @@ class Stranded(Result, frozen=True):
     gpus: int
 
 
+class CliqueStatus(Result, frozen=True):
+    name: str
+    nodes: int
+    free_nodes: int
+    """Those that are ready and not cordoned, with all their GPUs and their channel free."""
+
+
 class Status(Result, frozen=True):
     namespaces: list[NamespaceStatus]
     stranded: list[Stranded]
     nodes: list[NodeUse]
     findings: list[Finding]
+    cliques: tuple[CliqueStatus, ...] = ()
 
 
 def status_of(
@@ -60,21 +76,26 @@ def status_of(
     installations: Installations,
     policy_in: Callable[[str], Policy],
     kubectl_options: Sequence[str],
+    judging: Judging | None = None,
 ) -> Status:
+    """Without `judging`, gangs are judged with the default settle time, and without the sizes that owners declare."""
     snapshot.follow_mini_services(policy_in)
+    judging = judging or Judging(fabric_of(snapshot, policy_in(only or ""), policy_in), {}, time.time(), SETTLE)
     nodes = gpu_nodes(snapshot, policy_in(only or ""))
     stranded = [
         Stranded(node.channel_holder, node.name, node.stranded)
         for node in nodes
         if node.channel_holder and node.stranded and only in (None, node.channel_holder.partition("/")[0])
     ]
-    status = Status([], sorted(stranded, key=lambda each: each.holder), nodes, [])
+    status = Status([], sorted(stranded, key=lambda each: each.holder), nodes, [], _cliques(nodes))
     for name in [only] if only else sorted(snapshot.namespaces):
         contents, enrolled = snapshot.contents[name], installations.enrol(snapshot.namespaces[name])
         if not (only or enrolled or contents.domains or contents.files or contents.mini_service):
             continue
         config, policy = contents.config, policy_in(name)
-        decisions = [(pod, _decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
+        decisions = [(pod, decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
+        owed = owed_a_channel(decisions, contents, policy_known=not installations.hidden)
+        gangs, faults = gangs_in(name, contents, judging, owed)
         scope = ["-n", name, *kubectl_options]
         status.namespaces.append(
             NamespaceStatus(
@@ -86,15 +107,16 @@ def status_of(
                 outdated=[] if contents.flag_uncertain else outdated(decisions, contents, scope),
                 source_kind=config.source.kind if config.source else None,
                 flag_uncertain=contents.flag_uncertain,
+                gangs=tuple(gangs),
             )
         )
-        status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions)])
+        status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions), *faults])
         if enrolled:
             status.findings.extend(snapshot.mini_services.disagreement(name, config))
     if any(policy_in(each.name).follow_miniservices for each in status.namespaces):
         status.findings.extend(snapshot.mini_services.obstacles())
     if not snapshot.whole_cluster:
-        message = "you may not read the whole cluster, so nodes and stranded GPUs are left out"
+        message = "you may not read the whole cluster, so nodes, cliques and stranded GPUs are left out"
         status.findings.append(Finding("info", Code.CHECK_SKIPPED, "Nodes", message, "ask a cluster administrator"))
     status.findings.extend([*snapshot.findings(), *installations.findings()])
     return status
@@ -106,14 +128,18 @@ def _domains(contents: Contents, enrolled: bool, policy: Policy) -> list[DomainS
     users = observed.users()
     found = {each.metadata.name: (State.FOREIGN, users.get(each.template, [])) for each in contents.domains}
     found |= {each.name: (each.state, each.pods) for each in make_plan(observed, {}, 0, DomainOptions()).domains}
-    return [DomainStatus(name, state, [pod.name for pod in pods]) for name, (state, pods) in sorted(found.items())]
+    said = {each.metadata.name: each.driver_status for each in contents.domains}
+    unready = {report.name: report.unready_nodes for report in map(report_of, contents.domains) if report}
+    return [
+        DomainStatus(name, state, [pod.name for pod in pods], said.get(name), unready.get(name, ()))
+        for name, (state, pods) in sorted(found.items())
+    ]
 
 
-def _decision_now(pod: Pod, namespace: str, contents: Contents, policy: Policy) -> Decision:
-    """What the Pod would get if it were created again."""
-    if pod.metadata.name not in contents.self_bound:
-        pod = replace(pod, spec=replace(pod.spec, node_name=None))
-    return decide(pod, namespace, contents.config, contents.resolve_claims(pod), policy)
+def _cliques(nodes: list[NodeUse]) -> tuple[CliqueStatus, ...]:
+    total = Counter(node.clique for node in nodes if node.clique)
+    free = Counter(node.clique for node in nodes if node.is_free)
+    return tuple(CliqueStatus(name, count, free[name]) for name, count in total.items())
 
 
 def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Decision]]) -> Iterator[Finding]:

@@ -1,0 +1,71 @@
+"""Where our required pod affinity lets a Pod go.
+
+The scheduler counts a bound Pod only if it matches all the required terms at once. While there is no such Pod, it
+waives the terms for a Pod that matches them all itself.
+"""
+
+from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.views import AffinityTerm, Selector
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.placement.matching import labels_meet
+
+
+def our_terms(case: Case) -> list[AffinityTerm]:
+    """The terms are read, and not the labels or annotations, because a copy of a Pod keeps only the terms."""
+    return [
+        term
+        for term in case.required_terms
+        if term.label_selector
+        and any(each.key == names.PARTITION_LABEL for each in term.label_selector.match_expressions or ())
+    ]
+
+
+def cliques_of_peers(case: Case) -> list[str]:
+    """The cliques that our term confines the Pod to. Empty if it does not."""
+    peers = _peers(case) if our_terms(case) else []
+    return sorted({clique for pod in peers if (clique := case.judging.fabric.clique_of(pod.spec.node_name))})
+
+
+def unsatisfiable(case: Case) -> Finding | None:
+    ours = our_terms(case)
+    if not ours or _peers(case) or _matches_all(case.pod, case):
+        return None
+    if len(ours) < len(case.required_terms):
+        message = (
+            "it has our required pod affinity beside its own, and no bound Pod matches both, as the scheduler demands"
+        )
+        remedy = (
+            f"drop its own term, or its domain index or {names.CLIQUE_ANNOTATION}: required; "
+            "or turn placement on, which pins it to a clique instead"
+        )
+    else:
+        message = f"our required pod affinity ties it to a {names.PARTITION_LABEL} that no bound Pod has, nor it itself"
+        remedy = "it was probably copied from another Pod: create it again without that affinity"
+    return case.say(Code.AFFINITY_CONFLICT, message, remedy)
+
+
+def _peers(case: Case) -> list[Pod]:
+    """Our term selects only in the Pod's own namespace, so no Pod elsewhere can match all the terms."""
+    return [pod for pod in case.contents.pods if pod.spec.node_name and _matches_all(pod, case)]
+
+
+def _matches_all(pod: Pod, case: Case) -> bool:
+    home = case.snapshot.namespaces.get(pod.metadata.namespace)
+    for term in case.required_terms:
+        if term.namespaces or term.namespace_selector:
+            listed = pod.metadata.namespace in (term.namespaces or ())
+            if not (listed or _selects(term.namespace_selector, (home.labels if home else None) or {})):
+                return False
+        if not _selects(term.label_selector, pod.metadata.labels or {}):
+            return False
+    return True
+
+
+def _selects(selector: Selector | None, labels: dict[str, str]) -> bool:
+    if selector is None:
+        return False
+    has_labels = (selector.match_labels or {}).items() <= labels.items()
+    return has_labels and labels_meet(labels, selector.match_expressions or ())

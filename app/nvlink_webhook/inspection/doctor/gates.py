@@ -1,0 +1,110 @@
+"""What the Pods behind our scheduling gate wait for, and whether anyone will release them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.gangs import Judging
+from nvlink_webhook.inspection.installation import Installation, Installations
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice, some
+from nvlink_webhook.placement.fabric import Name
+from nvlink_webhook.placement.gangs import Gang
+from nvlink_webhook.placement.planner import gangs_in_play, plan_releases, timers_of_a_new_leader
+
+_UNGATE = "run `nvlink-webhook ungate`"
+_OVERDUE = Notice(
+    Code.LEFT_GATED,
+    "the reconciler has not removed it, although we find nothing left to wait for",
+    f"if this lasts, read the reconciler's log; to go on without placement, {_UNGATE}",
+)
+
+
+def half_on(installation: Installation) -> Iterator[Finding]:
+    components = installation.components
+    off = [each for command, each in components.items() if not _places(installation, command)]
+    if 0 < len(off) < len(components):
+        effect = "no gang is placed" if off[0].command == "serve" else "the Pods that the webhook gates are not placed"
+        message = f"it has placement off, and our other process has it on, so {effect}"
+        remedy = "give both the same --placement, as the chart's value `placement` does"
+        yield Finding("error", Code.PLACEMENT_HALF_ON, f"Deployment/{off[0].name}", message, remedy)
+
+
+def left_behind(
+    judging: Judging, installation: Installation, among: Installations, *, led: bool | None
+) -> Iterator[Finding]:
+    """The gated Pods that `installation` should release and does not. `led` is None if its Lease is hidden."""
+    overdue = _overdue(judging)
+    pods: defaultdict[Notice, list[str]] = defaultdict(list)
+    for namespace, name in sorted(judging.fabric.gated):
+        if among.serving(namespace).namespace != installation.namespace:
+            continue
+        if cause := nobody_releases(installation, namespace, led=led):
+            pods[cause].append(f"{namespace}/{name}")
+        elif (namespace, name) in overdue:
+            pods[_OVERDUE].append(f"{namespace}/{name}")
+    for cause, waiting in pods.items():
+        message = f"{len(waiting)} Pod(s) are behind our gate, and {cause.message}: {some(waiting)}"
+        yield Finding("warning" if cause is _OVERDUE else "error", cause.code, "Pods", message, cause.remedy)
+
+
+def nobody_releases(installation: Installation, namespace: str, *, led: bool | None) -> Notice | None:
+    watched = installation.options("reconcile").get("watch_namespaces")
+    if "reconcile" not in installation.components:
+        return Notice(Code.LEFT_GATED, "no reconciler is installed to remove it", _UNGATE)
+    if not _places(installation, "reconcile"):
+        return Notice(Code.LEFT_GATED, "the reconciler has placement off", _UNGATE)
+    if watched and namespace not in watched.split(","):
+        return Notice(Code.LEFT_GATED, "the reconciler does not watch that namespace", _UNGATE)
+    if led is False:
+        remedy = f"read the reconciler's log; to go on without placement, {_UNGATE}"
+        return Notice(Code.LEFT_GATED, "no reconciler holds the Lease", remedy)
+    return None
+
+
+def left_gated(case: Case, cause: Notice) -> Finding:
+    return case.say(cause.code, f"it is behind our gate {names.PLACEMENT_GATE}, and {cause.message}", cause.remedy)
+
+
+def waits_for(case: Case) -> Finding:
+    """For a gated Pod whose reconciler works, as far as the user may see."""
+    member = case.member
+    if member.other_gates:
+        message = f"it waits for the scheduling gate {some(list(member.other_gates))}; we choose its clique after that"
+        return case.say(Code.OTHER_GATE, message, "ask whoever set that gate, such as Kueue")
+    if (member.namespace, member.name) in _overdue(case.judging):
+        return left_gated(case, _OVERDUE)
+    notices = {notice.code: notice for notice in case.verdict.notices} if case.verdict else {}
+    notice = notices.get(Code.GANG_TOO_LARGE) or notices.get(Code.GANG_WAITING)
+    if notice is None:
+        message = f"it is behind our gate {names.PLACEMENT_GATE}, which the reconciler has yet to remove"
+        return case.say(Code.GANG_WAITING, message, "wait; if this lasts, ask an administrator to run `doctor`")
+    remedy = notice.remedy
+    if case.installations.hidden or not case.snapshot.whole_cluster:
+        remedy += "; if this lasts, ask an administrator to check with `doctor` that the reconciler runs"
+    return case.say(notice.code, notice.message, remedy)
+
+
+def _places(installation: Installation, command: str) -> bool:
+    return installation.options(command).get("placement") == "clique"
+
+
+def _overdue(judging: Judging) -> set[Name]:
+    """The settled Pods that a new leader would release at once.
+
+    No Pod records when its wait for a clique began, so the wait is taken to have all its time left.
+    """
+    fabric, sizes, now = judging.fabric, judging.sizes, judging.now
+    if not fabric.sees.nodes:
+        return set()
+    timers = timers_of_a_new_leader(fabric, now)
+    unsized = set()
+    for key in gangs_in_play(fabric, timers):
+        timers.held_since[key] = now - 1  # long enough ago that it no longer waits for gangs made with it
+        if any(sizes.get(owner) is None for owner in Gang(fabric.gangs[key].values(), fabric, sizes).owners):
+            unsized.add(key)  # the reconciler may know what this user may not read
+    plan = plan_releases(fabric, sizes, timers, now, math.inf, unsized=unsized)
+    return {(each.pod.namespace, each.pod.name) for each in plan.releases if judging.has_settled(each.pod)}

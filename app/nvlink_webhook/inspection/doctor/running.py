@@ -1,0 +1,86 @@
+"""Whether a Pod that runs has NVLink to its peers."""
+
+from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.gangs import decision_now, gang_findings
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.placement.verdict import Health
+from nvlink_webhook.policy.decision import Reason
+
+_ON_PURPOSE = {
+    Reason.OPTED_OUT: f"its namespace sets {names.OPT_OUT_FLAG}",
+    Reason.GROUP_NONE: f"it is annotated {names.GROUP_ANNOTATION}: none",
+    Reason.SUB_NODE: "the webhook skips Pods that are smaller than a node",
+}
+_NO_CHANNEL = "it has no IMEX channel, and so no NVLink to other nodes"
+
+
+def running_findings(case: Case) -> list[Finding]:
+    member = case.member
+    if not (member.gpus or case.channels):
+        return [case.say(Code.NOT_WAITING, "it is running, and has no GPUs", "none is needed", "info")]
+    if member.gang and case.verdict:
+        faults = gang_findings(member.gang, case.verdict.notices)
+    else:
+        faults = [
+            case.say(each.code, each.message, each.remedy) for each in case.judging.faults_alone(member, case.owed)
+        ]
+    return faults or [_link(case) if case.channels else _without_channel(case)]
+
+
+def _without_channel(case: Case) -> Finding:
+    namespace = case.member.namespace
+    if len(case.claims) < len(case.pod.spec.resource_claims or ()):
+        message = "it is running, but one of its claims cannot be looked up, so we cannot tell whether it has a channel"
+        return case.say(Code.CHECK_SKIPPED, message, "look at its ResourceClaims with kubectl", "warning")
+    if not case.enrolled:
+        remedy = f"kubectl label namespace {namespace} {names.ENABLED_LABEL}=true --overwrite, and restart it"
+        return case.say(Code.NAMESPACE_NOT_ENROLLED, f"{_NO_CHANNEL}: its namespace is not enrolled", remedy)
+    decision = decision_now(case.pod, namespace, case.contents, case.policy)
+    if cause := _ON_PURPOSE.get(decision.reason):
+        return case.say(
+            Code.NO_CHANNEL, f"{_NO_CHANNEL}: {cause}", "if it needs one, undo that and restart it", "warning"
+        )
+    if decision.reason is Reason.CLAIMED:
+        message = f"{_NO_CHANNEL}; you may not read the settings that say whether that is intended"
+        return case.say(Code.NO_CHANNEL, message, "if it needs one, ask an administrator", "warning")
+    if notice := decision.denial or next(iter(decision.warnings), None):
+        return case.say(notice.code, f"{_NO_CHANNEL}: {notice.message}", notice.remedy)
+    return case.say(Code.NO_CHANNEL, _NO_CHANNEL, "`nvlink-webhook explain` says why, given its manifest")
+
+
+def _link(case: Case) -> Finding:
+    """For a Pod with a channel in which the judge has found no fault. Say no more than is known."""
+    member, fabric = case.member, case.judging.fabric
+    if not all(fabric.sees):
+        message = "it is running with an IMEX channel, but you may not read all that shows whether it has NVLink"
+        return case.say(Code.CHECK_SKIPPED, message, "ask an administrator", "warning")
+    if not (clique := fabric.clique_of(member.node)):
+        message = f"it is on {member.node}, which has no label {names.CLIQUE_LABEL}"
+        return case.say(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
+    message = f"it is running in clique {clique}, with an IMEX channel"
+    if domain := fabric.domains.get((member.namespace, member.template or "")):
+        message += f" of ComputeDomain {domain.name}"
+        if domain.not_ready:
+            where = f" on {some(list(domain.unready_nodes))}" if domain.unready_nodes else ""
+            message += f", which NVIDIA's driver says is not ready yet{where}"
+            remedy = "ask again soon; if this lasts, check the domain's IMEX daemon Pods"
+            return case.say(Code.NOT_WAITING, message, remedy, "info")
+        said = any(each.driver_status for each in case.contents.domains if each.metadata.uid == domain.uid)
+        message += ", which is ready" if said else ", of which NVIDIA's driver reports no status"
+    peers, remedy = _peers(case)
+    return case.say(Code.NOT_WAITING, f"{message}; {peers}", remedy, "info")
+
+
+def _peers(case: Case) -> tuple[str, str]:
+    """What to say of the Pod's gang, and the remedy."""
+    verdict, gang = case.verdict, case.member.gang
+    if verdict is None or gang is None:
+        return "it is in no gang that we know of, so no peers were checked", "none is needed, if it works alone"
+    if verdict.health is Health.WHOLE:
+        return f"all {verdict.bound} Pod(s) of its gang {gang.name} are in that clique", "none is needed"
+    if verdict.health is Health.SPANNING:
+        return f"its gang {gang.name} spans the cliques {some(list(verdict.cliques))} on purpose", "none is needed"
+    return f"its gang {gang.name} is {verdict.health}, so it is too early to say where its peers run", "ask again soon"
