@@ -1,4 +1,4 @@
-"""The main job from end to end. `make demo-cluster` tells it, and a test asserts it."""
+"""The two main jobs from end to end. `make demo-cluster` tells them, and tests assert them."""
 
 import signal
 import sys
@@ -7,7 +7,15 @@ import textwrap
 from tests.harness import daemon, objects, tools
 from tests.harness.cluster import running_cluster
 from tests.harness.product import installed
+from tests.harness.racks import Racks, indexed_job
 from tests.harness.waiting import stays, until
+
+
+def show_status(cluster, namespace, say, *options):
+    arguments = ["status", "-n", namespace.name, *options]
+    result = daemon.run(*arguments, f"--kubeconfig={cluster.plane.kubeconfig}")
+    assert result.stdout, result.stderr
+    say(f"\n   $ nvlink-webhook {' '.join(arguments)}\n{textwrap.indent(result.stdout, '   ')}")
 
 
 def play(cluster, namespace, say):
@@ -15,10 +23,6 @@ def play(cluster, namespace, say):
 
     def claiming():
         return [pod for pod in namespace.pods() if objects.templates_of(pod)]
-
-    def show_status():
-        report = daemon.run("status", "-n", namespace.name, f"--kubeconfig={cluster.plane.kubeconfig}").stdout
-        say(f"\n   $ nvlink-webhook status -n {namespace.name}\n{textwrap.indent(report, '   ')}")
 
     say(f"1. Namespace {namespace.name} is enrolled.")
     namespace.label(objects.ENROLLED)
@@ -34,7 +38,7 @@ def play(cluster, namespace, say):
     until(lambda: len(claiming()) == 16 and len(namespace.bound()) == 4, "16 claiming Pods, 4 of them bound")
     stays(lambda: len(namespace.bound()) == 4, "only 4 are bound")
     say(f"   {len(claiming())} claim a channel. A node has one, so the scheduler binds {len(namespace.bound())}.")
-    show_status()
+    show_status(cluster, namespace, say)
 
     say("3. DisableNVLinkComputeDomain is set to true.")
     namespace.set_flag(True)
@@ -52,7 +56,7 @@ def play(cluster, namespace, say):
     until(lambda: len(namespace.bound()) == 16, "16 bound Pods")
     assert not claiming()
     say(f"   {namespace.event('DomainDeleted')['message']}. The scheduler binds {len(namespace.bound())}.")
-    show_status()
+    show_status(cluster, namespace, say)
 
     say("5. The flag is set back.")
     namespace.set_flag(False)
@@ -63,6 +67,37 @@ def play(cluster, namespace, say):
     say("   The domain returns, and a new Pod claims its channel and runs.")
 
 
+def play_split(product, say):
+    """The product starts with placement off, in a cluster that has no nodes yet."""
+    cluster = product.cluster
+    racks, namespace = Racks(cluster, a=4, b=4), cluster.namespace("training")
+    until(namespace.template, "the driver's template")
+    until(namespace.would_claim, "the API server to see the namespace")
+
+    def run_job(name, pods):
+        namespace.create(indexed_job(name, pods))
+        spread = racks.wait_for(namespace, name, pods)
+        until(lambda: all(pod["status"]["phase"] == "Running" for pod in namespace.pods()), "its Pods to run")
+        return " and ".join(f"{count} in rack {rack}" for rack, count in sorted(spread.items()))
+
+    racks.leave_free(b=0)
+    say(f"6. There are two racks of 4 nodes. The Job tune has its Pods running: {run_job('tune', 2)}.")
+    racks.leave_free(b=4)
+
+    say("7. The Job train needs 4 nodes. Rack b is empty, but the namespace's affinity draws it to rack a.")
+    say(f"   The scheduler binds {run_job('train', 4)}. There is no NVLink between the two.")
+    show_status(cluster, namespace, say, "--gang-settle=0")
+
+    say("8. Placement is switched on, with the chart value placement=clique, and the same Job is submitted again.")
+    cluster.kube.delete("jobs", namespace.name, "train", propagationPolicy="Background")
+    until(lambda: len(namespace.pods()) == 2, "its Pods to go")
+    product.stop()
+    product.upgrade({"placement": "clique"})
+    product.start()
+    say(f"   The scheduler binds {run_job('train', 4)}.")
+    show_status(cluster, namespace, say, "--gang-settle=0")
+
+
 def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     print("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with 4 fake nodes of 4 GPUs.")
@@ -70,6 +105,9 @@ def main():
         with running_cluster() as cluster, installed(cluster):
             print("The chart is installed; the webhook and the reconciler run under their own service accounts.\n")
             play(cluster, cluster.namespace("inference", labels={}), print)
+        print("\nStarting another control plane, for a cluster with more than one rack.\n")
+        with running_cluster(nodes=0) as cluster, installed(cluster) as product:
+            play_split(product, print)
     except tools.Unavailable as error:
         sys.exit(f"Error: {error}")
 
