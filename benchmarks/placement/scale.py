@@ -32,7 +32,9 @@ def measure(nodes: int, pods: int, gangs: int) -> dict[str, Figures]:
         arrivals, _ = add_enrolled_namespace(cluster, "arrivals")
         for placement in ("off", "clique"):
             progress(f"the reconciler, with placement {placement}")
-            with installed(cluster, {"placement": placement}, start=False, defaults={}) as product:
+            # The running gangs are new. The look that each gets once it has settled would be blamed on a heartbeat.
+            values = {"placement": placement, "reconciler": {"gangSettle": 0}}
+            with installed(cluster, values, start=False, defaults={}) as product:
                 figures = _start(product) | _rest(product) | _heartbeats(product, nodes)
                 if placement == "clique":
                     figures |= _releases(product, arrivals, gangs)
