@@ -187,11 +187,19 @@ def test_a_required_gang_waits_whole_for_ever():
 )
 def test_a_replacement_whose_clique_is_full(intent, at_once, after_the_wait):
     world = World(a=2, b=4)
-    world.bound("j", "a-0", size=2, intent=intent)
+    world.bound("j", "a-0", size=2, intent=intent, nodeSelector={CLIQUE: "a"})
     world.fill("a-1")
     world.member("j", 1, intent=intent)
     leader = Leader(world)
     assert (leader.step(), leader.step(WAIT)) == (at_once, after_the_wait)
+
+
+def test_a_gang_that_was_released_without_a_pin_does_not_wait_again_while_it_holds_gpus():
+    world = World(a=2, b=4)
+    world.bound("j", "a-0", size=2)
+    world.fill("a-1")
+    world.member("j", 1)
+    assert Leader(world).step() == {"j": None}
 
 
 def test_a_gang_that_restarts_as_a_whole_is_not_tied_to_its_terminating_pods():

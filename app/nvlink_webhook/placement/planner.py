@@ -13,7 +13,7 @@ from nvlink_webhook.policy.cliques import Intent
 
 PROMISE = 600.0
 """Seconds after a gang's latest release for which room is kept for its Pods that are unbound or yet to be made."""
-GATHERING = 0.2
+GATHERING = 0.4
 """Seconds that a new gang waits for others made at the same moment, so that the largest can choose first."""
 
 
@@ -168,7 +168,7 @@ class _Planner:
             self.releases += map(Release, gated)
         elif required:
             self._hold(key, since, None)
-        elif self.now >= since + self.wait or not self.room_when_empty.cliques_for(gang.needs):
+        elif self.now >= since + self.wait or not self._is_worth_a_wait(gang):
             self.releases += map(Release, gated)
         else:
             self._hold(key, since, since + self.wait)
@@ -179,6 +179,13 @@ class _Planner:
         if first.gated and not first.other_gates and self.room.cliques_for(gang.needs):
             self.releases.append(Release(first))
         self._hold(key, since, None)
+
+    def _is_worth_a_wait(self, gang: Gang) -> bool:
+        """Not if no clique could ever hold it. Nor if it runs without a pin and is not just replacing a member."""
+        if any(not member.pin for member in gang.bound) and len(gang.staying) == len(gang.everyone):
+            return False  # it has had its wait, and now holds GPUs
+        needs = gang.needs
+        return any(self.room_when_empty.fits(clique, needs) for clique in self.fabric.cliques)
 
     def _is_past_placing(self, gang: Gang) -> bool:
         """It is a single Pod, or is split already, or has Pods that went to the scheduler without a pin."""
