@@ -118,6 +118,13 @@ class TestWithoutPlacement:
         for expected in ("a-1 [....]  cordoned", "b-1 [....]  not ready", "Free whole nodes: 1 of 2", "1 in a"):
             assert expected in text
 
+    def test_an_index_that_no_clique_could_hold_is_too_large(self, cluster, team):
+        team.create(indexed_job("train", 3, annotations=INDEXED))
+        running(team, 2)
+        waiting(team)
+        report = status(cluster, team, SETTLED)
+        assert (report["rows"], set(report["codes"])) == ([("TooLarge", 2, 1)], {"GangTooLarge", "GangPartlyBound"})
+
     def test_a_pod_in_no_gang_whose_domain_is_not_ready(self, cluster, team):
         team.create(objects.pod("alone"))
         node = team.running("alone")["spec"]["nodeName"]

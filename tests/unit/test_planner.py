@@ -332,3 +332,28 @@ def test_a_required_gang_with_affinity_to_other_pods_follows_its_first_pod():
     assert (leader.step(), leader.step(), len(world.fabric.gated)) == ({"j": None}, {}, 2)
     world.change("j-0", "spec", nodeName="b-0")
     assert leader.step() == {"j": "b"}
+
+
+def test_an_index_whose_pod_without_gpus_is_bound_waits_whole_for_room_beside_it():
+    world, index = World(a=2, b=3), {objects.INDEX: "0"}
+    world.fill("a-1")
+    world.put(objects.pod("head", 0, annotations=index, labels={objects.PARTITION: "p"}, nodeName="a-0"))
+    world.job("j", 2)
+    for number in (0, 1):
+        world.change(f"j-{number}", "metadata", annotations=index)
+    leader = Leader(world)
+    assert leader.step(WAIT) == {}
+    world.remove("filler-a-1")
+    assert leader.step() == {"j": "a"}
+
+
+def test_the_work_for_a_gang_does_not_grow_with_a_size_that_no_clique_could_hold(monkeypatch):
+    def pods_considered(size):
+        world, counts, fits = World(a=3, b=3), [], Room.fits
+        world.job("j", size, made=1, intent="required")
+        with monkeypatch.context() as patch:
+            patch.setattr(Room, "fits", lambda *args: counts.append(len(args[2])) or fits(*args))
+            assert Leader(world).step() == {}
+        return sum(counts)
+
+    assert pods_considered(10**9) == pods_considered(10)

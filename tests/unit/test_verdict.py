@@ -1,6 +1,6 @@
 import pytest
 
-from nvlink_webhook.placement.verdict import SETTLE, judge
+from nvlink_webhook.placement.verdict import SETTLE, STALLED, judge
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
 
@@ -120,3 +120,26 @@ def test_a_template_that_never_comes_is_a_fault_once_settled():
     world.fabric.put_template(NAMESPACE, objects.TEMPLATE, None)
     assert (summary(world, EARLY), summary(world)) == (("Starting", []), ("NoNVLink", ["TemplateMissing"]))
     assert "NVIDIA's controller" in verdict(world).notices[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("new_pod", "stalled"),
+    [
+        ({"nodeName": "b-0"}, ("Split", ["GangSplit"])),
+        ({"nodeName": "a-1", "channel": False}, ("NoNVLink", ["LacksChannel"])),
+        ({"nodeName": "a-1"}, ("Whole", [])),
+    ],
+)
+def test_a_rollout_that_has_long_been_stalled_is_judged_as_it_stands(new_pod, stalled):
+    world = World(a=2, b=2)
+    world.bound("j", "a-0", "a-1", labels={"controller-revision-hash": "old"})
+    world.member("j", 1, gated=False, labels={"controller-revision-hash": "new"}, **new_pod)
+    assert (summary(world, STALLED - 1), summary(world, STALLED)) == (("Updating", []), stalled)
+
+
+def test_a_gang_that_is_too_large_is_told_its_declared_size():
+    world = World(a=2, b=3)
+    world.job("j", 500, made=1, intent="required")
+    too_large, waiting = verdict(world).notices
+    assert "its 500 Pods must share a clique, and even when empty none has nodes for more than 3" in too_large.message
+    assert "500 nodes in one clique" in waiting.message

@@ -49,11 +49,21 @@ class Gang:
         return min(LARGEST, sum(max(number, present[part]) for part, number in declared.items()))
 
     @property
+    def count(self) -> int:
+        """Its size, or failing that the number of its Pods so far."""
+        return max(self.size or 0, len(self.pods))
+
+    @property
     def to_come(self) -> list[Needs]:
-        """What its Pods that do not exist yet will need. They are taken to be like the one with the most GPUs."""
-        if not self.pods or self.size is None:
+        """What its Pods that do not exist yet will need. They are taken to be like the one with the most GPUs.
+
+        Anyone can declare any size, so the list ends once it is too long for every clique.
+        """
+        missing = self.count - len(self.pods)
+        if not missing:
             return []
-        return [max(reversed(self.pods), key=lambda member: member.gpus).needs] * (self.size - len(self.pods))
+        too_many = max(map(len, self._fabric.cliques.values()), default=0) + 1
+        return [max(reversed(self.pods), key=lambda member: member.gpus).needs] * min(missing, too_many)
 
     @property
     def needs(self) -> list[Needs]:

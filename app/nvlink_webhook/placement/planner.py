@@ -196,9 +196,13 @@ class _Planner:
         required = gang.intent is Intent.REQUIRED
         if cliques := gang.cliques(gang.staying):
             home = cliques.most_common(1)[0][0]
+            has_gpus_there = bool(gang.cliques(gang.pods))  # an index can tie it there by a Pod without GPUs
+            # Once a required gang holds GPUs, only the scheduler can make room for the rest, by preemption.
+            if required and (has_gpus_there or self.wait is None or gang.size is None):
+                return home
             unbound = [member.needs for member in gang.waiting if member.pin or member.gated]
-            # A required gang holds GPUs there already. Only the scheduler can make room for the rest, by preemption.
-            return home if required or self.room.fits(home, unbound, self._promised_to_others(home, key)) else None
+            wanted = unbound if has_gpus_there else gang.needs
+            return home if self.room.fits(home, wanted, self._promised_to_others(home, key)) else None
         if gang.bound:  # on nodes whose clique we cannot tell just now
             return None
 

@@ -58,6 +58,8 @@ class Room:
         return seated
 
     def fits(self, clique: str, pods: Sequence[Needs], promised: Sequence[Needs] = ()) -> bool:
+        if len(pods) > len(self._fabric.cliques.get(clique, ())):
+            return False
         candidates = {node for needs in set(pods) for node in self.nodes(clique, needs)}
         return len(candidates) >= len(pods) and self.seats(clique, pods, promised) == len(pods)
 

@@ -16,6 +16,8 @@ from nvlink_webhook.policy.cliques import Intent
 
 SETTLE = 30.0
 """Seconds without a new or newly bound Pod after which a gang is no longer taken to be starting."""
+STALLED = 1800.0
+"""The same, for a rollout. It is long, because each new Pod may load a model before the next one is replaced."""
 
 
 class Health(StrEnum):
@@ -57,6 +59,8 @@ class Verdict(NamedTuple):
     notices: tuple[Notice, ...]
     """The gravest comes first."""
     settles_at: float
+    stalls_at: float | None
+    """When the rollout that is under way stops excusing faults."""
 
 
 def judge(
@@ -122,11 +126,12 @@ def _has_channel(member: Member, fabric: Fabric) -> bool:
 class _Judge:
     def __init__(self, gang: Gang, fabric: Fabric, now: float, settle: float, owed: Set[str]) -> None:
         self.gang, self.fabric, self.owed = gang, fabric, owed
-        self.settles_at = max(member.changed for member in gang.everyone) + settle
+        changed = max(member.changed for member in gang.everyone)
+        self.settles_at, self.stalls_at = changed + settle, changed + max(settle, STALLED)
         self.settled = now >= self.settles_at
         self.cliques = gang.cliques(gang.bound)
         self.replacing = len(gang.everyone) > len(gang.staying) and not self.settled
-        self.rolling = _has_two_revisions(gang.everyone)
+        self.rolling = now < self.stalls_at and _has_two_revisions(gang.everyone)
 
     def verdict(self) -> Verdict:
         gang = self.gang
@@ -136,7 +141,8 @@ class _Judge:
         idle = sum(member.gpus for member in gang.bound) if Code.GANG_PARTLY_BOUND in codes else 0
         health = _HEALTH_OF.get(found[0].code, Health.NO_NVLINK) if found else self._health_without_faults()
         cliques = dict(sorted(self.cliques.items()))
-        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, notices, self.settles_at)
+        stalls_at = self.stalls_at if self.rolling else None
+        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, notices, self.settles_at, stalls_at)
 
     def _health_without_faults(self) -> Health:
         gang = self.gang
@@ -159,7 +165,7 @@ class _Judge:
         if not empty.cliques_for(needs):
             most = max(empty.seats(clique, needs) for clique in fabric.cliques)
             message = (
-                f"its {len(needs)} Pods must share a clique, and even when empty none has nodes for more than {most}"
+                f"its {gang.count} Pods must share a clique, and even when empty none has nodes for more than {most}"
             )
             remedy = f"make it smaller, or drop its index or `required` and annotate it {names.CLIQUE_ANNOTATION}: any"
             yield Notice(Code.GANG_TOO_LARGE, message, remedy)
@@ -200,7 +206,7 @@ class _Judge:
             return f"ask an administrator which clique has room for all of it, and restart it there; or {otherwise}"
         roomy = Room(self.fabric, without=gang.bound).cliques_for(gang.needs)
         if not roomy:
-            return f"no clique has room for all {len(gang.needs)} now, so make room and restart it; or {otherwise}"
+            return f"no clique has room for all {gang.count} now, so make room and restart it; or {otherwise}"
         pin = f"the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"
         return f"all of it fits {some(roomy, 6)} now, so restart it with {pin} or with placement on; or {otherwise}"
 
@@ -226,9 +232,7 @@ class _Judge:
             return
         home = gang.cliques(gang.staying)
         wanted = (
-            f"{len(held)} more node(s) in clique {some(sorted(home))}"
-            if home
-            else f"{len(gang.needs)} nodes in one clique"
+            f"{len(held)} more node(s) in clique {some(sorted(home))}" if home else f"{gang.count} nodes in one clique"
         )
         message = (
             f"placement holds it until there are {wanted}, each with {held[0].gpus} GPU(s) and its channel free; "

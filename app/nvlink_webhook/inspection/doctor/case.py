@@ -72,7 +72,7 @@ class Case:
         fabric, key = self.judging.fabric, self.member.gang
         gang = Gang(fabric.gangs[key].values() if key else [self.member], fabric, self.judging.sizes)
         needs = gang.needs or [self.member.needs]
-        whom = f"all {len(needs)} Pods of its gang" if len(needs) > 1 else "it"
+        whom = f"all {gang.count} Pods of its gang" if gang.count > 1 else "it"
         if roomy := Room(fabric, without=gang.bound).cliques_for(needs):
             return f"clique {some(roomy, 6)} has room for {whom} now"
         return f"no clique has room for {whom} now (nodes for such a Pod: {room_by_clique(fabric, self.member.needs)})"

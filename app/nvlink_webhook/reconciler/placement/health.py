@@ -88,6 +88,8 @@ class GangWatcher:
             record.posted.clear()
 
         looks = [verdict.settles_at, now + RECHECK] if verdict.waiting else [verdict.settles_at]
+        if verdict.stalls_at is not None:
+            looks.append(verdict.stalls_at)
         for notice in verdict.notices:
             due = self._due(notice, verdict, record)
             looks.append(due)
