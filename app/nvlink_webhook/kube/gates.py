@@ -5,6 +5,9 @@ from nvlink_webhook.kube.resources import PODS
 from nvlink_webhook.model import names
 from nvlink_webhook.placement.planner import Release
 
+REFUSALS = (400, 403, 413, 422)
+"""The statuses with which the API server would refuse the same patch again."""
+
 
 async def release(api: Api, decided: Release) -> None:
     """Remove our gate and add the pin in one patch, so that the scheduler never sees the one without the other."""

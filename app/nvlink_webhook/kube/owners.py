@@ -7,6 +7,7 @@ import msgspec
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.resources import Resource
+from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.cliques import belonging_of
 from nvlink_webhook.policy.gpus import gpu_use
@@ -21,8 +22,20 @@ TIMEOUT = 2.0
 """Seconds. One operator's broken conversion webhook must not hold up every other gang."""
 
 
+class NoAnswerError(Error):
+    """The API server is slow, busy or failing, so another try may succeed."""
+
+
 async def read_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> int | None:
-    """None if the owner is gone, may not be read, or makes no sense to us."""
+    """Try once, as a report does. None if the size cannot be learned for any reason."""
+    try:
+        return await ask_for_size(api, namespace, owner, policy)
+    except NoAnswerError:
+        return None
+
+
+async def ask_for_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> int | None:
+    """None if the owner is gone, may not be read, or makes no sense to us. It can raise NoAnswerError."""
     try:
         async with asyncio.timeout(TIMEOUT):
             manifest = await api.get(Resource(owner.api_version, owner.plural), Json, namespace, owner.name)
@@ -33,7 +46,13 @@ async def read_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> i
         log.info(
             "cannot learn a gang's size", namespace=namespace, owner=f"{owner.plural}/{owner.name}", error=str(error)
         )
+        if isinstance(error, TimeoutError) or (isinstance(error, ApiError) and _may_pass(error.status)):
+            raise NoAnswerError(str(error)) from error
         return None
+
+
+def _may_pass(status: int) -> bool:
+    return status in (0, 429) or status >= 500
 
 
 def _counts(workload: Workload, owner: Owned, policy: Policy, *, only_template: bool) -> bool:

@@ -75,7 +75,7 @@ async def carry_out(api: Api, decided: Release) -> Outcome:
         await gates.release(api, decided)
     except ApiError as error:
         pin_is_optional = decided.clique and pod.belonging and pod.belonging.intent is not Intent.REQUIRED
-        if pin_is_optional and error.status in (400, 403, 422):
+        if pin_is_optional and error.status in gates.REFUSALS:
             return await carry_out(api, Release(pod))  # the policy may object only to the pin
         return Outcome(pod.namespace, pod.name, None, str(error))
     return Outcome(pod.namespace, pod.name, decided.clique)

@@ -12,8 +12,8 @@ from prometheus_client import Gauge
 from nvlink_webhook.kube import events
 from nvlink_webhook.kube.api import Api, Gate
 from nvlink_webhook.kube.cache import Cache
-from nvlink_webhook.kube.gates import release
-from nvlink_webhook.kube.owners import read_size
+from nvlink_webhook.kube.gates import REFUSALS, release
+from nvlink_webhook.kube.owners import NoAnswerError, ask_for_size
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.placement.gangs import Gang
@@ -25,7 +25,7 @@ from nvlink_webhook.reconciler.placement.health import owner_of
 from nvlink_webhook.reconciler.placement.observer import FabricObserver
 from nvlink_webhook.reconciler.runner import Runner
 from nvlink_webhook.runtime.logs import log
-from nvlink_webhook.runtime.pacing import Clock, RateLimit
+from nvlink_webhook.runtime.pacing import Clock, RateLimit, backoff
 from nvlink_webhook.workloads.interface import Owned
 
 CLIQUE_WAIT = 30.0
@@ -33,6 +33,9 @@ RELEASES_PER_TURN = 40
 SIZES_PER_TURN = 40
 SIZE_LIFETIME = 30.0
 """Seconds after which the size of a gang that is still gated is read again, since its owner may have been scaled."""
+SIZE_TRIES = 3
+SIZE_RETRY = 2.0
+"""Seconds between the tries to read a size from an API server that does not answer."""
 REFUSAL_PAUSE = 30.0
 """Seconds before we try again to release a Pod whose patch was refused."""
 _KEY = "cluster"
@@ -49,6 +52,11 @@ for _result in ("pinned", "unpinned", "refused"):
 class _Made(NamedTuple):
     uid: str
     clique: str | None
+
+
+class _Failing(NamedTuple):
+    times: int
+    retry_at: float
 
 
 class PlacementController:
@@ -71,9 +79,12 @@ class PlacementController:
         self._fabric, self._recorder, self._policy, self._clock = observer.fabric, recorder, policy, clock
         self._wait = wait if policy.placement == "clique" else None
         self._timers: Timers | None = None
-        self._size_read_at: dict[tuple[str, Owned], float] = {}
+        self._next_read: dict[tuple[str, Owned], float] = {}
+        self._unanswered: Counter[tuple[str, Owned]] = Counter()
         self._refused_until: dict[str, float] = {}
         """By Pod uid."""
+        self._failing: dict[str, _Failing] = {}
+        """By Pod uid, the patches that ended in a server error. Unlike a refused Pod, such a one keeps its place."""
         self.sizes: dict[tuple[str, Owned], int | None] = {}
         self.caches: list[Cache[Any]] = observer.caches
         observer.listeners.append(self._changed)
@@ -84,7 +95,7 @@ class PlacementController:
             await self._runner.run(self)
         finally:
             self._timers = None
-            for memory in (self.sizes, self._size_read_at, self._refused_until):
+            for memory in (self.sizes, self._next_read, self._unanswered, self._refused_until, self._failing):
                 memory.clear()
             _HELD.set(0)
 
@@ -98,39 +109,62 @@ class PlacementController:
 
         now, gated = self._clock(), {member.uid for member in self._fabric.gated.values()}
         self._refused_until = {uid: until for uid, until in self._refused_until.items() if uid in gated}
+        self._failing = {uid: failing for uid, failing in self._failing.items() if uid in gated}
+        retries = {uid: failing.retry_at for uid, failing in self._failing.items() if failing.retry_at > now}
         paused = {uid: until for uid, until in self._refused_until.items() if until > now}
         made: dict[str, str | None] = dict.fromkeys(paused)
         made |= {each.uid: each.clique for each in self._runner.pending(key) if isinstance(each, _Made)}
-        plan = plan_releases(self._fabric, self.sizes, self._timers, now, self._wait, made, unsized)
+        plan = plan_releases(self._fabric, self.sizes, self._timers, now, self._wait, made, unsized.keys())
         self._timers = plan.timers
+        self._forget_sizes(plan.timers)
         _HELD.set(len(gated - made.keys()) - len(plan.releases))
 
-        outcomes = await asyncio.gather(*map(self._release, _one_turn(plan.releases)), return_exceptions=True)
+        releases = [each for each in plan.releases if each.pod.uid not in retries]
+        outcomes = await asyncio.gather(*map(self._release, _one_turn(releases)), return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
-        if plan.releases or unsized:
+        if releases:
             return 0
-        looks = [*paused.values(), plan.revisit_at, now + SIZE_LIFETIME if plan.timers.held_since else None]
+        looks = [*paused.values(), *retries.values(), *unsized.values(), plan.revisit_at]
+        if plan.timers.held_since:
+            looks.append(now + SIZE_LIFETIME)
         return min((max(0, at - self._clock()) for at in looks if at is not None), default=None)
 
-    async def _learn_sizes(self, timers: Timers) -> set[GangKey]:
-        """Read some of the sizes that the plan needs. Return the gangs whose sizes must wait for another turn."""
+    async def _learn_sizes(self, timers: Timers) -> dict[GangKey, float]:
+        """Read some of the sizes that the plan needs. Return the gangs that still lack one, and when to read it."""
         if self._wait is None:
-            return set()
+            return {}
         now, wanted = self._clock(), self._owners(timers)
         still_gated = {owner for gang in timers.held_since for owner in wanted.get(gang, ())}
-        owners = {owner for each in wanted.values() for owner in each}
-        for owner in self.sizes.keys() - owners:
-            del self.sizes[owner], self._size_read_at[owner]
-        stale = {owner for owner in still_gated if self._size_read_at.get(owner, now) + SIZE_LIFETIME <= now}
-        reads = _by_turns(sorted((owners - self.sizes.keys()) | stale), lambda owner: owner[0])[:SIZES_PER_TURN]
+        unknown = {owner for each in wanted.values() for owner in each} - self.sizes.keys()
+        due = sorted(owner for owner in unknown | still_gated if self._next_read.get(owner, now) <= now)
+        reads = _by_turns(due, lambda owner: owner[0])[:SIZES_PER_TURN]
         api = await self._runner.reserve(len(reads))
-        found = await asyncio.gather(*(read_size(api, *owner, self._policy) for owner in reads))
-        for owner, size in zip(reads, found, strict=True):
-            self.sizes[owner], self._size_read_at[owner] = size, now
+        await asyncio.gather(*(self._read_size(api, owner) for owner in reads))
         # More gangs may have come during the reads.
-        return {gang for gang, each in self._owners(timers).items() if not each <= self.sizes.keys()}
+        return {
+            gang: min(self._next_read.get(owner, now) for owner in lacking)
+            for gang, owners in self._owners(timers).items()
+            if (lacking := [owner for owner in owners if owner not in self.sizes])
+        }
+
+    async def _read_size(self, api: Api, owner: tuple[str, Owned]) -> None:
+        """A gang of unknown size is never held, so one failed request must not make its size unknown."""
+        try:
+            self.sizes[owner] = await ask_for_size(api, *owner, self._policy)
+        except NoAnswerError:
+            self._unanswered[owner] += 1
+            if self._unanswered[owner] >= SIZE_TRIES:
+                self.sizes.setdefault(owner, None)
+        self._next_read[owner] = self._clock() + (SIZE_LIFETIME if owner in self.sizes else SIZE_RETRY)
+
+    def _forget_sizes(self, timers: Timers) -> None:
+        """An owner can be scaled, or made again under its name, so a size is kept only while its gang is in play."""
+        wanted = {owner for each in self._owners(timers).values() for owner in each}
+        for owner in self._next_read.keys() - wanted:
+            for memory in (self.sizes, self._next_read, self._unanswered):
+                memory.pop(owner, None)
 
     def _owners(self, timers: Timers) -> dict[GangKey, set[tuple[str, Owned]]]:
         fabric = self._fabric
@@ -146,12 +180,22 @@ class PlacementController:
         try:
             await self._runner.write(_KEY, _Made(pod.uid, decided.clique), release(self._runner.api, decided), is_shown)
         except ApiError as error:
-            if error.status not in (400, 403, 422):
+            if error.status in REFUSALS:
+                await self._refused(decided, error)
+            elif error.status == 500:
+                self._failed(decided, error)
+            else:
                 raise
-            await self._refused(decided, error)
         else:
             _RELEASES.labels("pinned" if decided.clique else "unpinned").inc()
             log.debug("released a Pod", namespace=pod.namespace, pod=pod.name, clique=decided.clique)
+
+    def _failed(self, decided: Release, error: ApiError) -> None:
+        """A broken admission webhook answers 500 for some Pods alone, so only this Pod backs off."""
+        pod = decided.pod
+        times = self._failing.get(pod.uid, _Failing(0, 0)).times + 1
+        self._failing[pod.uid] = _Failing(times, self._clock() + backoff(times, first=0.1, longest=REFUSAL_PAUSE))
+        log.warning("cannot release a Pod; retrying", namespace=pod.namespace, pod=pod.name, error=str(error))
 
     async def _refused(self, decided: Release, error: ApiError) -> None:
         """One namespace's admission policy must not hold up the others, nor keep room promised to its Pods."""
@@ -172,7 +216,8 @@ class PlacementController:
         self._refused_until[pod.uid] = self._clock() + REFUSAL_PAUSE
 
     def _changed(self, _gangs: set[GangKey]) -> None:
-        if self._fabric.gated or (self._timers and (self._timers.promised_until or self._timers.held_since)):
+        has_timers = self._timers and (self._timers.promised_until or self._timers.held_since)
+        if self._fabric.gated or has_timers or self._next_read:
             self._runner.changed(_KEY)
         else:
             _HELD.set(0)

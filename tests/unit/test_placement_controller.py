@@ -1,0 +1,144 @@
+"""The controllers of placement and of gangs' health, on a scripted transport and in virtual time."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.placement.verdict import SETTLE, STALLED
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.placement.controller import SIZE_LIFETIME, PlacementController
+from nvlink_webhook.reconciler.placement.health import GangWatcher
+from nvlink_webhook.runtime.pacing import RateLimit
+from tests.harness.fabrics import NAMESPACE, START, World, key
+from tests.harness.fake_api import FakeTransport, refusal
+from tests.harness.racks import CLIQUE, indexed_job
+from tests.harness.virtual_time import in_virtual_time, now, start
+
+PODS, JOBS = f"/api/v1/namespaces/{NAMESPACE}/pods", f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
+
+
+def clock():
+    return START + now()
+
+
+async def leading(_method):
+    """The fence of a process that holds the Lease."""
+
+
+class Cluster:
+    """A World in which each patch shows at once."""
+
+    def __init__(self, **cliques):
+        self.world, self.transport, self.events = World(**cliques), FakeTransport(), []
+        self.observer = SimpleNamespace(fabric=self.world.fabric, caches=[], listeners=[])
+        self.recorder = SimpleNamespace(record=self.events.append)
+        self.released = {}
+
+    async def place(self):
+        api, limit, policy = Api(self.transport), RateLimit(50, now), Policy(placement="clique")
+        await start(PlacementController(api, limit, leading, self.observer, self.recorder, policy, clock=clock).run())
+
+    def job(self, name, size, made=None, **fields):
+        self.transport.on("GET", f"{JOBS}/{name}", indexed_job(name, size))
+        for number in range(size):
+            self.transport.on("PATCH", f"{PODS}/{name}-{number}", self.patch)
+        self.world.job(name, size, made, **fields)
+        self.changed(name)
+
+    def patch(self, request):
+        name, selector = request.path.rpartition("/")[2], request.body["spec"].get("nodeSelector", {})
+        self.world.change(name, "spec", schedulingGates=[], nodeSelector=selector)
+        self.released[name] = selector.get(CLIQUE)
+        self.changed(name.rpartition("-")[0])
+        return {}
+
+    def changed(self, job):
+        for listener in self.observer.listeners:
+            listener({key(job)})
+
+
+@in_virtual_time
+async def test_once_a_gang_is_released_no_request_is_made():
+    cluster = Cluster(a=2)
+    await cluster.place()
+    cluster.job("j", 2)
+    await asyncio.sleep(3600)
+    assert cluster.released == {"j-0": "a", "j-1": "a"}
+    assert [each.method for each in cluster.transport.requests] == ["GET", "PATCH", "PATCH"]
+
+
+@pytest.mark.parametrize("status", [413, 500])
+@in_virtual_time
+async def test_a_pod_whose_patch_keeps_failing_holds_up_no_other_gang(status):
+    cluster = Cluster(a=2, b=3)
+    await cluster.place()
+    cluster.job("broken", 2, intent="required")
+    cluster.transport.on("PATCH", f"{PODS}/broken-0", refusal(status))
+    await asyncio.sleep(100)
+    cluster.job("pinned", 3, made=1)
+    cluster.job("unpinned", 4, made=1)
+    await asyncio.sleep(1)
+    assert cluster.released == {"broken-1": "a", "pinned-0": "b", "unpinned-0": None}
+    assert len(cluster.transport.seen("PATCH", f"{PODS}/broken-0")) < 20
+
+    cluster.transport.on("PATCH", f"{PODS}/broken-0", cluster.patch)
+    await asyncio.sleep(31)
+    assert cluster.released["broken-0"] == "a"
+
+
+@pytest.mark.parametrize("status", [0, 429, 503])
+@pytest.mark.parametrize("good_reads", [0, 1])
+@in_virtual_time
+async def test_an_owner_that_does_not_answer_for_a_moment_does_not_set_a_required_gang_loose(status, good_reads):
+    cluster = Cluster(a=3)
+    cluster.world.fill("a-0")
+    await cluster.place()
+    cluster.job("j", 3, intent="required")
+    job = indexed_job("j", 3)
+    cluster.transport.on("GET", f"{JOBS}/j", *[job] * good_reads, refusal(status), job)
+    await asyncio.sleep(3 * SIZE_LIFETIME)
+    assert cluster.released == {}
+    assert len(cluster.transport.seen("GET")) <= 5
+
+
+@pytest.mark.parametrize("answers", [[refusal(500)], [indexed_job("j", 3), refusal(404)]], ids=["broken", "gone"])
+@in_virtual_time
+async def test_an_owner_that_never_answers_or_is_gone_holds_no_gang(answers):
+    cluster = Cluster(a=3)
+    cluster.world.fill("a-0")
+    await cluster.place()
+    cluster.job("j", 3, intent="required")
+    cluster.transport.on("GET", f"{JOBS}/j", *answers)
+    await asyncio.sleep(SIZE_LIFETIME + 1)
+    assert cluster.released == {"j-0": "a", "j-1": "a", "j-2": "a"}
+
+
+@in_virtual_time
+async def test_a_job_that_is_made_again_under_its_name_is_placed_by_its_new_size():
+    cluster = Cluster(a=2, b=4)
+    await cluster.place()
+    cluster.job("j", 2)
+    await asyncio.sleep(1)
+    for number in (0, 1):
+        cluster.world.change(f"j-{number}", "spec", nodeName=f"a-{number}")
+    cluster.changed("j")
+    await asyncio.sleep(1)
+    cluster.world.remove("j-0"), cluster.world.remove("j-1")
+    cluster.job("j", 4, made=1)
+    await asyncio.sleep(1)
+    assert cluster.released["j-0"] == "b"
+
+
+@in_virtual_time
+async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_further_change():
+    cluster = Cluster(a=2, b=2)
+    cluster.world.bound("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
+    cluster.world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
+    watcher = GangWatcher(Api(cluster.transport), cluster.observer, {}, cluster.recorder, bool, SETTLE, clock)
+    await start(watcher.run())
+    await asyncio.sleep(STALLED - 1)
+    assert cluster.events == []
+    await asyncio.sleep(2 * STALLED)
+    assert [each.reason for each in cluster.events] == ["GangSplit"]
