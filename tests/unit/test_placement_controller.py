@@ -142,3 +142,21 @@ async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_furt
     assert cluster.events == []
     await asyncio.sleep(2 * STALLED)
     assert [each.reason for each in cluster.events] == ["GangSplit"]
+
+
+@in_virtual_time
+async def test_a_new_list_does_not_make_it_forget_a_release_that_the_pods_do_not_show_yet():
+    cluster = Cluster(a=2, b=3)
+    cache = SimpleNamespace(synced=asyncio.Event(), on_list=lambda: None)
+    cache.synced.set()
+    cluster.observer.caches.append(cache)
+    await cluster.place()
+    cluster.job("j", 2, made=1, intent="required")
+    cluster.transport.on("PATCH", f"{PODS}/j-0", {})
+    await asyncio.sleep(1)
+    cluster.world.fill("a-0")
+    cache.on_list()
+    cluster.world.member("j", 1, intent="required")
+    cluster.changed("j")
+    await asyncio.sleep(1)
+    assert [each.body["spec"]["nodeSelector"] for each in cluster.transport.seen("PATCH")] == [{CLIQUE: "a"}] * 2

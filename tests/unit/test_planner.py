@@ -7,6 +7,7 @@ import pytest
 from nvlink_webhook.placement.fabric import CHANNEL
 from nvlink_webhook.placement.planner import GATHERING, PROMISE, Timers, plan_releases, timers_of_a_new_leader
 from nvlink_webhook.placement.room import Room
+from nvlink_webhook.placement.verdict import judge
 from tests.harness import objects
 from tests.harness.fabrics import START, World, key
 from tests.harness.racks import CLIQUE, GATE
@@ -357,3 +358,27 @@ def test_the_work_for_a_gang_does_not_grow_with_a_size_that_no_clique_could_hold
         return sum(counts)
 
     assert pods_considered(10**9) == pods_considered(10)
+
+
+@pytest.mark.parametrize(
+    ("topology", "clique"), [(CLIQUE, None), ("topology.kubernetes.io/zone", None), ("kubernetes.io/hostname", "a")]
+)
+def test_a_pin_never_contradicts_anti_affinity_that_is_wider_than_a_node(topology, clique):
+    world = World(a=2, b=3)
+    term = {"labelSelector": {"matchLabels": {"app": "j"}}, "topologyKey": topology}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    world.job("j", 2, labels={"app": "j"}, affinity=affinity)
+    assert Leader(world).step() == {"j": clique}
+
+
+def test_planning_and_judging_a_huge_gang_of_unlike_pods_does_not_try_each_on_every_clique(monkeypatch):
+    world, tried, nodes = World(a=3, b=3), set(), Room.nodes
+    world.bound("j", "a-0", *[None] * 299, intent="required")
+    world.job("held", 300, intent="required")
+    for number in range(1, 300):
+        for job in ("j", "held"):
+            world.change(f"{job}-{number}", "spec", nodeSelector={"shape": str(number)})
+    monkeypatch.setattr(Room, "nodes", lambda *args: tried.add(args[2]) or nodes(*args))
+    assert Leader(world).step() == {}
+    assert {judge(key(job), world.fabric, world.sizes, START).health for job in ("j", "held")} == {"TooLarge"}
+    assert len(tried) < 10

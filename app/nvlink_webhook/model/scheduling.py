@@ -5,7 +5,7 @@ from typing import Any
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import ResourceClaim
 from nvlink_webhook.model.objects import ComputeDomain, Object, View
-from nvlink_webhook.model.pod import Quantity, Resources
+from nvlink_webhook.model.pod import PodAffinity, Quantity, Resources
 
 
 class Taint(View, frozen=True):
@@ -89,7 +89,12 @@ class AllocatedClaim(ResourceClaim, frozen=True):
         return self.status.allocation.devices.results or ()
 
 
+class _Affinity(View, frozen=True):
+    pod_anti_affinity: PodAffinity | None = None
+
+
 class _Scheduling(View, frozen=True):
+    affinity: _Affinity | None = None
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Taint, ...] = ()
     scheduling_gates: tuple[_Named, ...] = ()

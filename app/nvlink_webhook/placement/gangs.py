@@ -53,22 +53,23 @@ class Gang:
         """Its size, or failing that the number of its Pods so far."""
         return max(self.size or 0, len(self.pods))
 
+    @cached_property
+    def too_many(self) -> int:
+        """One Pod more than the largest clique has nodes. Lists of needs end there, so a huge gang costs no more."""
+        return max(map(len, self._fabric.cliques.values()), default=0) + 1
+
     @property
     def to_come(self) -> list[Needs]:
-        """What its Pods that do not exist yet will need. They are taken to be like the one with the most GPUs.
-
-        Anyone can declare any size, so the list ends once it is too long for every clique.
-        """
+        """What its Pods that do not exist yet will need. They are taken to be like the one with the most GPUs."""
         missing = self.count - len(self.pods)
         if not missing:
             return []
-        too_many = max(map(len, self._fabric.cliques.values()), default=0) + 1
-        return [max(reversed(self.pods), key=lambda member: member.gpus).needs] * min(missing, too_many)
+        return [max(reversed(self.pods), key=lambda member: member.gpus).needs] * min(missing, self.too_many)
 
     @property
     def needs(self) -> list[Needs]:
         """What the whole gang needs."""
-        return [member.needs for member in self.pods] + self.to_come
+        return ([member.needs for member in self.pods] + self.to_come)[: self.too_many]
 
     def cliques(self, members: Iterable[Member]) -> Counter[str]:
         """How many of these members each clique has, whether bound there or pinned to it."""

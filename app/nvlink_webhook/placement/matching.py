@@ -58,6 +58,13 @@ def follows_other_pods(pod: Pod) -> bool:
     return False
 
 
+def avoids_more_than_a_node(scheduling: PodScheduling) -> bool:
+    """Whether it has required anti-affinity over a rack or a zone, say, which can shut it out of a whole clique."""
+    apart = scheduling.spec.affinity.pod_anti_affinity if scheduling.spec.affinity else None
+    terms = (apart and apart.required_during_scheduling_ignored_during_execution) or ()
+    return any(term.topology_key != "kubernetes.io/hostname" for term in terms)
+
+
 def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:
     affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
     selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None

@@ -14,7 +14,7 @@ from nvlink_webhook.model.claims import CHANNEL, Resolved
 from nvlink_webhook.model.objects import Metadata, Owner
 from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.placement.matching import Constraints, constraints_of, follows_other_pods
+from nvlink_webhook.placement.matching import Constraints, avoids_more_than_a_node, constraints_of, follows_other_pods
 from nvlink_webhook.policy.cliques import Belonging, belonging_of
 from nvlink_webhook.policy.gpus import amount, gpu_use
 from nvlink_webhook.policy.settings import Policy
@@ -71,7 +71,7 @@ class Member:
     owner: Owner | None = None
     revision: str = ""
     follows_others: bool = False
-    """It has required affinity to Pods outside its gang, which a pin of ours could contradict."""
+    """Where it may go depends on other Pods, by required affinity or anti-affinity that a pin could contradict."""
 
     @property
     def gang(self) -> GangKey | None:
@@ -129,7 +129,7 @@ def member_of(
         terminating=metadata.deletion_timestamp is not None,
         changed=max(_seconds(metadata.creation_timestamp), _seconds(bound_at)),
         owner=_owner(metadata),
-        follows_others=follows_other_pods(pod),
+        follows_others=follows_other_pods(pod) or avoids_more_than_a_node(scheduling),
         revision=metadata.label("controller-revision-hash") or metadata.label("pod-template-hash") or "",
     )
 

@@ -163,7 +163,9 @@ class _Judge:
             return
         empty, needs = Room(fabric, When.EMPTY), gang.needs
         if not empty.cliques_for(needs):
-            most = max(empty.seats(clique, needs) for clique in fabric.cliques)
+            # Of a huge gang, `needs` has only the first Pods, and others might have the use of more nodes.
+            is_sample = gang.count > len(needs) and len({member.needs for member in gang.pods}) > 1
+            most = gang.too_many - 1 if is_sample else max(empty.seats(clique, needs) for clique in fabric.cliques)
             message = (
                 f"its {gang.count} Pods must share a clique, and even when empty none has nodes for more than {most}"
             )
@@ -189,9 +191,10 @@ class _Judge:
     def _has_room(self, stuck: Sequence[Member]) -> bool:
         tied = self.gang.intent is Intent.REQUIRED or any(member.pin or member.gated for member in stuck)
         room, needs = Room(self.fabric), [member.needs for member in stuck]
-        return sum(room.seats(clique, needs) for clique in (self.cliques if tied else self.fabric.cliques)) >= len(
-            needs
-        )
+        if len(set(needs)) > self.gang.too_many:
+            return True  # trying each on every node would take too long, so the verdict waits until the gang settles
+        seats = sum(room.seats(clique, needs) for clique in (self.cliques if tied else self.fabric.cliques))
+        return seats >= len(needs)
 
     def _split(self) -> Iterator[Notice]:
         if len(self.cliques) > 1 and self.gang.intent is not Intent.ANY and not (self.replacing or self.rolling):

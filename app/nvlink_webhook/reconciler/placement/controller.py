@@ -86,11 +86,16 @@ class PlacementController:
         self._failing: dict[str, _Failing] = {}
         """By Pod uid, the patches that ended in a server error. Unlike a refused Pod, such a one keeps its place."""
         self.sizes: dict[tuple[str, Owned], int | None] = {}
-        self.caches: list[Cache[Any]] = observer.caches
+        # The runner would forget the pending writes when one of its caches lists again, and the rest of a gang could
+        # then go to another clique. A release cannot be undone, so it always shows in the end.
+        self.caches: list[Cache[Any]] = []
+        self._observer = observer
         observer.listeners.append(self._changed)
         _GATED.set_function(lambda: len(self._fabric.gated))
 
     async def run(self) -> None:
+        for cache in self._observer.caches:
+            await cache.synced.wait()
         try:
             await self._runner.run(self)
         finally:
