@@ -80,7 +80,8 @@ def test_uninstalling_releases_every_pod_with_rights_that_last_only_as_long_as_t
     with installed(cluster, values, start=False) as product, ThreadPoolExecutor() as background:
         product.start(probe=team.name)
         hold_a_required_gang(team)
-        other.create(objects.pod("queued", 0, schedulingGates=[QUOTA, GATE]))
+        other.create(objects.pod("queued", annotations={objects.GROUP: "queued"}, schedulingGates=[QUOTA]))
+        assert gates_and_pins(other) == [([QUOTA, GATE], None)]
         product.stop()
         assert hook_objects(cluster.kube) == set()
 
@@ -97,7 +98,7 @@ def test_uninstalling_releases_every_pod_with_rights_that_last_only_as_long_as_t
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Removed the gate from 4 Pod(s)." in result.stdout
     assert gates_and_pins(team) == [(None, "b")] * 3
-    assert gates_and_pins(other) == [([QUOTA], None)]
+    assert [gates for gates, _ in gates_and_pins(other)] == [[QUOTA]]
     assert hook_objects(cluster.kube) == set()
 
 

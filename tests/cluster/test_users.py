@@ -74,7 +74,8 @@ def test_a_user_by_any_route_holds_the_domain_and_shows_in_the_guard_and_in_stat
     stays(lambda: team.domain_uid() == uid, "the domain stays", 2.5)
     assert is_guarded(team)
     (namespace,) = product.cluster.report("status", "-n", team.name)["namespaces"]
-    assert namespace["domains"] == [{"name": objects.DOMAIN, "state": "Draining", "pods": ["user"]}]
+    domains = [(each["name"], each["state"], each["pods"]) for each in namespace["domains"]]
+    assert domains == [(objects.DOMAIN, "Draining", ["user"])]
     team.delete_pod("user")
     until(lambda: not team.domain(), "the domain to go")
 

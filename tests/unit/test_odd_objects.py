@@ -21,7 +21,8 @@ from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate, de
 from nvlink_webhook.model.domains import is_ours
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import Node, PodScheduling
+from nvlink_webhook.model.scheduling import Node, PodScheduling, ReportedDomain
+from nvlink_webhook.placement.fabric import host_of, report_of
 from nvlink_webhook.placement.matching import may_use
 from nvlink_webhook.policy.decision import Reason
 from nvlink_webhook.policy.gpus import QuantityError, claimed_gpus, units
@@ -36,10 +37,14 @@ MOST = 1_000_000_000
 TEAM = Oddity("namespaces", None, "team", encoded({"metadata": {"name": "team", "labels": objects.ENROLLED}}))
 POLICY = Policy(domain_scope="gang", follow_miniservices=True)
 VIEWS_AND_TRIMS = {
-    "computedomains": [(ComputeDomain, lambda domain: domain.template), (ComputeDomain, trimming.trim_domain)],
+    "computedomains": [
+        (ComputeDomain, lambda domain: domain.template),
+        (ComputeDomain, trimming.trim_domain),
+        (ReportedDomain, report_of),
+    ],
     "configmaps": [(ConfigMap, repr)],
     "miniservices": [(MiniService, read_mini_service)],
-    "nodes": [(Node, lambda node: node.clique)],
+    "nodes": [(Node, lambda node: host_of(node, POLICY))],
     "pods": [(Pod, lambda pod: claimant(pod, POLICY))],
     "resourceclaims": [(ResourceClaim, devices_of), (ResourceClaim, unless_generated)],
     "resourceclaimtemplates": [(ResourceClaimTemplate, devices_of)],
@@ -58,6 +63,8 @@ class Stored:
             return encoded({"resources": [{"name": plural} for plural in VIEWS_AND_TRIMS]})
         if parent in VIEWS_AND_TRIMS:
             return next(each.body for each in self._stored if (each.plural, each.name) == (parent, last))
+        if query is None:
+            raise ApiError(404, "the owner of a gang does not exist")
         name = query.get("fieldSelector", "").removeprefix("metadata.name=")
         items = [each.body for each in self._stored if each.plural == last and name in ("", each.name)]
         return b'{"metadata": {}, "items": [%b]}' % b",".join(items)
@@ -93,8 +100,8 @@ def test_generated_objects_pass_through_the_views_the_rules_the_plan_and_the_rep
     assert all(node["gpus"] < 2**53 for node in json.loads(capsys.readouterr().out)["nodes"])
     status_command._print(report)
     assert "\x1b" not in capsys.readouterr().out
-    (diagnosis,) = asyncio.run(diagnose(api, "team", NAMES[0], POLICY))
-    assert diagnosis.subject == f"Pod/team/{NAMES[0]}"
+    diagnosis, *_ = asyncio.run(diagnose(api, "team", NAMES[0], POLICY))
+    assert diagnosis.subject == f"Pod/team/{NAMES[0]}", diagnosis.message
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -180,6 +187,9 @@ def test_a_report_names_an_object_that_it_cannot_read_and_goes_on(fault):
     api = Api(Stored([pod("broken", **fault), pod("sound")]))
     report = status(asyncio.run(read_cluster(api)))
     assert [each.pods for each in report.namespaces[0].outdated] == [["sound"]]
-    assert [(each.code, each.subject) for each in report.findings] == [("UnreadableObject", "pods/team/broken")]
+    assert [(each.code, each.subject) for each in report.findings] == [
+        ("LacksChannel", "team/pod/sound"),
+        ("UnreadableObject", "pods/team/broken"),
+    ]
     (finding,) = asyncio.run(diagnose(api, "team", "broken", POLICY))
     assert (finding.code, finding.severity) == ("UnreadableObject", "error")

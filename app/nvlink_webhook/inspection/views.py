@@ -1,7 +1,7 @@
 """Views of the objects that only the reports read."""
 
 from nvlink_webhook.model.objects import Metadata, Object, View
-from nvlink_webhook.model.pod import Requirement
+from nvlink_webhook.model.pod import LabelSelector
 from nvlink_webhook.model.scheduling import ReportedDomain
 
 
@@ -19,15 +19,10 @@ class ListedDomain(ReportedDomain, frozen=True):
     metadata: _FinalizedMetadata = _FinalizedMetadata()
 
 
-class Selector(View, frozen=True):
-    match_labels: dict[str, str] | None = None
-    match_expressions: tuple[Requirement, ...] | None = None
-
-
 class AffinityTerm(View, frozen=True):
-    label_selector: Selector | None = None
+    label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] | None = None
-    namespace_selector: Selector | None = None
+    namespace_selector: LabelSelector | None = None
 
 
 class _PodAffinity(View, frozen=True):
@@ -35,11 +30,11 @@ class _PodAffinity(View, frozen=True):
 
 
 class _Affinity(View, frozen=True):
-    pod_affinity: _PodAffinity = _PodAffinity()
+    pod_affinity: _PodAffinity | None = None
 
 
 class _AffinitySpec(View, frozen=True):
-    affinity: _Affinity = _Affinity()
+    affinity: _Affinity | None = None
 
 
 class RequiredAffinity(View, frozen=True):
@@ -49,7 +44,8 @@ class RequiredAffinity(View, frozen=True):
 
     @property
     def terms(self) -> tuple[AffinityTerm, ...]:
-        return self.spec.affinity.pod_affinity.required_during_scheduling_ignored_during_execution or ()
+        affinity = self.spec.affinity.pod_affinity if self.spec.affinity else None
+        return (affinity and affinity.required_during_scheduling_ignored_during_execution) or ()
 
 
 class _Strategy(View, frozen=True):
