@@ -6,10 +6,10 @@ waives the terms for a Pod that matches them all itself.
 
 from nvlink_webhook.inspection.doctor.case import Case
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.views import AffinityTerm, Selector
+from nvlink_webhook.inspection.views import AffinityTerm
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.pod import LabelSelector, Pod
 from nvlink_webhook.placement.matching import labels_meet
 
 
@@ -64,7 +64,7 @@ def _matches_all(pod: Pod, case: Case) -> bool:
     return True
 
 
-def _selects(selector: Selector | None, labels: dict[str, str]) -> bool:
+def _selects(selector: LabelSelector | None, labels: dict[str, str]) -> bool:
     if selector is None:
         return False
     has_labels = (selector.match_labels or {}).items() <= labels.items()
