@@ -61,7 +61,8 @@ class _Endpoint:
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             await send({"type": "http.response.body", "body": answer})
         finally:
-            self._bodies.release(taken)
+            if taken:
+                self._bodies.release(taken)
 
 
 async def _parse_repaired(body: bytes, fault: review.UnreadableError) -> review.Request:

@@ -49,8 +49,10 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
     The API server calls us again if a later webhook changes the Pod, and new labels could then put it in another gang.
     A second channel could never be allocated, so a Pod that already claims one of ours keeps that domain.
     """
-    if held := held_domain(pod):
+    if pod.spec.resource_claims and (held := held_domain(pod)):
         return held
+    if not pod.metadata.annotations and policy.domain_scope == "namespace":
+        return domains.DEFAULT
     group = _group_of(pod, policy)
     return group.domain() if group else domains.DEFAULT
 
