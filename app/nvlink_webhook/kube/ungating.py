@@ -18,7 +18,6 @@ from nvlink_webhook.placement.fabric import Fabric, host_of
 from nvlink_webhook.placement.matching import Constraints
 from nvlink_webhook.placement.members import Member, Needs, member_of
 from nvlink_webhook.placement.planner import Release, Timers, plan_releases
-from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -74,8 +73,7 @@ async def carry_out(api: Api, decided: Release) -> Outcome:
     try:
         await gates.release(api, decided)
     except ApiError as error:
-        pin_is_optional = decided.clique and pod.belonging and pod.belonging.intent is not Intent.REQUIRED
-        if pin_is_optional and error.status in gates.REFUSALS:
+        if decided.has_optional_pin and error.status in gates.REFUSALS:
             return await carry_out(api, Release(pod))  # the policy may object only to the pin
         return Outcome(pod.namespace, pod.name, None, str(error))
     return Outcome(pod.namespace, pod.name, decided.clique)

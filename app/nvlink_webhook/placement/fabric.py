@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import devices_of
+from nvlink_webhook.model.objects import LONGEST_NAME
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ReportedDomain, ResourceSlice, Taint
 from nvlink_webhook.placement.capacity import is_channel
 from nvlink_webhook.placement.members import CLAIMED_GPUS, GangKey, Member, thousandths
@@ -101,7 +102,7 @@ def report_of(domain: ReportedDomain) -> DomainReport | None:
     if domain.metadata.deletion_timestamp:
         return None
     nodes = (domain.status.nodes if domain.status else None) or ()
-    unready = tuple(node.name[:254] for node in nodes if node and node.status == "NotReady")
+    unready = tuple(node.name[: LONGEST_NAME + 1] for node in nodes if node and node.status == "NotReady")
     not_ready = domain.driver_status == "NotReady"
     return DomainReport(domain.metadata.name, domain.metadata.uid, domain.template, not_ready, unready)
 

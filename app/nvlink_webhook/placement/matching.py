@@ -53,7 +53,7 @@ def follows_other_pods(pod: Pod) -> bool:
     for term in (affinity and affinity.required_during_scheduling_ignored_during_execution) or ():
         selector = term.label_selector or LabelSelector()
         has_labels = (selector.match_labels or {}).items() <= labels.items()
-        if not (has_labels and all(_meets(labels.get(each.key), each) for each in selector.match_expressions or ())):
+        if not (has_labels and labels_meet(labels, selector.match_expressions or ())):
             return True
     return False
 
@@ -81,9 +81,7 @@ def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:
 
 def _matches(term: NodeSelectorTerm, node: str, labels: Mapping[str, str]) -> bool:
     expressions = (each for each in term.match_expressions or () if each != _IN_A_CLIQUE)
-    return all(_meets(labels.get(each.key), each) for each in expressions) and all(
-        _meets(node, each) for each in term.match_fields or ()
-    )
+    return labels_meet(labels, expressions) and all(_meets(node, each) for each in term.match_fields or ())
 
 
 def labels_meet(labels: Mapping[str, str], requirements: Iterable[Requirement]) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import CHANNEL, Resolved
-from nvlink_webhook.model.objects import Metadata, Owner
+from nvlink_webhook.model.objects import LONGEST_NAME, Metadata, Owner
 from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import PodScheduling
 from nvlink_webhook.placement.matching import Constraints, avoids_more_than_a_node, constraints_of, follows_other_pods
@@ -92,7 +92,8 @@ def member_of(
     ours = next(
         (each for each in spec.resource_claims or () if domains.for_template(each.resource_claim_template_name)), None
     )
-    plain_gpus, gpus = gpu_use(pod, {}, policy).count, gpu_use(pod, claims, policy).count
+    plain_gpus = gpu_use(pod, {}, policy).count
+    gpus = gpu_use(pod, claims, policy).count if claims else plain_gpus
     if ours and not gpus:
         gpus = policy.gpus_per_node
     requests = _requests(pod, scheduling, gpus - plain_gpus)
@@ -170,7 +171,9 @@ def _seconds(timestamp: str | None) -> float:
 
 def _owner(metadata: Metadata) -> Owner | None:
     owner = metadata.controller
-    if owner is None or any(len(each) > 253 for each in (owner.api_version, owner.kind, owner.name, owner.uid)):
+    if owner is None or any(
+        len(each) > LONGEST_NAME for each in (owner.api_version, owner.kind, owner.name, owner.uid)
+    ):
         return None
     shared: Owner = _shared(owner)
     return shared

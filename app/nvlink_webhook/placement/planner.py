@@ -23,6 +23,12 @@ class Release(NamedTuple):
     pod: Member
     clique: str | None = None
 
+    @property
+    def has_optional_pin(self) -> bool:
+        """Whether the Pod may be released without its pin if an admission policy refuses the pin."""
+        belonging = self.pod.belonging
+        return bool(self.clique and belonging and belonging.intent is not Intent.REQUIRED)
+
 
 @dataclass(frozen=True)
 class Timers:
@@ -181,7 +187,7 @@ class _Planner:
         self._hold(key, since, None)
 
     def _is_worth_a_wait(self, gang: Gang) -> bool:
-        """Not if no clique could ever hold it. Nor if it runs without a pin and is not just replacing a member."""
+        """Whether an empty clique would hold the gang. One that runs without a pin waits only to replace a member."""
         if any(not member.pin for member in gang.bound) and len(gang.staying) == len(gang.everyone):
             return False  # it has had its wait, and now holds GPUs
         needs = gang.needs

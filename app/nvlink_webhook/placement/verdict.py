@@ -17,7 +17,7 @@ from nvlink_webhook.policy.cliques import Intent
 SETTLE = 30.0
 """Seconds without a new or newly bound Pod after which a gang is no longer taken to be starting."""
 STALLED = 1800.0
-"""The same, for a rollout. It is long, because each new Pod may load a model before the next one is replaced."""
+"""Seconds without such a change after which a rollout counts as stalled. Each new Pod may first load a model."""
 
 
 class Health(StrEnum):

@@ -19,7 +19,6 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.placement.gangs import Gang
 from nvlink_webhook.placement.members import GangKey
 from nvlink_webhook.placement.planner import Release, Timers, gangs_in_play, plan_releases, timers_of_a_new_leader
-from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.placement.health import owner_of
 from nvlink_webhook.reconciler.placement.observer import FabricObserver
@@ -207,7 +206,7 @@ class PlacementController:
         pod = decided.pod
         if pod.gang and self._timers:
             self._timers.promised_until.pop(pod.gang, None)
-        if decided.clique and pod.belonging and pod.belonging.intent is not Intent.REQUIRED:
+        if decided.has_optional_pin:
             await self._release(Release(pod))  # the policy may object only to the pin
             return
         _RELEASES.labels("refused").inc()
