@@ -8,6 +8,7 @@ GROUPS = {
     "jobs": "batch/v1",
     "leases": "coordination.k8s.io/v1",
     "miniservices": "nvca.nvcf.nvidia.io/v1alpha1",
+    **dict.fromkeys(["workloads", "localqueues", "clusterqueues"], "kueue.x-k8s.io/v1beta2"),
     "poddisruptionbudgets": "policy/v1",
     **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps/v1"),
     **dict.fromkeys(

@@ -59,6 +59,16 @@ class Cluster:
             self.kube.create("customresourcedefinitions", None, crd)
             until(lambda: self.kube.http.get(self.kube.path("miniservices")).is_success, "the MiniService API")
 
+    def install_kind(self, api_version, kind, scope="Namespaced"):
+        """Serve another project's kind, with no schema and no controller."""
+        (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions}
+        self.kube.create("customresourcedefinitions", None, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        until(lambda: plural in self.kube.http.get(f"/apis/{api_version}").text, f"the API of {kind}")
+        until(lambda: self.kube.http.get(f"/apis/{api_version}/{plural}").is_success, f"the API of {kind}")
+
     def add_node(self, name, clique=CLIQUE, gpus=4):
         labels = {"kubernetes.io/hostname": name} | ({"nvidia.com/gpu.clique": clique} if clique else {})
         room = {"cpu": "144", "memory": "960Gi", "pods": "110", "nvidia.com/gpu": str(gpus)}

@@ -1,8 +1,10 @@
 """etcd, kube-apiserver, kube-scheduler and kube-controller-manager, as child processes."""
 
+import contextlib
 import json
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import tempfile
@@ -78,6 +80,14 @@ class ControlPlane:
         """One entry for each stage of each request by a service account, and of each Pod creation."""
         lines = (self.dir / "audit.log").read_text().splitlines(keepends=True)
         return [json.loads(line) for line in lines if line.endswith("\n")]
+
+    @contextlib.contextmanager
+    def paused(self, name):
+        self._processes[name].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes[name].send_signal(signal.SIGCONT)
 
     def stop_apiserver(self):
         self._kill("kube-apiserver")

@@ -195,8 +195,9 @@ class Kubelet(Double):
     def _prepare(self, pod, node):
         """False where a claim names a domain that no longer exists."""
         namespace = pod["metadata"]["namespace"]
-        for status in pod["status"].get("resourceClaimStatuses", []):
-            claim = self.kube.get("resourceclaims", namespace, status["resourceClaimName"])
+        claims = [*pod["spec"].get("resourceClaims", []), *pod["status"].get("resourceClaimStatuses", [])]
+        for name in filter(None, (each.get("resourceClaimName") for each in claims)):
+            claim = self.kube.get("resourceclaims", namespace, name)
             for config in claim["spec"]["devices"].get("config", []) if claim else []:
                 uid = config["opaque"]["parameters"]["domainID"]
                 if all(each["metadata"]["uid"] != uid for each in self.kube.list("computedomains", namespace)):

@@ -53,7 +53,7 @@ class FakeTransport:
         """End the open watches of a path without an error."""
         await self._send(path, None)
 
-    async def request(self, method, path, query=None, body=None, headers=None, largest=None):
+    async def request(self, method, path, query=None, body=None, headers=None, largest=None, seconds=None):
         return json.dumps(await self._answer(method, path, query, body)).encode()
 
     async def lines(self, path, query, headers, silence):

@@ -1,6 +1,7 @@
 """The source that reads a cluster: from caches, and live where a cache's answer is not enough."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -22,11 +23,13 @@ from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
-"""Seconds. An admission waits at most four times, and must still answer within the API server's timeout of 10 s."""
+"""Seconds. An admission may wait so four times, and must still answer within the API server's timeout of 10 s."""
 CONFIRMATION_TIMEOUT = 0.5
 """Seconds to wait for the API server when the cache has a config to fall back on."""
 SECOND_OPINION_TIMEOUT = 0.025
 """Seconds to wait when the cached config says to claim. Being wrong then costs GPUs, but breaks no job."""
+LATE_CLAIM_WAIT = 0.75
+"""Seconds to wait for a claim or template that does not exist. It is less than the shortest timeout of a webhook."""
 MOST_LIVE_CLAIMS = 2
 """If a Pod names more claims or templates than this that no cache has, one list replaces a request for each."""
 
@@ -81,8 +84,7 @@ class ClusterSource:
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
         """Helm creates a template a millisecond before the Pods that need it, so what no cache has is read live."""
-        cached = self._templates[namespace], self._claims[namespace], self._domains[namespace].values()
-        resolved = claims.look_up(pod, *cached)
+        resolved = self._cached_claims(namespace, pod)
         missing = [claim for claim in claims.others(pod) if claim.name not in resolved]
         if not missing:
             return resolved
@@ -95,6 +97,25 @@ class ClusterSource:
         if template_names - templates.keys():  # NVIDIA's controller may have yet to make it
             of_domains = await _or_none(self._live_domain_templates(namespace))
         return claims.look_up(pod, templates, named, of_domains or ()) | resolved
+
+    async def late_claims(self, namespace: str, pod: Pod, found: Resolved) -> Resolved:
+        """Helm creates a ComputeDomain after the Deployment or Job whose Pods name its template.
+
+        No wait helps a bare Pod, since Helm goes on only when that is admitted. The reconciler mends such a Pod.
+        """
+        wanted = {claim.name for claim in claims.others(pod)}
+        resolved = dict(found)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LATE_CLAIM_WAIT):
+                while not wanted <= resolved.keys():
+                    await asyncio.sleep(0.05)
+                    resolved |= self._cached_claims(namespace, pod)
+        return resolved
+
+    def _cached_claims(self, namespace: str, pod: Pod) -> dict[str, Devices]:
+        return claims.look_up(
+            pod, self._templates[namespace], self._claims[namespace], self._domains[namespace].values()
+        )
 
     async def _find(self, resource: Resource, namespace: str, wanted: Iterable[str]) -> dict[str, Devices]:
         unique = set(wanted)

@@ -5,8 +5,10 @@ from typing import Protocol, cast
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model.claims import Resolved
+from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy.groups import held_domain
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 
@@ -26,6 +28,10 @@ class CachingSource(Source, Protocol):
         """The config as the API server has it or, failing that, the cached one with `unconfirmed` set."""
         ...
 
+    def late_claims(self, namespace: str, pod: Pod, found: Resolved) -> Awaitable[Resolved]:
+        """`found`, and those of the Pod's other claims that appear within a short wait."""
+        ...
+
 
 async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> Decision:
     """Fetch what the rules need, and apply them.
@@ -39,6 +45,9 @@ async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> D
     decision = decide(pod, namespace, config, claims, policy)
     if not config.from_cache:
         return decision
+    if pod.spec.resource_claims and _hangs_on_a_missing_claim(pod, decision):
+        claims = await cast(CachingSource, source).late_claims(namespace, pod, claims)
+        decision = decide(pod, namespace, config, claims, policy)
 
     if config.opted_out:
         otherwise = decide(pod, namespace, _NO_OPT_OUT, claims, policy)
@@ -51,3 +60,8 @@ async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> D
     if not in_doubt:
         return decision
     return decide(pod, namespace, await cast(CachingSource, source).confirm(namespace, config), claims, policy)
+
+
+def _hangs_on_a_missing_claim(pod: Pod, decision: Decision) -> bool:
+    """A claim that is yet to be made may hold GPUs, or a channel. A Pod that has our channel already keeps it."""
+    return any(notice.code is Code.UNRESOLVED_CLAIM for notice in decision.warnings) and not held_domain(pod)

@@ -19,6 +19,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
 _LABEL_KEY = r"([-.a-z0-9]+/)?[A-Za-z0-9][-._A-Za-z0-9]*"
 LabelKeys = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(\+{_LABEL_KEY})*$")]
+NodeLabel = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(=[-._A-Za-z0-9*]*)?$")]
 
 
 class ClusterSettings(Settings):
@@ -92,6 +93,8 @@ class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     """One domain for each namespace, or one for each replica of a gang."""
     sub_node_pods: SubNodePods = Policy.sub_node_pods
     """Whether a Pod smaller than a node claims, with a warning, or gets no patch unless it asks for a domain."""
+    non_nvlink_selectors: CommaSeparated[NodeLabel] = Policy.non_nvlink_selectors
+    """Node labels, each KEY or KEY=VALUE, that mark nodes without NVLink. A Pod that selects them gets no patch."""
 
     def policy_over(self, installed: Mapping[str, str]) -> Policy:
         """The options that the installed webhook runs with, except where the user has set others."""

@@ -35,3 +35,13 @@ def config_findings(namespace: str, config: WorkloadConfig) -> list[Finding]:
             Finding("error", Code.INVALID_CONFIG, subject, config.error, "correct it: until then Pods are denied")
         )
     return findings
+
+
+def skipped(check: str, cause: str) -> Finding:
+    """A finding for a check of `doctor` that the user has no right to make.
+
+    Only the Lease and the dry run show that our processes work. Skipping either is an error, because a dead install
+    would otherwise pass as healthy.
+    """
+    severity: Severity = "error" if check in ("Lease", "Dry-run Pod") else "warning"
+    return Finding(severity, Code.CHECK_SKIPPED, check, cause, "run doctor as a cluster administrator")

@@ -119,6 +119,11 @@ class Installations:
     def enrol(self, namespace: Metadata) -> bool:
         return self.serving(namespace.name).enrols(namespace)
 
+    def how_to_enrol(self, namespace: str) -> str:
+        command = f"kubectl label namespace {namespace} {names.ENABLED_LABEL}=true --overwrite"
+        is_watched = namespace in (self.serving(namespace).watched or [namespace])
+        return command if is_watched else f"add it to watchNamespaces, and run {command}"
+
     def findings(self) -> Iterator[Finding]:
         yield from self.left_out
         if self.hidden:

@@ -174,7 +174,7 @@ async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str 
 
 
 def read_pod(raw: Raw) -> Pod:
-    pod = decode(raw, Pod)
+    pod = decode(raw, Pod).without_withdrawn_claims()
     for container in (*(pod.spec.init_containers or ()), *(pod.spec.containers or ())):
         if container.resources:
             _check_quantities((container.resources.limits or {}).values())

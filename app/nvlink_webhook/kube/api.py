@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from nvlink_webhook.kube.repair import as_utf8, repaired, repaired_in_thread
 from nvlink_webhook.kube.resources import PODS, Resource, Selection
-from nvlink_webhook.kube.transport import JSON, ApiError, Status, TooLargeError, Transport
+from nvlink_webhook.kube.transport import JSON, REQUEST_TIMEOUT, ApiError, Status, TooLargeError, Transport
 
 PAGE_SIZE = 250
 LARGEST_PAGE = 8 * 1024 * 1024
@@ -54,6 +54,7 @@ class Api:
     transport: Transport
     gates: tuple[Gate, ...] = ()
     _served: dict[Resource, Resource] = field(default_factory=dict)
+    timeout: float = REQUEST_TIMEOUT
 
     def behind(self, gate: Gate) -> Self:
         """The same connection, but each request first awaits `gate(method)`, which may delay or refuse it."""
@@ -146,6 +147,14 @@ class Api:
         body = {"metadata": {"uid": uid, "annotations": annotations}}
         await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _MERGE_PATCH)
 
+    async def withdraw_claim(self, namespace: str, name: str, uid: str, claim: str) -> None:
+        """Record in a Pod's status that one of its claims needs no ResourceClaim."""
+        body = {
+            "metadata": {"uid": uid},
+            "status": {"resourceClaimStatuses": [{"name": claim, "resourceClaimName": None}]},
+        }
+        await self._request("PATCH", f"{PODS.path(namespace, name)}/status", None, body, _STRATEGIC_PATCH)
+
     async def patch(
         self, resource: Resource, namespace: str, name: str, body: Json, *, strategic: bool = False
     ) -> None:
@@ -180,7 +189,7 @@ class Api:
     ) -> bytes:
         for gate in self.gates:
             await gate(method)
-        return await self.transport.request(method, path, query, body, headers, largest)
+        return await self.transport.request(method, path, query, body, headers, largest, self.timeout)
 
 
 class ignoring:  # lower case, like contextlib.suppress

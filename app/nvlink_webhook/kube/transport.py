@@ -70,11 +70,15 @@ class Transport:
         body: object = None,
         headers: Mapping[str, str] | None = None,
         largest: int | None = None,
+        seconds: float = REQUEST_TIMEOUT,
     ) -> bytes:
-        """An answer of more than `largest` bytes is not read to its end, and raises TooLargeError."""
+        """An answer of more than `largest` bytes is not read to its end, and raises TooLargeError.
+
+        `seconds` is how long the API server may be silent.
+        """
         with self._failures(method, path):
-            timeout = aiohttp.ClientTimeout(total=3 * REQUEST_TIMEOUT, sock_read=REQUEST_TIMEOUT)
-            async with await self._open(method, path, query, body, headers, timeout) as response:
+            timeout = aiohttp.ClientTimeout(total=3 * seconds, sock_read=seconds)
+            async with await self._open(method, path, query, body, headers, timeout, seconds) as response:
                 chunks, size = [], 0
                 async for chunk in response.content.iter_any():
                     chunks.append(chunk)
@@ -104,6 +108,7 @@ class Transport:
         body: object,
         headers: Mapping[str, str] | None,
         limits: aiohttp.ClientTimeout,
+        seconds: float = REQUEST_TIMEOUT,
     ) -> aiohttp.ClientResponse:
         async def send() -> aiohttp.ClientResponse:
             _, url, signed, _, _ = await self._client.param_serialize(
@@ -113,7 +118,7 @@ class Transport:
                 header_params={"Accept": JSON, "Accept-Encoding": "identity", **(headers or {})},
                 auth_settings=["BearerToken"],
             )
-            async with asyncio.timeout(REQUEST_TIMEOUT):
+            async with asyncio.timeout(seconds):
                 reply = await self._client.call_api(method, url, signed, body, _request_timeout=limits)
             response: aiohttp.ClientResponse = reply.response
             return response

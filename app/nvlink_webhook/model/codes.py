@@ -23,10 +23,13 @@ class Code(StrEnum):
     INVALID_CLIQUE = "InvalidClique"
     INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
+    LARGER_THAN_NODE = "LargerThanNode"
     NODE_NAME_SET = "NodeNameSet"
+    SELECTS_OTHER_GPUS = "SelectsOtherGPUs"
     SUB_NODE_CLAIM = "SubNodeClaim"
     TWO_CHANNELS = "TwoChannels"
     UNRESOLVED_CLAIM = "UnresolvedClaim"
+    UNUSED_CHANNEL = "UnusedChannel"
 
     # Manifests, in `explain`
     AFFINITY_CONFLICT = "AffinityConflict"
@@ -42,6 +45,7 @@ class Code(StrEnum):
     OPT_OUT_MULTI_NODE = "OptOutMultiNode"
     OPT_OUT_WITH_MNNVL = "OptOutWithMNNVL"
     REQUIRED_WITHOUT_GANG = "RequiredWithoutGang"
+    SHARED_GPU_CLAIM = "SharedGPUClaim"
     TOPOLOGY_CONFLICT = "TopologyConflict"
     UNKNOWN_KIND = "UnknownKind"
     WRONG_CONFIG_MAP_NAME = "WrongConfigMapName"
@@ -60,6 +64,7 @@ class Code(StrEnum):
     DEVICE_CLASS_MISSING = "DeviceClassMissing"
     DRA_MISSING = "DRAMissing"
     DRIVER_STOPPED = "DriverStopped"
+    DRIVER_UNSUITABLE = "DriverUnsuitable"
     DRY_RUN_REFUSED = "DryRunRefused"
     NAMESPACE_NOT_ENROLLED = "NamespaceNotEnrolled"
     NO_CLIQUE_LABELS = "NoCliqueLabels"
@@ -70,6 +75,11 @@ class Code(StrEnum):
     PLACEMENT_HALF_ON = "PlacementHalfOn"
     RBAC_MISSING = "RBACMissing"
     REGISTRATION_MISSING = "RegistrationMissing"
+    WRONG_NAMESPACE = "WrongNamespace"
+
+    # Kueue, in `explain` and `doctor`
+    KUEUE_PACKS_PODS = "KueuePacksPods"
+    KUEUE_REFUSES_CHANNEL = "KueueRefusesChannel"
 
     # MiniServices and unreadable objects, in the reports
     FLAG_UNCERTAIN = "FlagUncertain"
@@ -79,11 +89,15 @@ class Code(StrEnum):
     UNREADABLE_OBJECT = "UnreadableObject"
 
     # One Pod, in `doctor --pod`
+    AUTOSCALER_MAY_REFUSE = "AutoscalerMayRefuse"
+    CAUSE_UNKNOWN = "CauseUnknown"
     CHANNEL_HELD = "ChannelHeld"
     CLAIM_NOT_PREPARED = "ClaimNotPrepared"
+    CLAIM_REFUSED = "ClaimRefused"
     CLIQUE_FULL = "CliqueFull"
     CLIQUE_GONE = "CliqueGone"
     LEFT_GATED = "LeftGated"
+    LEFTOVER_CLAIM = "LeftoverClaim"
     NO_CHANNEL = "NoChannel"
     NOT_NVLINK = "NotNVLink"
     NOT_WAITING = "NotWaiting"
@@ -93,6 +107,7 @@ class Code(StrEnum):
 
     # A gang
     DOMAIN_NOT_READY = "DomainNotReady"
+    DOMAIN_SPLIT = "DomainSplit"
     GANG_PARTLY_BOUND = "GangPartlyBound"
     GANG_SPLIT = "GangSplit"
     GANG_TOO_LARGE = "GangTooLarge"
@@ -100,6 +115,7 @@ class Code(StrEnum):
     LACKS_CHANNEL = "LacksChannel"
 
     # The reconciler's Events
+    CHANNEL_WITHDRAWN = "ChannelWithdrawn"
     CLAIMED_AFTER_OPT_OUT = "ClaimedAfterOptOut"
     CONFIG_WARNING = "ConfigWarning"
     DOMAIN_CREATED = "DomainCreated"

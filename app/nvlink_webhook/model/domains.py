@@ -17,6 +17,9 @@ class Domain(Struct, frozen=True):
     """The ResourceClaimTemplate that NVIDIA's driver makes for it, and that Pods refer to."""
 
     def manifest(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
+        channel: dict[str, Any] = {"resourceClaimTemplate": {"name": self.template}}
+        if self.name.startswith(f"nvl-{_ALL_CHANNELS}-"):
+            channel["allocationMode"] = "All"
         return {
             "apiVersion": names.DOMAIN_API_VERSION,
             "kind": "ComputeDomain",
@@ -26,13 +29,13 @@ class Domain(Struct, frozen=True):
                 "annotations": annotations,
             },
             # Older CRDs require numNodes; 0 lets the driver follow the Pods.
-            "spec": {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": self.template}}},
+            "spec": {"numNodes": 0, "channel": channel},
         }
 
 
 DEFAULT = Domain(names.DEFAULT_DOMAIN, names.DEFAULT_TEMPLATE)
 
-
+_ALL_CHANNELS = "all"
 _LONGEST_SLUG = 27  # of a name's 48 characters, "nvl-" takes 4 and the hash 17
 _GROUP_NAME = re.compile(rf"(nvl-[a-z][-a-z0-9]{{0,{_LONGEST_SLUG - 1}}}-[0-9a-f]{{12}})([0-9a-f]{{4}})")
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
@@ -56,6 +59,14 @@ class Group(Struct, frozen=True):
         name = f"nvl-{self._slug()}-{_digest(identity)[:12]}"
         name += _digest(name)[:4]
         return Domain(name, name)
+
+    def with_all_channels(self) -> "Group":
+        """The same Pods, in a domain whose claims get every IMEX channel.
+
+        A domain's spec cannot be changed, and the reconciler learns it from the name alone. So the name differs.
+        """
+        owner, *rest = self.parts
+        return Group(_ALL_CHANNELS, (f"{self.kind}-{owner}", *rest), f"{self.kind}/{self.qualifier}")
 
     def _slug(self) -> str:
         """The readable part of the name. If it is too long, shorten the owner's name and keep the replica's number."""

@@ -5,6 +5,7 @@ The labels of a workload operator, such as JobSet, are in its own module under `
 
 # Kubernetes
 SYSTEM_NAMESPACE = "kube-system"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 GENERATED_CLAIM_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
 DEVICE_CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 NAMED_ITS_NODE = "f:nodeName"
@@ -13,12 +14,17 @@ NAMED_ITS_NODE = "f:nodeName"
 # NVIDIA's GPU operator and DRA driver
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
+PARTIAL_GPUS = ("nvidia.com/gpu.shared", "nvidia.com/mig-", "mig.nvidia.com")
+"""The beginnings of the names of those resources and device classes that mean only a part of a GPU."""
 GPU_DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
 DOMAIN_API_VERSION = "resource.nvidia.com/v1beta1"
 DOMAIN_UID_LABEL = "resource.nvidia.com/computeDomain"
 DRIVER_FINALIZER = "resource.nvidia.com/computeDomain"
 CHANNEL_DEVICE_CLASS = "compute-domain-default-channel.nvidia.com"
 CHANNEL_DRIVER = "compute-domain.nvidia.com"
+
+# NVIDIA's KAI scheduler gives a part of a GPU to a Pod with one of these annotations, and no GPU request.
+GPU_FRACTION_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 
 # NVCA, the cluster agent of NVIDIA Cloud Functions (NVCF)
 METADATA_CONFIG_MAP = "nvcf-miniservice-metadata"
@@ -47,6 +53,7 @@ ENABLED_LABEL = "nvlink-webhook.io/enabled"
 ENROLMENT_LABELS = {ENABLED_LABEL: "true", NVCA_NAMESPACE_LABEL: NVCA_NAMESPACE_VALUE}
 GROUP_ANNOTATION = "nvlink-webhook.io/group"
 NO_GROUP, AUTO_GROUP = "none", "auto"
+CHANNELS_ANNOTATION = "nvlink-webhook.io/channels"
 CLIQUE_ANNOTATION = "nvlink-webhook.io/clique"
 PLACEMENT_GATE = "nvlink-webhook.io/placement"
 WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"

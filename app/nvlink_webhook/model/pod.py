@@ -1,5 +1,7 @@
 """The view of a Pod."""
 
+from msgspec.structs import replace
+
 from nvlink_webhook.model.objects import Object, View
 
 Quantity = str | int | float
@@ -85,6 +87,13 @@ class PodSpec(View, frozen=True):
     scheduler_name: str = ""
     scheduling_gates: tuple[Gate, ...] | None = None
 
+    @property
+    def node_terms(self) -> tuple[NodeSelectorTerm, ...] | None:
+        """The terms of its required node affinity, of which a node must match one. None if it has no such affinity."""
+        affinity = self.affinity.node_affinity if self.affinity else None
+        selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None
+        return (selector.node_selector_terms or ()) if selector else None
+
 
 class PodStatus(View, frozen=True):
     phase: str = ""
@@ -99,3 +108,20 @@ class Pod(Object, frozen=True, kw_only=True):
     def finished(self) -> bool:
         """A terminating Pod is not finished: its processes may still use the channel."""
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def generated_claims(self) -> dict[str, str | None]:
+        """By its name in the Pod, the ResourceClaim that was made from each template. None where none is needed."""
+        return {
+            each.name: each.resource_claim_name for each in (self.status and self.status.resource_claim_statuses) or ()
+        }
+
+    def without_withdrawn_claims(self) -> "Pod":
+        """The Pod as the scheduler and the kubelet see it. They skip a claim whose status names no ResourceClaim."""
+        withdrawn = {name for name, claim in self.generated_claims.items() if claim is None}
+        if not withdrawn:
+            return self
+        kept = (
+            each for each in self.spec.resource_claims or () if each.resource_claim_name or each.name not in withdrawn
+        )
+        return replace(self, spec=replace(self.spec, resource_claims=tuple(kept)))

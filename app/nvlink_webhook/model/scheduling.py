@@ -17,7 +17,7 @@ class Taint(View, frozen=True):
     operator: str = "Equal"
 
 
-class _Condition(View, frozen=True):
+class Condition(View, frozen=True):
     type: str = ""
     status: str = ""
     message: str = ""
@@ -32,7 +32,7 @@ class _NodeSpec(View, frozen=True):
 
 class _NodeStatus(View, frozen=True):
     allocatable: dict[str, Quantity] | None = None
-    conditions: tuple[_Condition, ...] | None = None
+    conditions: tuple[Condition, ...] | None = None
 
 
 class Node(Object, frozen=True):
@@ -50,6 +50,7 @@ class Node(Object, frozen=True):
 
 class _Named(View, frozen=True):
     name: str = ""
+    uid: str = ""
 
 
 class _SliceSpec(View, frozen=True):
@@ -103,8 +104,9 @@ class _Scheduling(View, frozen=True):
 
 
 class _Progress(View, frozen=True):
-    conditions: tuple[_Condition, ...] = ()
+    conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[dict[str, Any], ...] = ()
+    init_container_statuses: tuple[dict[str, Any], ...] = ()
 
 
 class PodScheduling(View, frozen=True):

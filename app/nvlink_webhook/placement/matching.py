@@ -62,18 +62,13 @@ def avoids_more_than_a_node(scheduling: PodScheduling) -> bool:
     """Whether it has required anti-affinity over a rack or a zone, say, which can shut it out of a whole clique."""
     apart = scheduling.spec.affinity.pod_anti_affinity if scheduling.spec.affinity else None
     terms = (apart and apart.required_during_scheduling_ignored_during_execution) or ()
-    return any(term.topology_key != "kubernetes.io/hostname" for term in terms)
+    return any(term.topology_key != names.HOSTNAME_LABEL for term in terms)
 
 
 def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:
-    affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
-    selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None
-    terms = None
-    if selector:
-        # An empty term matches no node.
-        terms = tuple(
-            term for term in selector.node_selector_terms or () if term.match_expressions or term.match_fields
-        )
+    terms = pod.spec.node_terms
+    if terms:  # an empty term matches no node
+        terms = tuple(term for term in terms if term.match_expressions or term.match_fields)
     if terms and any(term.match_expressions == (_IN_A_CLIQUE,) and not term.match_fields for term in terms):
         terms = None
     return Constraints(tuple(sorted((scheduling.spec.node_selector or {}).items())), terms, scheduling.spec.tolerations)

@@ -88,7 +88,7 @@ def member_of(
     """
     if pod.finished:
         return None
-    metadata, spec = pod.metadata, pod.spec
+    metadata, spec = pod.metadata, pod.without_withdrawn_claims().spec
     ours = next(
         (each for each in spec.resource_claims or () if domains.for_template(each.resource_claim_template_name)), None
     )
@@ -108,7 +108,6 @@ def member_of(
         return Member(namespace, metadata.name, needs, node, gpus, has_channel) if node else None
 
     channel = ours or next((each for each in spec.resource_claims or () if claims.get(each.name) is CHANNEL), None)
-    made = {each.name: each.resource_claim_name for each in (pod.status and pod.status.resource_claim_statuses) or ()}
     scheduled = next((each for each in scheduling.status.conditions if each.type == "PodScheduled"), None)
     bound_at = scheduled.last_transition_time if scheduled and node else None
     return Member(
@@ -122,7 +121,7 @@ def member_of(
         uid=metadata.uid,
         belonging=belonging and _shared(belonging),
         template=channel.resource_claim_template_name if channel else None,
-        claim=made.get(channel.name) if channel else None,
+        claim=pod.generated_claims.get(channel.name) if channel else None,
         pin=(spec.node_selector or {}).get(names.CLIQUE_LABEL),
         gated=names.PLACEMENT_GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != names.PLACEMENT_GATE)[:_MOST_GATES],

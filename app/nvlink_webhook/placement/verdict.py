@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from enum import StrEnum
 from typing import NamedTuple
 
-from nvlink_webhook.model import names
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice, some
 from nvlink_webhook.placement.fabric import CHANNEL, Fabric
@@ -135,7 +135,14 @@ class _Judge:
 
     def verdict(self) -> Verdict:
         gang = self.gang
-        found = [*self._too_large(), *self._partly_bound(), *self._split(), *self._faults(), *self._held()]
+        found = [
+            *self._too_large(),
+            *self._partly_bound(),
+            *self._split(),
+            *self._domains(),
+            *self._faults(),
+            *self._held(),
+        ]
         notices = tuple({notice.code: notice for notice in reversed(found)}.values())[::-1]
         codes = {notice.code for notice in notices}
         idle = sum(member.gpus for member in gang.bound) if Code.GANG_PARTLY_BOUND in codes else 0
@@ -202,6 +209,15 @@ class _Judge:
             message = f"its Pods are in {len(self.cliques)} cliques ({spread}), and no NVLink joins two cliques"
             on_purpose = f"if it spans racks on purpose, annotate its Pods {names.CLIQUE_ANNOTATION}: any"
             yield Notice(Code.GANG_SPLIT, message, self._where_to_go(on_purpose))
+
+    def _domains(self) -> Iterator[Notice]:
+        """An index asks only for one clique, and may join groups that have different domains on purpose."""
+        pods = [each for each in self.gang.pods if each.belonging and not each.belonging.gang.startswith("index/")]
+        found = sorted({domain.name for each in pods if (domain := domains.for_template(each.template))})
+        if len(found) > 1 and not (self.replacing or self.rolling):
+            message = f"its Pods are in {len(found)} ComputeDomains ({some(found, 4)}), and no IMEX joins two domains"
+            remedy = "give all its Pods the same annotations, and restart the whole gang"
+            yield Notice(Code.DOMAIN_SPLIT, message, remedy)
 
     def _where_to_go(self, otherwise: str) -> str:
         gang = self.gang

@@ -19,6 +19,8 @@ class Reason(StrEnum):
     ALREADY_APPLIED = "AlreadyApplied"
     OPTED_OUT = "OptedOut"
     NO_GPU = "NoGPU"
+    SHARED_GPU = "SharedGPU"
+    NOT_FOR_NVLINK = "NotForNVLink"
     INFRASTRUCTURE = "Infrastructure"
     NODE_NAME_SET = "NodeNameSet"
     GROUP_NONE = "GroupNone"

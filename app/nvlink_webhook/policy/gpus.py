@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import Devices, Request, Resolved
 from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
@@ -38,6 +39,12 @@ class QuantityError(Error):
 class GpuUse(Struct, frozen=True):
     containers: set[str]
     count: int
+    parts: int = 0
+    """How many of `count` are only parts of a GPU: MIG slices, or time slices."""
+
+    @property
+    def whole(self) -> int:
+        return self.count - self.parts
 
 
 def units(quantity: Quantity) -> int:
@@ -90,7 +97,20 @@ def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
                     running[name] = needed
             if resources.claims and _claims_a_gpu(resources.claims, claims, policy):
                 containers.add(container.name)
-    return GpuUse(containers, sum(peak.values()) + (claimed_gpus(claims.values(), policy) if claims else 0))
+    total = parts = 0
+    for name, count in peak.items():
+        total += count
+        if name != "nvidia.com/gpu" and _is_partial(name):
+            parts += count
+    for request, count in _gpu_requests(claims.values(), policy) if claims else ():
+        total += count
+        if any(_is_partial(choice.device_class) for choice in request.choices):
+            parts += count
+    return GpuUse(containers, total, parts)
+
+
+def _is_partial(resource_or_class: str) -> bool:
+    return resource_or_class.removeprefix(names.DEVICE_CLASS_RESOURCE_PREFIX).startswith(names.PARTIAL_GPUS)
 
 
 def _requested(resources: Resources, policy: Policy) -> dict[str, int]:
@@ -118,12 +138,15 @@ def _claims_a_gpu(uses: Iterable[ContainerClaim], claims: Resolved, policy: Poli
 
 def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:
     """Count each claim once, however many containers share it. Of a request's alternatives, count the largest."""
-    return sum(
-        min(MOST_UNITS, max(choice.count_or_all or policy.gpus_per_node for choice in request.choices))
-        for devices in claims
-        for request in devices.requests
-        if _is_gpu_request(request, policy)
-    )
+    return sum(count for _, count in _gpu_requests(claims, policy))
+
+
+def _gpu_requests(claims: Iterable[Devices], policy: Policy) -> Iterator[tuple[Request, int]]:
+    for devices in claims:
+        for request in devices.requests:
+            if _is_gpu_request(request, policy):
+                most = max(choice.count_or_all or policy.gpus_per_node for choice in request.choices)
+                yield request, min(MOST_UNITS, most)
 
 
 def _is_gpu_request(request: Request, policy: Policy) -> bool:

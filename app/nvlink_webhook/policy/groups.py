@@ -12,11 +12,16 @@ from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.registry import OPT_OUT_ANNOTATIONS, gang_of
 
 NAME_RULE = "use none, auto, or a name of 1 to 63 lower-case letters, digits and '-' that starts and ends with no '-'"
+CHANNELS_RULE = f"use single, or use all and name the Pod's group with the annotation {names.GROUP_ANNOTATION}"
 _DECLINING_ANNOTATIONS = (names.GROUP_ANNOTATION, *OPT_OUT_ANNOTATIONS)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class GroupNameError(Error):
+    pass
+
+
+class ChannelsError(Error):
     pass
 
 
@@ -31,6 +36,7 @@ def asks_for_a_domain(pod: Pod) -> bool:
     return (
         bool(annotation(names.INDEX_ANNOTATION))
         or annotation(names.GROUP_ANNOTATION) is not None
+        or annotation(names.CHANNELS_ANNOTATION) == "all"
         or _requires_a_clique(pod)
     )
 
@@ -54,6 +60,12 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
     if not pod.metadata.annotations and policy.domain_scope == "namespace":
         return domains.DEFAULT
     group = _group_of(pod, policy)
+    channels = pod.metadata.annotation(names.CHANNELS_ANNOTATION)
+    if channels == "all" and group:
+        return group.with_all_channels().domain()
+    if channels not in (None, "single"):
+        where = ", but the Pod has no domain of a group or gang" if channels == "all" else ""
+        raise ChannelsError(f"annotation {names.CHANNELS_ANNOTATION} is {quoted(channels or '')}{where}")
     return group.domain() if group else domains.DEFAULT
 
 

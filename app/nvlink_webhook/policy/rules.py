@@ -5,30 +5,15 @@ from msgspec.structs import replace
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import Resolved, others
-from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice, quoted, some
-from nvlink_webhook.model.pod import Pod, PodClaim
-from nvlink_webhook.policy import cliques, gpus, groups
+from nvlink_webhook.model.notices import Notice
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.policy import cliques, gpus, groups, hardware, warnings
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.decision import Decision, Reason, deny
 from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations, without_gate
 from nvlink_webhook.policy.settings import Policy
 
-_NODE_NAME_SET = Notice(
-    Code.NODE_NAME_SET,
-    "this Pod sets nodeName, so no scheduler would allocate an IMEX channel and it gets none",
-    "pin it with node affinity instead",
-)
-_TWO_CHANNELS = Notice(
-    Code.TWO_CHANNELS,
-    "this Pod claims two IMEX channels, ours and another, so it can never be scheduled",
-    f"annotate it {names.GROUP_ANNOTATION}: none",
-)
-_UNCONFIRMED = Notice(
-    Code.CONFIG_UNCONFIRMED,
-    "the API server could not be asked, so a recent change of the workload config may have been missed",
-    "if there was one, replace this Pod",
-)
+_WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
 
 
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
@@ -45,7 +30,7 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
     if groups.declines(pod):
         return Decision(Reason.GROUP_NONE)
     if claims and any(devices.has_channel for devices in claims.values()):
-        return Decision(Reason.OWN_CHANNEL, warnings=(_TWO_CHANNELS,) if groups.held_domain(pod) else ())
+        return Decision(Reason.OWN_CHANNEL, warnings=tuple(warnings.about_own_channel(pod, claims)))
     try:
         decision = _for_pod(pod, namespace, config, claims, policy)
     except gpus.QuantityError as error:
@@ -54,15 +39,17 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
         return deny(Reason.INVALID_CLIQUE, str(error), cliques.INTENT_RULE)
     except groups.GroupNameError as error:
         return deny(Reason.INVALID_GROUP, str(error), groups.NAME_RULE)
+    except groups.ChannelsError as error:
+        return deny(Reason.INVALID_GROUP, str(error), groups.CHANNELS_RULE)
 
     if pod.spec.resource_claims:
         missing = [each for each in others(pod) if each.name not in claims]
         if missing:
-            decision = replace(decision, warnings=(_unresolved(missing), *decision.warnings))
+            decision = replace(decision, warnings=(warnings.unresolved(missing), *decision.warnings))
 
     # A missing or invalid config denies only the Pods that would be patched. A missing one also denies a Pod without
     # GPUs, since that Pod may get affinity once NVCA's metadata exists.
-    if policy.require_config and not config.exists and (decision.patch or decision.reason is Reason.NO_GPU):
+    if policy.require_config and not config.exists and (decision.patch or decision.reason in _WITHOUT_GPUS):
         # On NVCF one denied Pod fails the whole function, so a config that we could not read is no reason to deny.
         return _with_config_warnings(decision, config) if config.unconfirmed else _missing_config(namespace)
     if not decision.patch:
@@ -70,15 +57,6 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
     if config.error:
         return deny(Reason.INVALID_CONFIG, config.error, f"fix it in namespace {namespace}")
     return _with_config_warnings(decision, config)
-
-
-def sub_node_notice(who: str, count: int, per_node: int) -> Notice:
-    return Notice(
-        Code.SUB_NODE_CLAIM,
-        f"{who} uses {count} of a node's {per_node} GPUs and its only IMEX channel, "
-        f"which shuts other claiming Pods out of {per_node - count}",
-        f"to opt out, set {names.OPT_OUT_FLAG} or annotate the Pod {names.GROUP_ANNOTATION}: none",
-    )
 
 
 def _missing_config(namespace: str) -> Decision:
@@ -93,12 +71,16 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         if _is_infrastructure(pod, namespace):
             return Decision(Reason.INFRASTRUCTURE)
         if not _cpu_pods_get_affinity(config, policy):
-            return Decision(Reason.NO_GPU)
+            has_fraction = any(map(pod.metadata.annotation, names.GPU_FRACTION_ANNOTATIONS))
+            return Decision(Reason.SHARED_GPU if has_fraction else Reason.NO_GPU)
+    has_selectors = bool(pod.spec.node_selector or pod.spec.affinity)
+    if has_selectors and hardware.is_for_other_nodes(pod, policy) and not groups.held_domain(pod):
+        return Decision(Reason.NOT_FOR_NVLINK)
     if pod.spec.node_name:
-        return Decision(Reason.NODE_NAME_SET, warnings=(_NODE_NAME_SET,))
+        return Decision(Reason.NODE_NAME_SET, warnings=(warnings.NODE_NAME_SET,))
 
     intent = cliques.intent_of(pod)
-    is_small = bool(use.containers) and use.count < policy.gpus_per_node
+    is_small = bool(use.containers) and use.whole < policy.gpus_per_node
     if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
 
@@ -118,8 +100,10 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         reason = Reason.CLAIMED
     else:
         reason = Reason.AFFINITY_ONLY
-    warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
-    return Decision(reason, patch, domain if claim else None, warnings, None, placement)
+    notices: tuple[Notice, ...] = ()
+    if claim and (has_selectors or use.whole != policy.gpus_per_node):
+        notices = tuple(warnings.about_fit(pod, use, policy))
+    return Decision(reason, patch, domain if claim else None, notices, None, placement)
 
 
 def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tuple[bool, bool]:
@@ -166,16 +150,10 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
     return name
 
 
-def _unresolved(missing: list[PodClaim]) -> Notice:
-    sources = [quoted(each.resource_claim_template_name or each.resource_claim_name or "") for each in missing]
-    message = f"cannot find the claim or template {some(sources, 2)}, so any GPU or channel in it was not counted"
-    return Notice(Code.UNRESOLVED_CLAIM, message, "create it before the Pod")
-
-
 def _with_config_warnings(decision: Decision, config: WorkloadConfig) -> Decision:
     if not (config.warnings or config.unconfirmed):
         return decision
     notices = [notice for _, notice in config.warnings]
     if config.unconfirmed:
-        notices.append(_UNCONFIRMED)
+        notices.append(warnings.UNCONFIRMED)
     return replace(decision, warnings=(*notices, *decision.warnings))

@@ -6,31 +6,20 @@ waives the terms for a Pod that matches them all itself.
 
 from nvlink_webhook.inspection.doctor.case import Case
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.views import AffinityTerm
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import LabelSelector, Pod
 from nvlink_webhook.placement.matching import labels_meet
 
 
-def our_terms(case: Case) -> list[AffinityTerm]:
-    """The terms are read, and not the labels or annotations, because a copy of a Pod keeps only the terms."""
-    return [
-        term
-        for term in case.required_terms
-        if term.label_selector
-        and any(each.key == names.PARTITION_LABEL for each in term.label_selector.match_expressions or ())
-    ]
-
-
 def cliques_of_peers(case: Case) -> list[str]:
     """The cliques that our term confines the Pod to. Empty if it does not."""
-    peers = _peers(case) if our_terms(case) else []
+    peers = _peers(case) if case.our_terms else []
     return sorted({clique for pod in peers if (clique := case.judging.fabric.clique_of(pod.spec.node_name))})
 
 
 def unsatisfiable(case: Case) -> Finding | None:
-    ours = our_terms(case)
+    ours = case.our_terms
     if not ours or _peers(case) or _matches_all(case.pod, case):
         return None
     if len(ours) < len(case.required_terms):

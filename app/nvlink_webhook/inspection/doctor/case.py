@@ -1,20 +1,24 @@
 """All that has been read about the Pod of `doctor --pod`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from nvlink_webhook.inspection.findings import Finding, Severity
 from nvlink_webhook.inspection.gangs import Judging, decision_now, owed_a_channel
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.snapshot import Contents, Snapshot
-from nvlink_webhook.inspection.views import AffinityTerm
-from nvlink_webhook.model import domains
+from nvlink_webhook.inspection.views import AffinityTerm, Event, Quota
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.pod import Pod, PodClaim
-from nvlink_webhook.model.scheduling import PodScheduling
+from nvlink_webhook.model.scheduling import Node, PodScheduling
 from nvlink_webhook.placement.gangs import Gang
+from nvlink_webhook.placement.matching import may_use
 from nvlink_webhook.placement.members import Member
 from nvlink_webhook.placement.room import Room
 from nvlink_webhook.placement.verdict import Verdict, room_by_clique
@@ -30,6 +34,9 @@ class Case:
     judging: Judging
     installations: Installations
     policy: Policy
+    events: Sequence[Event] = ()
+    """Those about the Pod, oldest first."""
+    quotas: Sequence[Quota] = ()
 
     @property
     def contents(self) -> Contents:
@@ -51,6 +58,35 @@ class Case:
             if domains.for_template(each.resource_claim_template_name)
             or (each.name in self.claims and self.claims[each.name].has_channel)
         ]
+
+    @property
+    def is_patched(self) -> bool:
+        """Whether it has a channel or our affinity. A copy of a Pod keeps the affinity, but not our label."""
+        return bool(self.channels or self.pod.metadata.label(names.PARTITION_LABEL) or self.our_terms)
+
+    @property
+    def our_terms(self) -> list[AffinityTerm]:
+        return [
+            term
+            for term in self.required_terms
+            if term.label_selector
+            and any(each.key == names.PARTITION_LABEL for each in term.label_selector.match_expressions or ())
+        ]
+
+    @property
+    def scheduler_says(self) -> str:
+        return next((each.message for each in self.scheduling.status.conditions if each.type == "PodScheduled"), "")
+
+    @cached_property
+    def allowed_nodes(self) -> list[Node]:
+        """Those that its own selectors and tolerations allow. The pin to a clique may be ours, so it does not count."""
+        spec = self.scheduling.spec
+        selector = {key: value for key, value in (spec.node_selector or {}).items() if key != names.CLIQUE_LABEL}
+        unpinned = replace(self.scheduling, spec=replace(spec, node_selector=selector))
+        return [node for node in self.snapshot.nodes if may_use(self.pod, unpinned, node)]
+
+    def latest(self, *reasons: str) -> Event | None:
+        return next((event for event in reversed(self.events) if event.reason in reasons), None)
 
     @property
     def enrolled(self) -> bool:

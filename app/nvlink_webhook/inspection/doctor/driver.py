@@ -1,19 +1,26 @@
-"""Whether NVIDIA's controller is at work. It gives each ComputeDomain a finalizer, and then a claim template."""
+"""Whether NVIDIA's controller is at work, and can run our domains."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.snapshot import Snapshot
+from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import Metadata
 
 _SUBJECT = "ComputeDomains"
+_PROGRAM = "compute-domain-controller"
+_VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})\.\d")
+_GATE = "IMEXDaemonsWithDNSNames"
+_GATE_OFF = re.compile(rf"\b{_GATE}\s*=\s*(false|f|0)\b", re.IGNORECASE)
 
 
 def driver_findings(snapshot: Snapshot, settle: float) -> Iterator[Finding]:
+    """It gives each ComputeDomain a finalizer, and then a claim template."""
     untouched, without_template = [], []
     for namespace, contents in sorted(snapshot.contents.items()):
         home = snapshot.namespaces.get(namespace)
@@ -35,6 +42,27 @@ def driver_findings(snapshot: Snapshot, settle: float) -> Iterator[Finding]:
         message = f"these have no ResourceClaimTemplate, so their new Pods wait: {some(without_template)}"
         remedy = "check that NVIDIA's controller runs, and that no quota or policy refuses the template"
         yield Finding("warning", Code.TEMPLATE_MISSING, _SUBJECT, message, remedy)
+
+
+def version_findings(deployment: Deployment) -> Iterator[Finding]:
+    """Our domains have `numNodes: 0`, with which an older driver, or one with the gate off, never starts IMEX."""
+    program = next((each for each in deployment.programs if any(_PROGRAM in word for word in each.command[:1])), None)
+    if program is None:
+        return
+    tag = program.image.partition("@")[0].rpartition(":")[2]
+    version = _VERSION.match(tag) or _VERSION.match(deployment.metadata.label("app.kubernetes.io/version") or "")
+    effect = "so IMEX never forms in our domains"
+    if version is None:
+        message = "the version of NVIDIA's driver cannot be read from its image or labels"
+        yield Finding("info", Code.CHECK_SKIPPED, deployment.title, message, "make sure that it is 25.8 or later")
+    elif (25, 0) <= (int(version[1]), int(version[2])) < (25, 8):  # later releases are numbered from 0.4
+        message = f"NVIDIA's driver is version {version[1]}.{version[2]}, {effect}"
+        yield Finding("error", Code.DRIVER_UNSUITABLE, deployment.title, message, "upgrade it to 25.8 or later")
+    gates = [*program.command, *program.args, *(each.value for each in program.env if each.name == "FEATURE_GATES")]
+    if any(map(_GATE_OFF.search, gates)):
+        message = f"NVIDIA's driver has the feature gate {_GATE} off, {effect}"
+        remedy = "turn it on; that needs GPU driver 570.158.01 or later"
+        yield Finding("error", Code.DRIVER_UNSUITABLE, deployment.title, message, remedy)
 
 
 def _age(metadata: Metadata) -> float:

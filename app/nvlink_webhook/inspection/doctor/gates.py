@@ -70,10 +70,14 @@ def left_gated(case: Case, cause: Notice) -> Finding:
 
 
 def waits_for(case: Case) -> Finding:
-    """For a gated Pod whose reconciler works, as far as the user may see."""
+    """For a Pod with any gate. If it has ours, the reconciler works, as far as the user may see."""
     member = case.member
     if member.other_gates:
-        message = f"it waits for the scheduling gate {some(list(member.other_gates))}; we choose its clique after that"
+        message = f"it waits for the scheduling gate {some(list(member.other_gates))}"
+        if member.gated:
+            message += "; we choose its clique after that"
+        elif case.channels:
+            message += "; we cannot tell whether its owner minds the channel claim"
         return case.say(Code.OTHER_GATE, message, "ask whoever set that gate, such as Kueue")
     if (member.namespace, member.name) in _overdue(case.judging):
         return left_gated(case, _OVERDUE)

@@ -1,18 +1,21 @@
 """Whether a cluster, and our installation in it, is in order."""
 
 import base64
-import re
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
 from nvlink_webhook.inspection.doctor import gates, rights
-from nvlink_webhook.inspection.doctor.driver import driver_findings
+from nvlink_webhook.inspection.doctor.driver import driver_findings, version_findings
+from nvlink_webhook.inspection.doctor.dry_run import try_a_pod
+from nvlink_webhook.inspection.doctor.kueue import kueue_findings
 from nvlink_webhook.inspection.doctor.leader import has_leader
-from nvlink_webhook.inspection.findings import Finding, Severity, config_findings
+from nvlink_webhook.inspection.findings import Finding, Severity, config_findings, skipped
 from nvlink_webhook.inspection.gangs import read_judging
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
+from nvlink_webhook.inspection.reading import Reader
 from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
+from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.resources import Selection
@@ -20,13 +23,10 @@ from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
-from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
-from nvlink_webhook.offline import manifests
 from nvlink_webhook.placement.capacity import gpu_nodes
 from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.gpus import gpu_use
-from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.tls import issue
 
@@ -62,6 +62,7 @@ class Checkup:
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
         self._snapshot: Snapshot | None = None
+        self._deployed: list[Deployment] | None = None
         self._bundles: set[bytes] = set()
         self._settle = settle
         self._led: bool | None = None
@@ -84,6 +85,8 @@ class Checkup:
             "Dry-run Pod": self._dry_run,
             "Namespaces": self._namespaces,
         }
+        if await self._api.served_version(resources.KUEUE_WORKLOADS):
+            checks["Kueue"] = self._kueue
         results = []
         for name, check in checks.items():
             try:
@@ -91,7 +94,7 @@ class Checkup:
             except ApiError as error:
                 if error.status != 403:
                     raise
-                findings = [_skipped(name, str(error))]
+                findings = [skipped(name, str(error))]
             results.append(Check(name, findings))
         return results
 
@@ -100,6 +103,12 @@ class Checkup:
             self._snapshot = await read_cluster(self._api)
             self._snapshot.follow_mini_services(self._policy_in)
         return self._snapshot
+
+    async def _all_deployments(self) -> list[Deployment]:
+        """NVIDIA's controller and Kueue can be installed under any name, in any namespace."""
+        if self._deployed is None:
+            self._deployed = await Reader().items(self._api, Selection(resources.DEPLOYMENTS), Deployment)
+        return self._deployed
 
     async def _crd(self) -> Findings:
         if not await self._api.served_version(resources.COMPUTE_DOMAINS):
@@ -139,7 +148,7 @@ class Checkup:
 
     async def _deployments(self) -> Findings:
         if self._installations.hidden:
-            yield _skipped("Deployments", "you may not list them")
+            yield skipped("Deployments", "you may not list them")
             return
         for finding in self._installations.left_out:
             yield finding
@@ -147,6 +156,10 @@ class Checkup:
             if (component := self._installation.components.get(command)) is None:
                 message = f"no Deployment runs `{command}`"
                 yield Finding("error", Code.NOT_INSTALLED, f"Namespace/{self._own}", message, _REINSTALL)
+            elif (looks_in := component.options.get("namespace", self._own)) != self._own and "$(" not in looks_in:
+                message = f"it runs in namespace {self._own}, but looks for its Lease and certificate in {looks_in}"
+                remedy = "correct its --namespace; a kustomization's `namespace:` does not change arguments"
+                yield Finding("error", Code.WRONG_NAMESPACE, f"Deployment/{component.name}", message, remedy)
             elif not component.ready:
                 remedy = f"kubectl logs deployment/{component.name} -n {self._own}"
                 yield Finding("error", Code.NOT_READY, f"Deployment/{component.name}", "no replica is ready", remedy)
@@ -170,7 +183,7 @@ class Checkup:
 
     async def _certificate(self) -> Findings:
         if self._installations.hidden:
-            yield _skipped("Certificate", "the Deployments say where it is, and you may not list them")
+            yield skipped("Certificate", "the Deployments say where it is, and you may not list them")
             return
         if not (name := self._installation.options("serve").get("tls_secret")):
             message = "the webhook's certificate is not in a Secret"
@@ -196,7 +209,7 @@ class Checkup:
 
     async def _rbac(self) -> Findings:
         if self._installations.hidden:
-            yield _skipped("RBAC", "the Deployments say which rights are needed, and you may not list them")
+            yield skipped("RBAC", "the Deployments say which rights are needed, and you may not list them")
         for command, component in self._installation.components.items():
             needed = rights.needed_by(command, self._installation)
             if missing := [str(each) for each in needed if not await self._is_allowed(component.account, each)]:
@@ -228,10 +241,13 @@ class Checkup:
     async def _driver(self) -> Findings:
         for finding in driver_findings(await self._cluster(), self._settle):
             yield finding
+        for deployment in await self._all_deployments():
+            for finding in version_findings(deployment):
+                yield finding
 
     async def _placement(self) -> Findings:
         if self._installations.hidden:
-            yield _skipped("Placement", "the Deployments say whether it is on, and you may not list them")
+            yield skipped("Placement", "the Deployments say whether it is on, and you may not list them")
             return
         for finding in gates.half_on(self._installation):
             yield finding
@@ -260,46 +276,12 @@ class Checkup:
                     yield finding
 
     async def _dry_run(self) -> Findings:
-        snapshot, pod = await self._cluster(), _probe(self._policy)
-        expected = {}
-        for name, metadata in sorted(snapshot.namespaces.items()):
-            if self._installation.enrols(metadata) and not metadata.deletion_timestamp:
-                decision = decide(manifests.view(pod, Pod), name, snapshot.contents[name].config, {}, self._policy)
-                if decision.allowed:
-                    expected[name] = decision
-        if not expected:
-            remedy = f"kubectl label namespace NAME {names.ENABLED_LABEL}=true"
-            yield Finding("info", Code.CHECK_SKIPPED, "Dry run", "no enrolled namespace has a usable config", remedy)
-            return
-        # Prefer a namespace where the Pod should be patched, since an unchanged Pod does not show that we were called.
-        name = max(expected, key=lambda name: bool(expected[name].patch))
-        subject = f"Namespace/{name}"
-        try:
-            admitted = await self._api.create(resources.PODS, name, pod, dry_run=True)
-        except ApiError as error:
-            if "nvlink-webhook.io" in str(error) or error.status == 0:
-                yield Finding(
-                    "error",
-                    Code.ADMISSION_FAILED,
-                    subject,
-                    str(error),
-                    "check the webhook's Pods, Service and certificate",
-                )
-            else:
-                yield Finding(
-                    "warning", Code.DRY_RUN_REFUSED, subject, str(error), "try a Pod of your own with --dry-run=server"
-                )
-            return
-        claimed = bool(admitted["spec"].get("resourceClaims"))
-        if snapshot.contents[name].flag_uncertain:
-            if not claimed:
-                cause = f"a GPU Pod in {name} got no channel, and you may not read whether its MiniService opts out"
-                yield _skipped("Dry-run Pod", cause)
-        elif claimed != bool(expected[name].patch):
-            message = f"a GPU Pod got {'no channel' if expected[name].patch else 'a channel despite the opt-out'}"
-            yield Finding(
-                "error", Code.ADMISSION_WRONG, subject, message, "check the registration's selector, and other webhooks"
-            )
+        if finding := await try_a_pod(self._api, await self._cluster(), self._installation, self._policy):
+            yield finding
+
+    async def _kueue(self) -> Findings:
+        async for finding in kueue_findings(self._api, await self._all_deployments(), self._policy):
+            yield finding
 
     async def _namespaces(self) -> Findings:
         snapshot = await self._cluster()
@@ -317,41 +299,5 @@ class Checkup:
                 gpu_use(pod, contents.resolve_claims(pod), self._policy).count for pod in contents.pods
             ):
                 message = f"it has {'a workload config' if contents.config.exists else 'GPU Pods'} but is not enrolled"
-                remedy = f"kubectl label namespace {name} {names.ENABLED_LABEL}=true --overwrite"
-                if name not in (self._installations.serving(name).watched or [name]):
-                    remedy = f"add it to watchNamespaces, and run {remedy}"
+                remedy = self._installations.how_to_enrol(name)
                 yield Finding("warning", Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{name}", message, remedy)
-
-
-def _skipped(check: str, cause: str) -> Finding:
-    """A finding for a check that the user has no right to make.
-
-    Only the Lease and the dry run show that our processes work. Skipping either is an error, because a dead install
-    would otherwise pass as healthy.
-    """
-    severity: Severity = "error" if check in ("Lease", "Dry-run Pod") else "warning"
-    return Finding(severity, Code.CHECK_SKIPPED, check, cause, "run doctor as a cluster administrator")
-
-
-def _probe(policy: Policy) -> Json:
-    """A whole-node GPU Pod that passes the restricted security profile and the usual quotas."""
-    # A pattern with a [set] is passed over, since no name can be read off it.
-    usable = (re.sub("[*?]", "x", each) for each in policy.gpu_resources if "[" not in each)
-    gpu = next(usable, "nvidia.com/gpu")
-    container = {
-        "name": "probe",
-        "image": "registry.k8s.io/pause:3.10",
-        "resources": {"limits": {gpu: policy.gpus_per_node, "cpu": "100m", "memory": "64Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "runAsNonRoot": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"generateName": "nvlink-doctor-"},
-        "spec": {"containers": [container]},
-    }

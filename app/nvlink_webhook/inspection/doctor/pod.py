@@ -4,19 +4,21 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.doctor import gates
+from nvlink_webhook.inspection.doctor import blame, gates
 from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.doctor.claims import fault_in_claims
+from nvlink_webhook.inspection.doctor.kueue import behind_kueues_gate
 from nvlink_webhook.inspection.doctor.leader import has_leader
 from nvlink_webhook.inspection.doctor.running import running_findings
-from nvlink_webhook.inspection.doctor.waiting import Obstacles
+from nvlink_webhook.inspection.doctor.waiting import why_unbound
 from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.gangs import gang_findings, read_judging
 from nvlink_webhook.inspection.installation import Installations, find_installations
 from nvlink_webhook.inspection.reading import unreadable_object
 from nvlink_webhook.inspection.snapshot import read_for, read_pod, read_scheduling
-from nvlink_webhook.inspection.views import Event, RequiredAffinity
+from nvlink_webhook.inspection.views import Event, Quota, RequiredAffinity
 from nvlink_webhook.kube.api import Api, decode, ignoring
-from nvlink_webhook.kube.resources import EVENTS, PODS, Selection
+from nvlink_webhook.kube.resources import EVENTS, PODS, QUOTAS, Selection
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.settings import Policy
@@ -59,20 +61,29 @@ async def diagnose(
 
 
 async def _examine(api: Api, case: Case) -> list[Finding]:
-    pod, member, obstacles = case.pod, case.member, Obstacles(case)
+    pod, member = case.pod, case.member
     if pod.status and pod.status.phase != "Pending":
-        return [fault] if (fault := obstacles.in_claims()) else running_findings(case)
-    if member.gated:
-        first = await _left_gated(api, case) or obstacles.in_claims() or gates.waits_for(case)
-    else:
-        fields = f"involvedObject.uid={pod.metadata.uid},reason=FailedPrepareDynamicResources"
-        events = Selection(EVENTS, member.namespace, fields=fields)
-        first = obstacles.first(await case.snapshot.read_if_allowed(api, events, Event))
+        return [fault] if (fault := fault_in_claims(case)) else running_findings(case)
+    about_it = Selection(EVENTS, member.namespace, fields=f"involvedObject.uid={member.uid}")
+    events = await case.snapshot.read_if_allowed(api, about_it, Event)
+    case.events = sorted(events, key=lambda event: event.metadata.creation_timestamp or "")
+    case.quotas = await case.snapshot.read_if_allowed(api, Selection(QUOTAS, member.namespace), Quota)
+    first = await _first_obstacle(api, case)
     if not (member.gang and case.verdict):
         return [first]
     # What the judge says of a held gang presumes a working reconciler, so `first` alone explains a gate.
     others = (notice for notice in case.verdict.notices if notice.code not in (first.code, Code.GANG_WAITING))
     return [first, *gang_findings(member.gang, others)]
+
+
+async def _first_obstacle(api: Api, case: Case) -> Finding:
+    """In the order in which a Pod meets them: its claims, its gates, the scheduler, and its start on the node."""
+    member = case.member
+    if found := (await _left_gated(api, case) if member.gated else None) or fault_in_claims(case):
+        return found
+    if member.gated or member.other_gates:
+        return await behind_kueues_gate(api, case) or gates.waits_for(case)
+    return blame.bound_pod(case) if member.node else why_unbound(case)
 
 
 async def _left_gated(api: Api, case: Case) -> Finding | None:

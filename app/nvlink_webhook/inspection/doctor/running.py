@@ -12,6 +12,7 @@ from nvlink_webhook.policy.decision import Reason
 _ON_PURPOSE = {
     Reason.OPTED_OUT: f"its namespace sets {names.OPT_OUT_FLAG}",
     Reason.GROUP_NONE: f"it is annotated {names.GROUP_ANNOTATION}: none",
+    Reason.NOT_FOR_NVLINK: "it selects nodes that are not meant to have NVLink",
     Reason.SUB_NODE: "the webhook skips Pods that are smaller than a node",
 }
 _NO_CHANNEL = "it has no IMEX channel, and so no NVLink to other nodes"
@@ -36,7 +37,7 @@ def _without_channel(case: Case) -> Finding:
         message = "it is running, but one of its claims cannot be looked up, so we cannot tell whether it has a channel"
         return case.say(Code.CHECK_SKIPPED, message, "look at its ResourceClaims with kubectl", "warning")
     if not case.enrolled:
-        remedy = f"kubectl label namespace {namespace} {names.ENABLED_LABEL}=true --overwrite, and restart it"
+        remedy = f"{case.installations.how_to_enrol(namespace)}, and restart it"
         return case.say(Code.NAMESPACE_NOT_ENROLLED, f"{_NO_CHANNEL}: its namespace is not enrolled", remedy)
     decision = decision_now(case.pod, namespace, case.contents, case.policy)
     if cause := _ON_PURPOSE.get(decision.reason):

@@ -77,6 +77,17 @@ class Wake:
 
 
 @dataclass(frozen=True, slots=True)
+class Withdraw:
+    """Take back our claim from a Pod that has a channel of its own too, and so could never be scheduled.
+
+    A Pod's claims are immutable. But if its status lists a claim with no ResourceClaim, Kubernetes skips that claim.
+    """
+
+    about: Subject
+    claim: str
+
+
+@dataclass(frozen=True, slots=True)
 class Mark:
     """Set a domain's label or annotation; with None, remove it."""
 
@@ -92,7 +103,7 @@ class Evict:
     domain: str
 
 
-Action = Create | Delete | Wake | Mark | Evict
+Action = Create | Delete | Wake | Withdraw | Mark | Evict
 IRREVERSIBLE = (Delete, Evict)
 
 

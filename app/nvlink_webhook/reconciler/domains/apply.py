@@ -4,7 +4,17 @@ from nvlink_webhook.kube.api import Api, ignoring, unless_replaced
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Event, Evict, Mark, Subject, Wake
+from nvlink_webhook.reconciler.domains.actions import (
+    Action,
+    Create,
+    Delete,
+    Event,
+    Evict,
+    Mark,
+    Subject,
+    Wake,
+    Withdraw,
+)
 from nvlink_webhook.runtime.logs import log
 
 
@@ -30,6 +40,13 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
             with unless_replaced():
                 await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
                 log.debug("woke a Pod that waited for its template", pod=about.name)
+        case Withdraw(about, claim):
+            with unless_replaced():
+                await api.withdraw_claim(namespace, about.name, about.uid, claim)
+                message = (
+                    f"This Pod has an IMEX channel of its own, made after the Pod, so our claim {claim} is withdrawn"
+                )
+                return Event(about, Code.CHANNEL_WITHDRAWN, message)
         case Mark(about, field, key, value):
             with unless_replaced():
                 await api.patch(

@@ -144,8 +144,8 @@ class Inventory:
         return tuple(links)
 
     def _is_notable(self, pod: Claimant) -> bool:
-        """Whether a plan may do more with this Pod than count it as a user: wake it, or report the GPUs it strands."""
-        if pod.awaited:
+        """Whether a plan may do more with this Pod than count it as a user: mend it, or report the GPUs it strands."""
+        if pod.awaited or pod.added_claim:
             return True
         return pod.bound and 0 < gpus_of(pod, self._templates, self._claims, self._policy) < self._policy.gpus_per_node
 

@@ -9,7 +9,7 @@ from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import LONGEST_UID, Devices
 from nvlink_webhook.model.objects import ComputeDomain
-from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.policy.gpus import claimed_gpus, gpu_use
 from nvlink_webhook.policy.settings import Policy
 
@@ -40,11 +40,13 @@ class Claimant:
     """For each claim that Kubernetes has made for it, the names of the template and of the claim."""
     incomplete: bool = False
     """It may have other claims than these: it has too many, or we cannot read it."""
+    added_claim: PodClaim | None = None
+    """The claim that the webhook added, while the Pod is unbound and has others beside it."""
 
 
 def claimant(pod: Pod, policy: Policy) -> Claimant | None:
     """None for a Pod that cannot be using a domain."""
-    claims = pod.spec.resource_claims
+    claims = pod.without_withdrawn_claims().spec.resource_claims
     if not claims or pod.finished:
         return None
     kept = list(claims)
@@ -52,7 +54,7 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         kept.sort(key=lambda each: domains.for_template(each.resource_claim_template_name) is None)
         del kept[MOST_CLAIMS:]
     templates = {each.name: sys.intern(name) for each in kept if (name := each.resource_claim_template_name)}
-    made = {each.name: each.resource_claim_name for each in (pod.status and pod.status.resource_claim_statuses) or ()}
+    made = pod.generated_claims
     woken_for = pod.metadata.annotation(names.WOKEN_ANNOTATION)
     return Claimant(
         name=pod.metadata.name,
@@ -68,7 +70,26 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         gpus=gpu_use(pod, {}, policy).count,
         generated=tuple((template, claim) for name, template in templates.items() if (claim := made.get(name))),
         incomplete=len(kept) < len(claims),
+        added_claim=_added_claim(pod, kept) if len(kept) > 1 and not pod.spec.node_name else None,
     )
+
+
+def _added_claim(pod: Pod, claims: Sequence[PodClaim]) -> PodClaim | None:
+    """The webhook adds its label whenever it adds a claim. Without the label, the Pod's author wrote the claim."""
+    if not pod.metadata.label(names.PARTITION_LABEL):
+        return None
+    return next((each for each in claims if domains.for_template(each.resource_claim_template_name)), None)
+
+
+def has_needless_channel(pod: Claimant, templates: Mapping[str, Devices], claims: Mapping[str, Devices]) -> bool:
+    """Whether a claim that did not exist when the webhook added ours has turned out to be a channel too."""
+    if pod.added_claim is None:
+        return False
+    own = [
+        *(templates.get(name) for name in pod.templates if not domains.for_template(name)),
+        *map(claims.get, pod.claims),
+    ]
+    return any(each and each.domain_uid for each in own)
 
 
 class Uses(NamedTuple):

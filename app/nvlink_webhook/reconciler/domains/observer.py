@@ -27,7 +27,7 @@ from nvlink_webhook.model.objects import ComputeDomain, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains import trimming
-from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake, Withdraw
 from nvlink_webhook.reconciler.domains.inventory import Inventory
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance, claimant
 from nvlink_webhook.runtime.logs import log
@@ -195,10 +195,12 @@ class Observer:
     def shows(self, namespace: str, action: Action) -> bool:
         """Whether the caches show the action's result, or that its object is gone."""
         about = action.about
-        if isinstance(action, Wake | Evict):
+        if isinstance(action, Wake | Withdraw | Evict):
             pod = self._pods[namespace].get(about.name)
             if pod is None or pod.uid != about.uid:
                 return True
+            if isinstance(action, Withdraw):
+                return pod.added_claim is None
             return pod.woken_for == action.template_uid if isinstance(action, Wake) else pod.terminating
         domain = self._domains[namespace].get(about.name)
         if isinstance(action, Create):

@@ -9,10 +9,10 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain
-from nvlink_webhook.policy.rules import sub_node_notice
-from nvlink_webhook.reconciler.domains.actions import Create, Delete, Event, Mark, Subject, Wake
+from nvlink_webhook.policy.warnings import sub_node_notice
+from nvlink_webhook.reconciler.domains.actions import Create, Delete, Event, Mark, Subject, Wake, Withdraw
 from nvlink_webhook.reconciler.domains.eviction import NOBODY, plan_end_of_opt_out, plan_evictions
-from nvlink_webhook.reconciler.domains.observed import Claimant, Part, Stance, gpus_of
+from nvlink_webhook.reconciler.domains.observed import Claimant, Part, Stance, gpus_of, has_needless_channel
 from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainState, Plan, State
 
 NVCA_HEAD_START = 10.0
@@ -59,6 +59,7 @@ class _Planner:
                 self._provide(domain)
             for pod in self.part.pods:
                 self._wake(pod)
+                self._withdraw(pod)
         for existing in self.part.domains:
             if self.stance.is_ours(existing):
                 self._keep_or_remove(existing)
@@ -103,6 +104,12 @@ class _Planner:
             _, uid, name = max(late)
             if name == self.part.template and pod.woken_for != uid:
                 self.plan.actions.append(Wake(Subject.pod(pod), uid))
+
+    def _withdraw(self, pod: Claimant) -> None:
+        added = pod.added_claim
+        is_this_parts = added is not None and added.resource_claim_template_name == self.part.template
+        if added and is_this_parts and has_needless_channel(pod, self.part.templates, self.part.claims):
+            self.plan.actions.append(Withdraw(Subject.pod(pod), added.name))
 
     def _report_foreign(self, holder: ComputeDomain, wanted: Domain) -> None:
         name = holder.metadata.name

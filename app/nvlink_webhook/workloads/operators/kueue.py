@@ -2,16 +2,37 @@
 
 from dataclasses import replace
 
+from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at
 from nvlink_webhook.workloads.interface import Operator, Topology, Workload
 
 TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
+GATES = frozenset({"kueue.x-k8s.io/admission", TOPOLOGY_GATE})
+TO_ADMIT = (
+    f"add {names.CHANNEL_DEVICE_CLASS} to resources.deviceClassMappings in Kueue's configuration, and give the "
+    "ClusterQueue quota for the name that you map it to; that needs a Kueue newer than 0.18.0"
+)
+AGAINST_PACKING = "give each Pod a whole node's GPUs, or drop Kueue's topology; or opt out, if it needs no NVLink"
+_WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 POD_SET_LABEL = "kueue.x-k8s.io/podset"
 _PREFIX = "kueue.x-k8s.io/podset-"
 _REQUIRED, _PREFERRED = f"{_PREFIX}required-topology", f"{_PREFIX}preferred-topology"
 _SLICED, _SLICE_SIZE = f"{_PREFIX}slice-required-topology", f"{_PREFIX}slice-size"
+
+
+def chose_the_node(pod: Pod) -> bool:
+    """Topology-aware scheduling pins each Pod to a node, and takes one with free GPUs to have room."""
+    metadata = pod.metadata
+    is_kueues = metadata.label(POD_SET_LABEL) or metadata.annotation(_WORKLOAD_ANNOTATION) or _topology(pod)
+    return bool(is_kueues) and names.HOSTNAME_LABEL in (pod.spec.node_selector or ())
+
+
+def workload_names(pod: Metadata) -> set[str | None]:
+    """The names that the Pod's Workload may have, where the Pod is not among its owners."""
+    keys = (_WORKLOAD_ANNOTATION, "kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/pod-group-name")
+    return {*map(pod.label, keys), *map(pod.annotation, keys)}
 
 
 def _topology(pod: Pod) -> Topology | None:

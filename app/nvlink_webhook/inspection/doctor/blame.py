@@ -1,0 +1,121 @@
+"""The last word on a Pending Pod in which no known fault shows: whether it would wait without our patch too.
+
+`NotNVLink` is said only where that can be shown. Anything less is `CauseUnknown`.
+"""
+
+from nvlink_webhook.inspection.doctor import affinity
+from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.kube.resources import EVENTS
+from nvlink_webhook.model import names
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.model.scheduling import Node
+from nvlink_webhook.placement.members import thousandths
+from nvlink_webhook.placement.room import Room
+from nvlink_webhook.policy.warnings import DECLINE
+
+_PREPARING = ("", "ContainerCreating", "PodInitializing")
+_TRY_WITHOUT = f"to find out, create a copy and {DECLINE}"
+
+
+def bound_pod(case: Case) -> Finding:
+    """Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event."""
+    node, states = case.member.node, (each.get("state", {}) for each in case.scheduling.status.container_statuses)
+    waiting_for = next((reason for state in states if (reason := state.get("waiting", {}).get("reason"))), "")
+    has_begun = any("waiting" not in each.get("state", {}) for each in case.scheduling.status.init_container_statuses)
+    if not case.channels or has_begun or waiting_for not in _PREPARING:
+        return _not_ours(case, f"it is bound to {node}, and nothing points to NVLink", waiting_for)
+    remedy = "check the domain's IMEX daemon Pods and NVIDIA's DRA kubelet plugin on that node"
+    if event := case.latest("FailedPrepareDynamicResources"):
+        return case.say(Code.CLAIM_NOT_PREPARED, f"{node} cannot prepare its claims: {event.message}", remedy)
+    if event := case.latest("Pulling", "Pulled"):  # the kubelet prepares the claims before it pulls an image
+        return _not_ours(case, f"it is bound to {node}, which has prepared its channel", event.message)
+    hidden = ", and you may not read its Events" if EVENTS in case.snapshot.unreadable else ""
+    message = f"it is bound to {node}, which may still be setting up its IMEX channel{hidden}"
+    return case.say(Code.CAUSE_UNKNOWN, message, f"ask again soon; if this lasts, {remedy}")
+
+
+def unbound_pod(case: Case) -> Finding:
+    if doubt := _doubt(case) if case.is_patched else _doubt_about_peers(case):
+        message = f"it is not scheduled, and we cannot tell whether it would be without our patch, because {doubt}"
+        said = f"; the scheduler says: {case.scheduler_says}" if case.scheduler_says else ""
+        return case.say(Code.CAUSE_UNKNOWN, message + said, _TRY_WITHOUT)
+    return _not_ours(case, "it is not scheduled, and the cause is not NVLink", case.scheduler_says)
+
+
+def autoscaler(case: Case) -> Finding | None:
+    """For a patched Pod that no present node could take."""
+    by_karpenter = (each for each in reversed(case.events) if each.reporting_component == "karpenter")
+    event = case.latest("NotTriggerScaleUp", "TriggeredScaleUp") or next(by_karpenter, None)
+    if event and event.reason in ("TriggeredScaleUp", "Nominated"):
+        message = (
+            f"it waits for a new node, which must get the label {names.CLIQUE_LABEL} and a channel: {event.message}"
+        )
+        return case.say(Code.CAUSE_UNKNOWN, message, "ask again when the node has joined")
+    if not event and case.judging.fabric.cliques:
+        return None
+    state = "no node can take it now" if case.judging.fabric.cliques else "there is no NVLink node yet"
+    message = f"{state}, and our claim and our affinity to {names.CLIQUE_LABEL} may stop an autoscaler from adding one"
+    remedy = f"keep one NVLink node running, or give the node group's template that label; or {DECLINE}"
+    return case.say(Code.AUTOSCALER_MAY_REFUSE, f"{message}: {event.message}" if event else message, remedy)
+
+
+def nodes_without_our_patch(case: Case) -> list[Node]:
+    """The nodes that pass the Pod's own selectors and tolerations, and have room for its requests."""
+    fabric, needs = case.judging.fabric, case.member.needs
+
+    def has_room(node: Node) -> bool:
+        name, allocatable = node.metadata.name, thousandths(node.status.allocatable or {})
+        host = fabric.hosts.get(name)
+        return all(
+            (fabric.capacity(host, resource) if host else allocatable[resource]) - fabric.used(name, resource) >= amount
+            for resource, amount in needs.requests
+        )
+
+    return [node for node in case.allowed_nodes if has_room(node)]
+
+
+def _doubt(case: Case) -> str | None:
+    if not (case.scheduler_says or case.pod.spec.scheduler_name not in ("", "default-scheduler")):
+        made = case.pod.generated_claims
+        if any(each.resource_claim_template_name and each.name not in made for each in case.channels):
+            return "kube-controller-manager has yet to make its channel claim"
+        return "no scheduler has tried it yet"
+    if not (possible := {node.metadata.name for node in nodes_without_our_patch(case)}):
+        return None
+    if excluded := possible - _nodes_with_our_patch(case):
+        return f"our patch keeps it off {some(sorted(excluded), 4)}, where it might fit"
+    if case.channels and case.pod.spec.scheduler_name not in ("", "default-scheduler"):
+        return f"we do not know how {case.pod.spec.scheduler_name} treats its channel claim"
+    if case.channels and any(each in case.scheduler_says.lower() for each in ("resourceclaim", "allocate all claims")):
+        return "the scheduler names a claim"
+    return None
+
+
+def _doubt_about_peers(case: Case) -> str | None:
+    """A gang scheduler holds a Pod that we left alone for as long as a patched one of its gang cannot be bound."""
+    scheduler = case.pod.spec.scheduler_name
+    if scheduler in ("", "default-scheduler"):
+        return None
+    for pod in case.contents.pods:
+        if (
+            pod.spec.scheduler_name == scheduler
+            and not pod.spec.node_name
+            and pod.metadata.label(names.PARTITION_LABEL)
+        ):
+            return f"{scheduler} may hold it together with Pod {pod.metadata.name}, which has our patch"
+    return None
+
+
+def _nodes_with_our_patch(case: Case) -> set[str]:
+    fabric, member = case.judging.fabric, case.member
+    cliques = [member.pin] if member.pin else affinity.cliques_of_peers(case) or fabric.cliques
+    if case.channels:
+        return {node for clique in cliques for node in Room(fabric).nodes(clique, member.needs)}
+    return {node for clique in cliques for node in fabric.cliques.get(clique, ())}
+
+
+def _not_ours(case: Case, message: str, cause: str) -> Finding:
+    remedy = f"kubectl describe pod {case.member.name} -n {case.member.namespace}"
+    return case.say(Code.NOT_NVLINK, f"{message}: {cause}" if cause else message, remedy)
