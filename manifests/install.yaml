@@ -191,6 +191,35 @@ rules:
   - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nvlink-webhook-view
+  labels:
+    app.kubernetes.io/name: nvlink-webhook
+    app.kubernetes.io/instance: nvlink-webhook
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - resource.nvidia.com
+  resources:
+  - computedomains
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  - resourceclaimtemplates
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
@@ -411,7 +440,6 @@ spec:
         imagePullPolicy: IfNotPresent
         args:
         - reconcile
-        - --namespace=nvlink-webhook
         - --gpu-device-classes=gpu.nvidia.com,mig.nvidia.com,vfio.gpu.nvidia.com
         - --gpu-resources=nvidia.com/gpu,nvidia.com/pgpu,nvidia.com/gpu.shared,nvidia.com/mig-*
         - --gpus-per-node=4
@@ -432,6 +460,12 @@ spec:
         - --registration=nvlink-webhook
         - --service=nvlink-webhook
         - --tls-secret=nvlink-webhook-tls
+        env:
+        - name: NVLINK_WEBHOOK_NAMESPACE
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.namespace
         ports:
         - name: health
           containerPort: 8080
@@ -526,7 +560,6 @@ spec:
         imagePullPolicy: IfNotPresent
         args:
         - serve
-        - --namespace=nvlink-webhook
         - --gpu-device-classes=gpu.nvidia.com,mig.nvidia.com,vfio.gpu.nvidia.com
         - --gpu-resources=nvidia.com/gpu,nvidia.com/pgpu,nvidia.com/gpu.shared,nvidia.com/mig-*
         - --gpus-per-node=4
@@ -542,6 +575,12 @@ spec:
         - --shutdown-delay=5
         - --sub-node-pods=claim
         - --tls-secret=nvlink-webhook-tls
+        env:
+        - name: NVLINK_WEBHOOK_NAMESPACE
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.namespace
         ports:
         - name: health
           containerPort: 8080

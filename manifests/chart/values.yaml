@@ -1,10 +1,22 @@
 # Most values are options of `nvlink-webhook serve` or `reconcile` in camel case; see docs/commands.md.
 
+# false renders nothing. A parent chart can also name this value in its dependency's `condition`.
+enabled: true
+# Helm passes a parent chart's global values here. The chart accepts any, and reads none.
+global: {}
+
+# The start of every object's name. Defaults to the release's name, followed by the chart's unless it contains that.
+fullnameOverride: ""
+# Labels for every object and Pod. They never reach a selector, and cannot replace the chart's own labels.
+commonLabels: {}
+
 image:
   # No image is published: build the Dockerfile and push it to your own registry.
   repository: nvlink-webhook
   # Defaults to the chart's appVersion.
   tag: ""
+  # sha256:..., to pin the image. It decides which image runs, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -13,6 +25,9 @@ createNamespace: false
 
 # Refuse the deletion of our domains while Pods use them, with a ValidatingAdmissionPolicy.
 protectDomains: true
+
+# Let the roles view, edit and admin read ComputeDomains and claims, so that a tenant's `status` shows domains.
+aggregateRoles: true
 
 # Work in these namespaces only, with Roles in place of most ClusterRoles. They must exist, and still
 # need an enrolment label. Empty means every namespace.
@@ -69,6 +84,17 @@ tls:
 service:
   port: 443
 
+# The MutatingWebhookConfiguration.
+registration:
+  annotations: {}
+  # A label selector that a namespace must match, besides being enrolled. Its expressions follow the chart's own.
+  namespaceSelector: {}
+  # A label selector that a Pod must match. Any other Pod is admitted unchanged, with no channel.
+  objectSelector: {}
+  # What happens to the Pods of webhook.failClosedFor while the webhook is down. Fail: they are refused. Ignore: they
+  # are admitted with no channel, so multi-node jobs among them fail in NCCL.
+  failurePolicy: Fail
+
 webhook:
   # Deny Pods in a namespace that has no workload config (nvcf-miniservice-metadata or nvcf-workload-config),
   # as the agent of NVIDIA Cloud Functions does.
@@ -98,15 +124,29 @@ webhook:
   # this above the 2 seconds that a read of the config may take.
   failOpenTimeoutSeconds: 3
 
+  # Listen on the node's address, for an API server that cannot reach Pod addresses. Each replica then needs a node of
+  # its own, on which `port` and hostHealthPort are free, and the namespace must allow privileged Pods.
+  hostNetwork: false
+  # With hostNetwork, the webhook's health port, in place of healthPort.
+  hostHealthPort: 18080
+
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # These replace the chart's preference for different nodes and zones. One with no labelSelector counts this
+  # Deployment's Pods.
+  topologySpreadConstraints: []
   # Set this where other work could preempt the webhook.
   priorityClassName: ""
   podAnnotations: {}
+  # Like commonLabels, for these Pods only.
+  podLabels: {}
+  # Environment variables, as in a container's `env`. An option that the chart passes wins over its variable.
+  extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
 
@@ -137,8 +177,13 @@ reconciler:
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []
+  # The rest mean the same as under `webhook`.
+  affinity: {}
+  topologySpreadConstraints: []
   priorityClassName: ""
   podAnnotations: {}
+  podLabels: {}
+  extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
 

@@ -12,7 +12,17 @@ from tests.harness.daemon import Daemon
 from tests.harness.proxy import Proxy
 from tests.harness.waiting import free_port, until
 
-QUICK = {"logLevel": "debug", "reconciler": {"deleteGrace": 1}}
+QUICK = {"logLevel": "debug", "reconciler": {"deleteGrace": 1}, "aggregateRoles": False}
+"""Without the aggregated role, a tenant has the stock rights only, as the tests of what a tenant cannot see need."""
+
+
+def variables_of(workload):
+    """The environment that a kubelet would give the container of this Deployment or Job."""
+    fields = {"metadata.namespace": workload["metadata"]["namespace"]}
+    return {
+        each["name"]: fields[each["valueFrom"]["fieldRef"]["fieldPath"]] if "valueFrom" in each else each["value"]
+        for each in workload["spec"]["template"]["spec"]["containers"][0].get("env", [])
+    }
 
 
 @contextlib.contextmanager
@@ -26,8 +36,10 @@ def installed(cluster, values=None, *, start=True, defaults=QUICK):
 
 
 class Product:
-    def __init__(self, cluster, stack, defaults):
+    def __init__(self, cluster, stack, defaults, *, namespace=NAME, name=NAME):
+        """`namespace` and `name` are for an install that a test makes itself, and then passes to `attach`."""
         self.cluster, self.kube, self._stack = cluster, cluster.kube, stack
+        self.namespace, self.name = namespace, name
         self._defaults = defaults
         self.service_port = free_port()  # 443 would need root
         self.daemons = []
@@ -40,7 +52,11 @@ class Product:
             self.cluster.run, "helm", "uninstall", NAME, "-n", NAME, "--ignore-not-found", "--no-hooks"
         )
         self.upgrade(values)
-        self.service_address = self.kube.get("services", NAME, NAME)["spec"]["clusterIP"]
+        self.attach()
+
+    def attach(self):
+        """Listen on the installed Service's address."""
+        self.service_address = self.kube.get("services", self.namespace, self.name)["spec"]["clusterIP"]
         self.service = self._stack.enter_context(Proxy(host=self.service_address, port=self.service_port))
         self._stack.callback(self.stop)
 
@@ -67,23 +83,24 @@ class Product:
                 daemon.stop()
             else:
                 daemon.kill()
-        self.kube.delete("leases", NAME, NAME)
-        self.kube.delete("secrets", NAME, f"{NAME}-tls")
+        self.kube.delete("leases", self.namespace, NAME)
+        self.kube.delete("secrets", self.namespace, f"{self.name}-tls")
 
     def route_to(self, *replicas):
         self.service.backends = [replica.port for replica in replicas]
 
     def token(self, component, **spec):
-        path = self.kube.path("serviceaccounts", NAME, f"{NAME}-{component}/token")
+        path = self.kube.path("serviceaccounts", self.namespace, f"{self.name}-{component}/token")
         return checked(self.kube.http.post(path, json={"spec": spec}))["status"]["token"]
 
     def spawn(self, component, *last, server=None, user=None):
-        deployment = self.kube.get("deployments", NAME, f"{NAME}-{component}")
+        deployment = self.kube.get("deployments", self.namespace, f"{self.name}-{component}")
         arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
         plane = self.cluster.plane
         user = user or {"token": self.token(component)}
         kubeconfig = plane.write_kubeconfig(f"{component}-{len(self.daemons)}", user, server)
-        self.daemons.append(Daemon(plane.dir, *arguments, f"--kubeconfig={kubeconfig}", last=last))
+        variables = variables_of(deployment)
+        self.daemons.append(Daemon(plane.dir, *arguments, f"--kubeconfig={kubeconfig}", last=last, **variables))
         return self.daemons[-1]
 
     def wait_for_admissions(self, namespace="probe"):
@@ -99,7 +116,7 @@ class Product:
 
     def requests(self, component):
         """The audit log's record of what a component has asked for, less the Lease."""
-        user = f"system:serviceaccount:{NAME}:{NAME}-{component}"
+        user = f"system:serviceaccount:{self.namespace}:{self.name}-{component}"
         return [
             entry
             for entry in self.cluster.plane.audit()

@@ -107,7 +107,9 @@ def test_the_webhook_is_built_to_stay_up():
 
 
 def test_restricted_mode_keeps_only_the_cluster_rights_that_it_needs():
-    roles = [each for each in render({"watchNamespaces": ["a", "b"]}) if each["kind"] == "ClusterRole"]
+    objects = render({"watchNamespaces": ["a", "b"]})
+    bound = {each["roleRef"]["name"] for each in objects if each["kind"] == "ClusterRoleBinding"}
+    roles = [each for each in objects if each["kind"] == "ClusterRole" and each["metadata"]["name"] in bound]
     rights = {rule["resources"][0]: rule.get("resourceNames") for role in roles for rule in role["rules"]}
     assert rights == {"namespaces": ["a", "b"], "nodes": None, "mutatingwebhookconfigurations": ["nvlink-webhook"]}
 

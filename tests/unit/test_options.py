@@ -200,7 +200,8 @@ def test_each_value_reaches_its_option(helm, command):
     }
     managed = started_with(command, {"secret": "other"})
     assert managed["tls_secret"] == "other"
-    assert own_files.keys() | managed.keys() == settings_class(command).model_fields.keys()
+    # The namespace comes from the Pod's environment.
+    assert own_files.keys() | managed.keys() | {"namespace"} == settings_class(command).model_fields.keys()
 
 
 def started_with(command, tls, *helm_options):

@@ -1,6 +1,16 @@
+{{/*
+Not empty unless the value `enabled` is false. Like every value that release 0.1.0 lacks, it is unset after
+`helm upgrade --reuse-values` from that release, so the templates must supply the default.
+*/}}
+{{- define "nvlink.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
+
+{{/* In a subchart with an alias, .Chart.Name is the alias, which may hold characters that a name may not. */}}
 {{- define "nvlink.name" -}}
-{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
-{{- $name | trunc 50 | trimSuffix "-" -}}
+{{- $chart := .Chart.Name | lower | replace "_" "-" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 50 | trimSuffix "-" -}}
 {{- end }}
 
 {{- define "nvlink.secret" -}}
@@ -8,18 +18,12 @@
 {{- end }}
 
 {{- define "nvlink.image" -}}
-{{- printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
-{{- end }}
-
-{{- define "nvlink.labels" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
-{{- end }}
-
-{{/* Takes (list $ component). */}}
-{{- define "nvlink.selector" -}}
-{{ include "nvlink.labels" (first .) }}
-app.kubernetes.io/component: {{ last . }}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+{{ $image.repository }}{{ with $image.tag }}:{{ . }}{{ end }}@{{ $image.digest }}
+{{- else -}}
+{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- end -}}
 {{- end }}
 
 {{/* The namespaces that we may work in, as label selector requirements. */}}

@@ -45,8 +45,9 @@ spec:
         resources: [pods]
         operations: [UPDATE]
   matchConditions:
+    # This names no namespace. Kustomize can move the account to another, and the policy must not then stop matching.
     - name: is-our-account
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .root.Release.Namespace }}:{{ $account }}'
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ replace "." "[.]" $account }}$')
   variables:
     - {name: gates, expression: "object.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}
     - {name: oldGates, expression: "oldObject.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}

@@ -1,4 +1,4 @@
-{{- if eq .Values.tls.mode "cert-manager" }}
+{{- if and (include "nvlink.enabled" .) (eq .Values.tls.mode "cert-manager") }}
 {{- $name := include "nvlink.name" . }}
 {{- $metadata := dict "namespace" .Release.Namespace "labels" (include "nvlink.labels" . | fromYaml) }}
 {{- if not .Values.tls.issuerRef }}

@@ -1,3 +1,3 @@
-{{- if include "nvlink.releasesPods" . }}
+{{- if and (include "nvlink.enabled" .) (include "nvlink.releasesPods" .) }}
 {{- include "nvlink.confinement" (dict "root" . "component" "reconciler") }}
 {{- end }}

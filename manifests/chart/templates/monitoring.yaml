@@ -1,17 +1,17 @@
 {{- $name := include "nvlink.name" . }}
-{{- if .Values.serviceMonitor.enabled }}
+{{- if and (include "nvlink.enabled" .) .Values.serviceMonitor.enabled }}
 apiVersion: v1
 kind: Service
 metadata:
   name: {{ $name }}-metrics
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "nvlink.selector" (list . "metrics") | nindent 4 }}
+    {{- include "nvlink.componentLabels" (list . "metrics") | nindent 4 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
-    {{- include "nvlink.labels" . | nindent 4 }}
+    {{- include "nvlink.allPods" . | nindent 4 }}
   ports:
     - {name: health, port: {{ .Values.healthPort }}, targetPort: health}
 ---
@@ -21,17 +21,19 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- merge (include "nvlink.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+    {{- include "nvlink.labelsWith" (list . .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
-      {{- include "nvlink.selector" (list . "metrics") | nindent 6 }}
+      app.kubernetes.io/name: nvlink-webhook
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+      app.kubernetes.io/component: metrics
   endpoints:
     - port: health
       # With reconciler.metricsByNamespace, a waste gauge's namespace is the workload's, and must not become ours.
       honorLabels: true
 {{- end }}
-{{- if .Values.alerts.enabled }}
+{{- if and (include "nvlink.enabled" .) .Values.alerts.enabled }}
 {{- $ours := printf "namespace=%q" .Release.Namespace }}
 {{- /* A waste gauge's namespace label may be a workload's, so this picks our series by the replica that they are from. */}}
 {{- $fromOurReplicas := printf "and on (job, instance) nvlink_webhook_leader{%s}" $ours }}
@@ -42,7 +44,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- merge (include "nvlink.labels" . | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
+    {{- include "nvlink.labelsWith" (list . .Values.alerts.labels) | nindent 4 }}
 spec:
   groups:
     - name: nvlink-webhook

@@ -1,9 +1,10 @@
-{{- if .Values.createNamespace }}
+{{- if and (include "nvlink.enabled" .) .Values.createNamespace }}
 apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ .Release.Namespace }}
   labels:
-    {{- include "nvlink.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+    {{- /* No other profile allows a Pod on the node's network. */}}
+    {{- $profile := empty .Values.webhook.hostNetwork | ternary "restricted" "privileged" }}
+    {{- include "nvlink.labelsWith" (list . (dict "pod-security.kubernetes.io/enforce" $profile)) | nindent 4 }}
 {{- end }}

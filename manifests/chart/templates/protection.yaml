@@ -1,4 +1,4 @@
-{{- if .Values.protectDomains }}
+{{- if and (include "nvlink.enabled" .) .Values.protectDomains }}
 {{- $name := include "nvlink.name" . }}
 # A finalizer would protect nothing: the driver stops IMEX as soon as a deletion begins.
 apiVersion: admissionregistration.k8s.io/v1

@@ -121,6 +121,7 @@
 {{- end }}
 {{- end }}
 
+{{- if include "nvlink.enabled" . }}
 {{- range $component := list "webhook" "reconciler" }}
 ---
 apiVersion: v1
@@ -137,6 +138,7 @@ metadata:
 {{- range $scope := $scopes }}
 {{- with include (printf "nvlink.rules.%s.%s" $component (first $scope)) $ }}
 {{- include "nvlink.grant" (dict "root" $ "component" $component "suffix" (index $scope 1) "namespace" (last $scope) "rules" .) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

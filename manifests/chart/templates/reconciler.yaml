@@ -1,3 +1,4 @@
+{{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $options := pick .Values.reconciler "deleteGrace" "nodeLabelTimeout" "onOptOut" "maxGroupDomains" "apiQps" "leaseDuration" "cliqueWait" "gangSettle" "metricsByNamespace" }}
 {{- $_ := set $options "gangLabels" .Values.webhook.gangLabels }}
@@ -5,3 +6,4 @@
 {{- $_ := merge $options (dict "tlsSecret" (include "nvlink.secret" .) "registration" $name "service" $name) }}
 {{- end }}
 {{- include "nvlink.deployment" (dict "root" . "component" "reconciler" "command" "reconcile" "options" $options) }}
+{{- end }}

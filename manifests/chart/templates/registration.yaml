@@ -1,16 +1,23 @@
+{{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $needsWebhook := include "nvlink.needsWebhook" . }}
-{{- /* `helm upgrade --reuse-values` from release 0.1.0 leaves two values unset, so their defaults are here too. */}}
+{{- /* `helm upgrade --reuse-values` from release 0.1.0 leaves newer values unset, so their defaults are here too. */}}
 {{- $split := ne (.Values.webhook.failClosedFor | default "gpu") "all" }}
+{{- $registration := .Values.registration | default dict }}
+{{- $namespaceSelector := $registration.namespaceSelector | default dict }}
+{{- $annotations := merge (dict) ($registration.annotations | default dict) }}
+{{- if eq .Values.tls.mode "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}
   labels:
     {{- include "nvlink.labels" . | nindent 4 }}
-  {{- if eq .Values.tls.mode "cert-manager" }}
+  {{- with $annotations }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+    {{- toYaml . | nindent 4 }}
   {{- end }}
 # A selector cannot say "or", so each enrolment label has a webhook. No namespace matches both.
 # Unless every Pod fails closed, each of those has a twin that fails open.
@@ -19,7 +26,7 @@ webhooks:
   {{- range list "enabled" "nvcf" }}
   {{- if eq $half "closed" }}
   - name: {{ . }}.nvlink-webhook.io
-    failurePolicy: Fail
+    failurePolicy: {{ $registration.failurePolicy | default "Fail" }}
     timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
     {{- if $split }}
     matchConditions:
@@ -56,7 +63,15 @@ webhooks:
         resources: [pods]
         operations: [CREATE]
         scope: Namespaced
+    {{- with $registration.objectSelector }}
+    objectSelector:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
     namespaceSelector:
+      {{- with $namespaceSelector.matchLabels }}
+      matchLabels:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       matchExpressions:
         - key: nvlink-webhook.io/enabled
           operator: {{ eq . "enabled" | ternary "In" "NotIn" }}
@@ -67,5 +82,10 @@ webhooks:
           values: [miniservice]
         {{- end }}
         {{- include "nvlink.namespaces" $ | nindent 8 }}
+        {{- /* These come last, where AKS adds its own: Helm 4 sees a conflict unless the two lists are equal. */}}
+        {{- with $namespaceSelector.matchExpressions }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
   {{- end }}
   {{- end }}
+{{- end }}

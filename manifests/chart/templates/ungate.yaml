@@ -15,7 +15,7 @@ Pods can be gated. Its account and rights exist only while it runs.
   verbs: [list]
 {{- end }}
 
-{{- if include "nvlink.places" . }}
+{{- if and (include "nvlink.enabled" .) (include "nvlink.places" .) }}
 {{- $name := printf "%s-ungate" (include "nvlink.name" .) }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 {{- /* The policy comes before the rights that it confines, and the Job last. */}}
@@ -49,7 +49,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "nvlink.selector" (list . "ungate") | nindent 4 }}
+    {{- include "nvlink.componentLabels" (list . "ungate") | nindent 4 }}
   annotations:
     helm.sh/hook: post-delete
     helm.sh/hook-weight: "3"
@@ -62,7 +62,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "nvlink.selector" (list . "ungate") | nindent 8 }}
+        {{- include "nvlink.podLabels" (list . "ungate" $values.podLabels) | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
@@ -70,7 +70,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "nodeSelector" $values.nodeSelector "tolerations" $values.tolerations "priorityClassName" $values.priorityClassName "volumes" $values.extraVolumes }}
+      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "affinity" $values.affinity "nodeSelector" $values.nodeSelector "tolerations" $values.tolerations "priorityClassName" $values.priorityClassName "volumes" $values.extraVolumes }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}
@@ -82,6 +82,10 @@ spec:
           args:
             - ungate
             {{- include "nvlink.args" $options | trim | nindent 12 }}
+          {{- with $values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           resources:
             {{- toYaml $values.resources | nindent 12 }}
           securityContext:

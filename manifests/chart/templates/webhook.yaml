@@ -1,7 +1,12 @@
+{{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $tls := .Values.tls }}
 {{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "subNodePods" "configDir" "port" "shutdownDelay" }}
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
+{{- $_ := set $deployment "healthPort" (include "nvlink.webhookHealthPort" .) }}
+{{- if .Values.webhook.hostNetwork }}
+{{- include "nvlink.checkHostPorts" . }}
+{{- end }}
 {{- if and $tls.dir (ne $tls.mode "provided") }}
 {{- fail "tls.dir needs tls.mode=provided" }}
 {{- else if and $tls.caBundle (ne $tls.mode "provided") }}
@@ -46,3 +51,4 @@ spec:
     {{- include "nvlink.selector" (list . "webhook") | nindent 4 }}
   ports:
     - {name: https, port: {{ .Values.service.port }}, targetPort: https}
+{{- end }}
