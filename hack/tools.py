@@ -1,4 +1,4 @@
-"""Finds Helm, actionlint and the control plane's programs, and installs each into .tools when it is first needed."""
+"""Finds the programs that the tests run, and installs those of conda-forge into .tools when they are first needed."""
 
 import fcntl
 import functools
@@ -24,6 +24,8 @@ CLIENTS = {
 }
 PACKAGES = SERVERS | CLIENTS
 """The conda-forge package that holds each program."""
+FROM_THE_SYSTEM = {"promtool": "install Prometheus, such as Debian's package prometheus"}
+"""The programs that conda-forge lacks, and how to get each."""
 
 
 class Unavailable(Exception):
@@ -31,7 +33,11 @@ class Unavailable(Exception):
 
 
 def program(name: str) -> str:
-    """The path of a program: in the folder CONTROL_PLANE_BIN if that is set, and otherwise in .tools."""
+    """The path of a program. One of conda-forge is in the folder CONTROL_PLANE_BIN if that is set, else in .tools."""
+    if name in FROM_THE_SYSTEM:
+        if found := shutil.which(name):
+            return found
+        raise Unavailable(f"no {name} in PATH: {FROM_THE_SYSTEM[name]}")
     if named := os.environ.get("CONTROL_PLANE_BIN"):
         folder, why_not = Path(named).resolve(), f"it is not in CONTROL_PLANE_BIN={named}"
     else:
