@@ -6,7 +6,7 @@ WORKERS ?= 3
 PYTEST := pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 FAST := -m 'not tools'
 
-.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster bench-placement manifests dist lock
+.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster bench-placement manifests image test-image dist lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -21,7 +21,7 @@ test: lint ## Run everything: linters, unit tests, and tests on a real control p
 	$(BIN)/$(PYTEST) $(ARGS)
 
 # With no folder to take programs from, a test that forgets to ask for its fixture fails instead of downloading one.
-test-fast: .venv/dev ## Run the tests that need no control plane, Helm or actionlint
+test-fast: .venv/dev ## Run the tests that need no control plane, Helm, actionlint or promtool
 	CONTROL_PLANE_BIN=/dev/null $(BIN)/$(PYTEST) $(FAST) $(ARGS)
 
 coverage: .venv/dev ## Report the lines of app/ that the fast tests miss; ARGS=tests measures every test
@@ -55,6 +55,12 @@ bench-placement: .venv/dev ## Count split gangs with placement off and on, and m
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
 	$(BIN)/python -m hack.manifests
+
+image: ## Build the image with docker, podman or buildah; optionally IMAGE=NAME:TAG BASE_IMAGE=NAME ENGINE=PROGRAM
+	$(PYTHON) -m hack.image --image="$$IMAGE" --base="$$BASE_IMAGE" --engine="$$ENGINE" -- $(ARGS)
+
+test-image: .venv/dev ## Run the image from `make image` against a real control plane; takes the same IMAGE and ENGINE
+	TEST_IMAGE=true $(BIN)/pytest tests/cluster/test_built_image.py $(ARGS)
 
 dist: .venv/runtime ## Build a release's chart, install.yaml and wheel in dist/: TAG=vX.Y.Z IMAGE=REGISTRY/NAME
 	rm -rf dist

@@ -1,4 +1,4 @@
-"""No image is built here. Instead the Dockerfile's steps are replayed in a folder, and its command is run."""
+"""With no container engine, the Dockerfile's build stage is replayed in a folder, and its command is run."""
 
 import json
 import shlex
@@ -18,7 +18,8 @@ STEPS = [line.split(" ", 1) for line in (ROOT / "Dockerfile").read_text().splitl
 
 
 def replay_build_stage(work, prefix):
-    for instruction, argument in STEPS[1 : [each[0] for each in STEPS].index("FROM", 1)]:
+    build, final = (index for index, (instruction, _) in enumerate(STEPS) if instruction == "FROM")
+    for instruction, argument in STEPS[build + 1 : final]:
         words = shlex.split(argument.replace(PREFIX, str(prefix)))
         if instruction == "COPY":
             for source in words[:-1]:
