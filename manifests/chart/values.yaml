@@ -106,6 +106,12 @@ webhook:
   domainScope: namespace
   # Your own Pod labels that identify a gang, each KEY or KEY+KEY. Pods with the same values are one gang.
   gangLabels: []
+  # More kinds of gang that get a domain of their own: disaggregatedset, kserve, llm-d, volcano or kueue. Turning one on
+  # changes the domain of new Pods, so restart such gangs whole.
+  extraGangs: []
+  # Node labels, each KEY=VALUE or KEY. A Pod whose nodeSelector or required node affinity keeps it to nodes with such a
+  # label is left alone. * matches anything in VALUE.
+  nonNvlinkSelectors: []
   # What a Pod with fewer GPUs than gpusPerNode gets. claim: a channel, with a warning. skip: no patch, unless it has a
   # group or domain index annotation.
   subNodePods: claim

@@ -149,6 +149,8 @@ def test_a_disabled_chart_renders_nothing_with_or_without_a_parents_condition(tm
         ({"registration": {"namespaceSelector": {"team": "gpu"}}}, "namespaceSelector"),
         ({"webhook": {"hostNetwork": True, "port": 10250}}, "webhook.port is 10250, which the kubelet uses"),
         ({"webhook": {"hostNetwork": True, "hostHealthPort": 8443}}, "which webhook.hostHealthPort uses"),
+        ({"webhook": {"extraGangs": ["slurm"]}}, "extraGangs"),
+        ({"webhook": {"nonNvlinkSelectors": ["=a100"]}}, "nonNvlinkSelectors"),
         ({"reconciler": {"hostNetwork": True}}, "hostNetwork"),
         ({"reconciler": {"extraEnv": [{"name": "NVLINK_WEBHOOK_NAMESPACE", "value": "a"}]}}, "extraEnv may not set"),
     ],
@@ -159,3 +161,18 @@ def test_bad_values_name_their_cause(values, cause):
 
 def test_off_the_hosts_network_the_kubelets_port_is_allowed():
     assert "--port=10250" in pods(render({"webhook": {"port": 10250}}))["webhook"]["spec"]["containers"][0]["args"]
+
+
+def test_extra_gangs_reach_every_command_and_non_nvlink_selectors_only_the_webhook():
+    def options(**webhook):
+        found = pods(render({"placement": "clique", "webhook": webhook}))
+        return {name: set(pod["spec"]["containers"][0]["args"]) for name, pod in found.items()}
+
+    plain, given = options(), options(extraGangs=["kserve", "llm-d"], nonNvlinkSelectors=["pool=a100-*", "legacy"])
+    gangs = "--extra-gangs=kserve,llm-d"
+    assert {name: given[name] - plain[name] for name in given} == {
+        "webhook": {gangs, "--non-nvlink-selectors=pool=a100-*,legacy"},
+        "reconciler": {gangs},
+        "ungate": {gangs},
+    }
+    assert options(extraGangs=None, nonNvlinkSelectors=None) == plain, "as after --reuse-values"

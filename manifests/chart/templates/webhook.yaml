@@ -1,7 +1,7 @@
 {{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $tls := .Values.tls }}
-{{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "subNodePods" "configDir" "port" "shutdownDelay" }}
+{{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "extraGangs" "nonNvlinkSelectors" "subNodePods" "configDir" "port" "shutdownDelay" }}
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
 {{- $_ := set $deployment "healthPort" (include "nvlink.webhookHealthPort" .) }}
 {{- if .Values.webhook.hostNetwork }}
