@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 
 from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
 from nvlink_webhook.errors import Error
@@ -14,11 +14,13 @@ from nvlink_webhook.model import names
 from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, PlacementMode, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
+from nvlink_webhook.workloads.registry import known_row
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
 _LABEL_KEY = r"([-.a-z0-9]+/)?[A-Za-z0-9][-._A-Za-z0-9]*"
 LabelKeys = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(\+{_LABEL_KEY})*$")]
+ExtraGang = Annotated[str, AfterValidator(known_row)]
 
 
 class ClusterSettings(Settings):
@@ -65,6 +67,8 @@ class ConfigSettings(Settings):
 class GangSettings(Settings):
     gang_labels: CommaSeparated[LabelKeys] = Policy.gang_labels
     """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
+    extra_gangs: CommaSeparated[ExtraGang] = Policy.extra_gangs
+    """Further gangs that get a domain of their own: disaggregatedset, kserve, llm-d, volcano, kueue."""
     placement: PlacementMode = Policy.placement
     """clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all."""
 

@@ -25,6 +25,7 @@ from nvlink_webhook.model.pod import Pod, Quantity
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodScheduling, ResourceSlice
 from nvlink_webhook.policy.gpus import units
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads.registry import RESTART_RESOURCES
 
 T = TypeVar("T", bound=Object)
 
@@ -50,6 +51,8 @@ class Contents:
     """A MiniService may decide here, and the user may not read it."""
     scheduling: dict[str, PodScheduling] = field(default_factory=dict)
     """By name, the rest of each of `pods`."""
+    owners: dict[str, Metadata] = field(default_factory=dict)
+    """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
 
     @property
     def config(self) -> WorkloadConfig:
@@ -127,9 +130,16 @@ async def read_owners(api: Api, snapshot: Snapshot, namespace: str | None) -> No
     for resource in (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS):
         with ignoring(403):  # if we may not look, assume that a rollout works, as it does for most owners
             for owner in await snapshot.reader.items(api, Selection(resource, namespace), Rollable):
+                name = f"{resource.plural.removesuffix('s')}/{owner.metadata.name}"
+                snapshot.contents[owner.metadata.namespace].owners[name] = owner.metadata
                 if not owner.rolls:
-                    name = f"{resource.plural.removesuffix('s')}/{owner.metadata.name}"
                     snapshot.contents[owner.metadata.namespace].held_back.add(name)
+    for api_version, plural in RESTART_RESOURCES:
+        with ignoring(403, 404):
+            selection = Selection(Resource(api_version, plural), namespace, metadata_only=True)
+            for job in await snapshot.reader.items(api, selection, Object):
+                name = f"{plural.removesuffix('s')}/{job.metadata.name}"
+                snapshot.contents[job.metadata.namespace].owners[name] = job.metadata
 
 
 async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:

@@ -44,6 +44,7 @@ class Code(StrEnum):
     REQUIRED_WITHOUT_GANG = "RequiredWithoutGang"
     TOPOLOGY_CONFLICT = "TopologyConflict"
     UNKNOWN_KIND = "UnknownKind"
+    UNRESOLVED_REFERENCE = "UnresolvedReference"
     WRONG_CONFIG_MAP_NAME = "WrongConfigMapName"
 
     # The cluster and the install, in `doctor`

@@ -1,8 +1,8 @@
 """A cluster's cliques, what is on their nodes, and its gangs: an index that is updated one object at a time."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -127,6 +127,9 @@ class Fabric:
         self.hosts: dict[str, Host] = {}
         self.cliques: dict[str, dict[str, Host]] = {}
         self.gangs: dict[GangKey, dict[str, Member]] = {}
+        self.replicas: dict[GangKey, dict[str, Member]] = {}
+        """The members of the sets of prefill and decode once more, by `placed_with`."""
+        self.placeable = ChainMap(self.gangs, self.replicas)
         self.gated: dict[Name, Member] = {}
         self.claims: dict[Name, Held] = {}
         self.templates: set[Name] = set()
@@ -168,17 +171,17 @@ class Fabric:
         if before:
             self._count(before, -1)
             self.gated.pop((namespace, name), None)
-            if before.gang:
-                del self.gangs[before.gang][name]
-                if not self.gangs[before.gang]:
-                    del self.gangs[before.gang]
+            for index, key in self._indexes_of(before):
+                del index[key][name]
+                if not index[key]:
+                    del index[key]
         if member:
             self._members[namespace, name] = member
             self._count(member, +1)
             if member.gated and not member.terminating:
                 self.gated[namespace, name] = member
-            if member.gang:
-                self.gangs.setdefault(member.gang, {})[name] = member
+            for index, key in self._indexes_of(member):
+                index.setdefault(key, {})[name] = member
         return {each.gang for each in (before, member) if each and each.gang}
 
     def put_node(self, name: str, host: Host | None) -> set[GangKey]:
@@ -216,6 +219,12 @@ class Fabric:
             self._domain_templates[namespace, name] = domain.template
             self.domains[namespace, domain.template] = domain
         return set(self._gangs_of_template.get((namespace, domain.template if domain else former), ()))
+
+    def _indexes_of(self, member: Member) -> Iterator[tuple[dict[GangKey, dict[str, Member]], GangKey]]:
+        if gang := member.gang:
+            yield self.gangs, gang
+        if (replica := member.placed_with) and replica != gang:
+            yield self.replicas, replica
 
     def _count(self, member: Member, sign: int) -> None:
         if member.node:

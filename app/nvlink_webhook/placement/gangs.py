@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from nvlink_webhook.placement.fabric import Fabric
-from nvlink_webhook.placement.members import Member, Needs
+from nvlink_webhook.placement.members import GangKey, Member, Needs
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
 
@@ -27,6 +27,11 @@ class Gang:
         self.waiting = [member for member in self.pods if not member.node]
         intents = {member.belonging.intent for member in self.staying if member.belonging}
         self.intent = next((each for each in (Intent.REQUIRED, Intent.ANY) if each in intents), Intent.PREFERRED)
+
+    @property
+    def whole_set(self) -> GangKey | None:
+        """The set of prefill and decode replicas that these Pods are in, if any."""
+        return next((member.gang for member in self.pods if member.belonging and member.belonging.in_a_set), None)
 
     @property
     def owners(self) -> set[tuple[str, Owned]]:

@@ -77,6 +77,13 @@ class Member:
     def gang(self) -> GangKey | None:
         return GangKey(self.namespace, self.belonging.gang) if self.belonging else None
 
+    @property
+    def placed_with(self) -> GangKey | None:
+        """The Pods for which one clique is chosen: its gang, or in a set of prefill and decode, its replica."""
+        if self.belonging and self.belonging.in_a_set:
+            return GangKey(self.namespace, f"{self.belonging.gang}/{self.belonging.part}")
+        return self.gang
+
 
 def member_of(
     pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Policy, *, in_full: bool = False

@@ -1,6 +1,6 @@
 """Which gated Pods to release now, and to which clique. It picks a clique, and leaves the nodes to the scheduler."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -48,8 +48,9 @@ class Plan:
 def timers_of_a_new_leader(fabric: Fabric, now: float) -> Timers:
     """Rebuild the promises from the Pods. Each wait for a clique starts again."""
     timers = Timers()
-    for key, members in fabric.gangs.items():
-        if pinned := [member for member in members.values() if member.pin and not member.terminating]:
+    for key, members in fabric.placeable.items():
+        pinned = [member for member in members.values() if member.pin and not member.terminating]
+        if pinned and pinned[0].placed_with == key:
             until = max(member.changed if member.node else now for member in pinned) + PROMISE
             if until > now:
                 timers.promised_until[key] = until
@@ -58,8 +59,8 @@ def timers_of_a_new_leader(fabric: Fabric, now: float) -> Timers:
 
 def gangs_in_play(fabric: Fabric, timers: Timers) -> set[GangKey]:
     """The gangs that the next plan looks at, and whose sizes it needs."""
-    gated = {member.gang for member in fabric.gated.values() if member.gang and not member.other_gates}
-    return gated | (timers.promised_until.keys() & fabric.gangs.keys())
+    gated = {key for member in fabric.gated.values() if (key := member.placed_with) and not member.other_gates}
+    return gated | {key for key in timers.promised_until if key in fabric.placeable}
 
 
 def plan_releases(
@@ -97,18 +98,19 @@ class _Planner:
         self.revisits: list[float] = []
         self.promised: defaultdict[str, dict[GangKey, list[Needs]]] = defaultdict(dict)
         """For each clique, the Pods that each gang will still bring to it."""
+        self.clique_of_set: dict[GangKey, str | None] = {}
 
     def run(self) -> Plan:
         for key, until in self.before.promised_until.items():
-            if until > self.now and key in self.fabric.gangs:
+            if until > self.now and key in self.fabric.placeable:
                 self._keep_promise(key, self._gang(key), until)
 
         gated: defaultdict[GangKey, list[Member]] = defaultdict(list)
         for member in self.fabric.gated.values():
             if member.uid in self.made or (member.other_gates and self.wait is not None):
                 continue
-            if member.gang and member.gpus and member.belonging and member.belonging.ours_to_place:
-                gated[member.gang].append(member)
+            if member.placed_with and member.gpus and member.belonging and member.belonging.ours_to_place:
+                gated[member.placed_with].append(member)
             else:
                 self.releases.append(Release(member))
 
@@ -136,7 +138,7 @@ class _Planner:
     def _gang(self, key: GangKey) -> Gang:
         members = (
             replace(member, gated=False, pin=self.made[member.uid] or member.pin) if member.uid in self.made else member
-            for member in self.fabric.gangs[key].values()
+            for member in self.fabric.placeable[key].values()
         )
         return Gang(members, self.fabric, self.sizes)
 
@@ -191,12 +193,12 @@ class _Planner:
         if any(not member.pin for member in gang.bound) and len(gang.staying) == len(gang.everyone):
             return False  # it has had its wait, and now holds GPUs
         needs = gang.needs
-        return any(self.room_when_empty.fits(clique, needs) for clique in self.fabric.cliques)
+        return len(needs) > 1 and any(self.room_when_empty.fits(clique, needs) for clique in self.fabric.cliques)
 
     def _is_past_placing(self, gang: Gang) -> bool:
         """It is a single Pod, or is split already, or has Pods that went to the scheduler without a pin."""
         loose = any(not (member.gated or member.pin) for member in gang.waiting)
-        return gang.size == 1 or loose or len(gang.cliques(gang.pods)) > 1
+        return (gang.size == 1 and not gang.whole_set) or loose or len(gang.cliques(gang.pods)) > 1
 
     def _choose(self, key: GangKey, gang: Gang) -> str | None:
         required = gang.intent is Intent.REQUIRED
@@ -220,7 +222,13 @@ class _Planner:
         shapes = set(needs)
         # Where we do not know how many Pods will come, the emptiest clique is the safest.
         candidates = sorted(map(spare, self.fabric.cliques), reverse=gang.size is None)
-        for _, clique in candidates:
+        choices = [clique for _, clique in candidates]
+        if whole_set := gang.whole_set:
+            if whole_set not in self.clique_of_set:
+                self.clique_of_set[whole_set] = self._choose_for_set(whole_set, sorted(choices), required)
+            together = self.clique_of_set[whole_set]
+            choices = ([together] if together else []) + ([] if required else choices)
+        for clique in choices:
             promised = self._promised_to_others(clique, key)
             if self.room.fits(clique, needs, promised) and not (
                 self.room.may_crowd_out(clique, needs, promised) or self.room.may_crowd_out(clique, promised, needs)
@@ -231,6 +239,29 @@ class _Planner:
             large_enough = set(self.room_when_empty.cliques_for(needs) or self.room_when_empty.cliques_for(needs[:1]))
             return max((each for each in candidates if each[1] in large_enough), default=(0, None))[1]
         return None
+
+    def _choose_for_set(self, key: GangKey, cliques: list[str], required: bool) -> str | None:
+        """The clique that has room for every replica of the set that is still to be placed, if there is one.
+
+        More replicas may come, so a new set gets the emptiest. One that has Pods in a clique can only stay there.
+        """
+        keys = {member.placed_with for member in self.fabric.gangs[key].values() if member.placed_with}
+        homes: Counter[str] = Counter()
+        needs: list[Needs] = []
+        for replica in map(self._gang, sorted(keys)):
+            homes += (own := replica.cliques(replica.staying))
+            if not own and any(member.gated for member in replica.waiting):
+                needs += replica.needs
+        if homes:
+            cliques = [clique for clique, _ in homes.most_common(1) if clique in self.fabric.cliques]
+            if required:
+                return next(iter(cliques), None)
+        roomy = [each for each in cliques if self.room.fits(each, needs, self._promised_to_others(each, key))]
+        return max(
+            roomy,
+            key=lambda each: len(self.room.nodes(each, needs[0])) - len(self._promised_to_others(each, key)),
+            default=None,
+        )
 
     def _hold(self, key: GangKey, since: float, until: float | None) -> None:
         self.timers.held_since[key] = since

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
-from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice, quoted
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
@@ -41,6 +42,8 @@ class Belonging(NamedTuple):
     """False if the gang spans cliques on purpose, or if someone else chooses its clique."""
     is_unit: bool = False
     """The gang is one of the units into which an operator's topology cuts a larger one."""
+    in_a_set: bool = False
+    """The gang is a set of prefill and decode replicas. Nothing declares its size, so each part is placed by itself."""
 
 
 def intent_of(pod: Pod) -> Intent:
@@ -63,13 +66,21 @@ def belonging_of(pod: Pod, gpus: int, policy: Policy) -> Belonging | None:
         stated in (Intent.PREFERRED, Intent.REQUIRED) or metadata.annotation(names.GROUP_ANNOTATION) == names.AUTO_GROUP
     )
     own_gang, membership = registry.gang_of(metadata, policy.gang_labels), registry.membership_of(metadata)
-    topology = registry.topology_of(pod)
+    topology, tie = registry.topology_of(pod), tie_of(metadata)
+    whole_set = None if tie else registry.set_of(metadata, policy.gang_labels, policy.extra_gangs)
+    if own_gang is None and whole_set is None:
+        # A Pod with a tie has a gang already, and a size from a row that is off would change its affinity.
+        found = registry.last_resort_of(metadata, policy.extra_gangs)
+        if found := found or (None if tie else registry.last_resort_of(metadata, registry.EXTRA_GANGS)):
+            own_gang, membership = found
     part = "/".join((own_gang.kind, *own_gang.parts)) if own_gang else ""
-    size, is_unit = membership.size, False
+    size, is_unit, in_a_set = membership.size, False, False
 
-    if gang := tie_of(metadata):
+    if gang := tie:
         if metadata.annotation(names.INDEX_ANNOTATION):
             intent = Intent.REQUIRED
+    elif whole_set and (topology is None or intent is Intent.REQUIRED):  # a topology speaks of each replica
+        gang, in_a_set = shortened("/".join((whole_set.kind, *whole_set.parts))), True
     elif own_gang is None or (membership.may_be_independent and gpus < policy.gpus_per_node and not said_to_be_a_gang):
         return None
     elif topology and topology.unit and intent is not Intent.REQUIRED:
@@ -83,7 +94,22 @@ def belonging_of(pod: Pod, gpus: int, policy: Policy) -> Belonging | None:
 
     chosen_elsewhere = topology is not None or pod.spec.scheduler_name not in ("", "default-scheduler")
     ours_to_place = intent is not Intent.ANY and not chosen_elsewhere and not _names_its_clique(pod)
-    return Belonging(gang, intent, shortened(part), size, ours_to_place, is_unit)
+    return Belonging(gang, intent, shortened(part), size, ours_to_place, is_unit, in_a_set)
+
+
+def unmet_requirement(pod: Pod, gpus: int, policy: Policy) -> tuple[Notice, ...]:
+    """Warn of `required` on a gang whose row is off, and which gets no pin.
+
+    Such a gang has the namespace's partition, so required affinity would tie it to every other Pod there.
+    """
+    off = registry.off_row_for(pod.metadata, policy.extra_gangs, policy.gang_labels)
+    if off is None or belonging_of(pod, gpus, policy) is None:
+        return ()
+    message = (
+        f"{names.CLIQUE_ANNOTATION}: required does not keep this gang in one clique, as it has no domain of its own"
+    )
+    remedy = f"annotate its Pods {names.GROUP_ANNOTATION}: NAME, or add {off.row} to --extra-gangs"
+    return (Notice(Code.REQUIRED_WITHOUT_GANG, message, remedy),)
 
 
 def has_own_required_affinity(pod: Pod) -> bool:

@@ -72,4 +72,4 @@ def _group_of(pod: Pod, policy: Policy) -> Group | None:
         return None
     if index := pod.metadata.annotation(names.INDEX_ANNOTATION):
         return Group("index", (index,))
-    return gang_of(pod.metadata, policy.gang_labels)
+    return gang_of(pod.metadata, policy.gang_labels, policy.extra_gangs)

@@ -118,7 +118,9 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         reason = Reason.CLAIMED
     else:
         reason = Reason.AFFINITY_ONLY
-    warnings = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
+    warnings: tuple[Notice, ...] = (sub_node_notice("this Pod", use.count, policy.gpus_per_node),) if is_small else ()
+    if intent is Intent.REQUIRED and claim and not (required or gated):
+        warnings += cliques.unmet_requirement(pod, use.count, policy)
     return Decision(reason, patch, domain if claim else None, warnings, None, placement)
 
 

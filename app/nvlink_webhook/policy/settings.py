@@ -27,6 +27,7 @@ class Policy:
     gang_labels: tuple[str, ...] = ()
     follow_miniservices: bool = False
     placement: PlacementMode = "off"
+    extra_gangs: tuple[str, ...] = ()
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
@@ -16,6 +17,10 @@ Part = str | Callable[[Metadata], str | None]
 # Values for `Workload.domain_note`
 PER_REPLICA = "for replica 0; each replica has its own"
 GENERATED = "the real name depends on one that is generated later"
+PER_UNIT = "for the first Pods; other values of your gang labels get their own"
+
+PLACEHOLDER = "xxxxx"
+"""Stands in a name or a label for a uid, a hash or a random suffix, which no manifest can tell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,35 @@ class GangRule:
     name: str
     required: tuple[Part, ...]
     optional: tuple[Part, ...] = ()
+    row: str = ""
+    """Its name in `--extra-gangs`. Such a rule gives a Pod a domain only where the administrator has turned it on."""
+    last_resort: bool = False
+    """It is tried after every other rule. So it takes no Pod from a gang, and counts for placement even while off."""
+
+
+class OffRow(NamedTuple):
+    """A row of `--extra-gangs` that is off, and the gang that it would give a Pod."""
+
+    row: str
+    gang: Group
+
+
+class Source(NamedTuple):
+    """A kind of object, and where to look for it."""
+
+    api_version: str
+    kind: str
+    namespace: str | None = ""
+    """Empty for the namespace of the object that refers to it, and None if the kind is cluster-scoped."""
+
+
+class Reference(NamedTuple):
+    """Another object that holds part of an object's Pod templates. The first source that has the name wins."""
+
+    name: str
+    sources: tuple[Source, ...]
+    essential: bool = True
+    """False if it seldom changes what the Pods get."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +72,10 @@ class Submitted:
     name: str
     manifest: Manifest
     gpus_per_node: int
+    referenced: Mapping[Reference, Manifest] = field(default_factory=dict)
+    """Those of the objects that it refers to that could be found."""
+    read: Callable[[Manifest], "list[Workload]"] = lambda _: []
+    """Finds the Pod templates in an object of another operator's kind."""
 
     @property
     def spec(self) -> Any:
@@ -70,6 +108,16 @@ class Workload:
     """How many gangs are made from this template, as by a LeaderWorkerSet's replicas. `pod` is in the first."""
     per_unit: int | None = None
     """If a `Topology` cuts the gang into units, how many of these Pods are in the largest. None for all of them."""
+    per_set: int | None = None
+    """How many of the `gangs` are in one set of prefill and decode replicas. None for all of them."""
+    set_note: str | None = None
+    """As `domain_note`, where a row of `--extra-gangs` gives a set of prefill and decode replicas one domain."""
+    unit_labels: tuple[str, ...] = ()
+    """The labels whose value differs from one unit, or one of the `copies`, to the next."""
+    warnings: tuple[Notice, ...] = ()
+    """What is wrong in the objects around the template, if the Pod gets our channel."""
+    notes: tuple[Notice, ...] = ()
+    """As `warnings`, for what needs no remedy."""
 
 
 Reader = Callable[[Submitted], Iterator[Workload]]
@@ -83,12 +131,34 @@ class Method(Enum):
     ROLLOUT_IF_READY = auto()
     """A rollout, but only if every Pod is ready. It waits for each Pod in turn, so an unready one would block it."""
     SUSPEND = auto()
+    REQUEUE = auto()
+    """Deactivate the owner's Kueue Workload, and activate it again."""
+    REPLICA_BY_REPLICA = auto()
+    POD_BY_POD = auto()
+    """Delete each Pod of a Deployment, and wait for its replacement. Every Pod must be ready."""
+
+
+class Replica(NamedTuple):
+    """A leader Pod, and the number of workers in the StatefulSet of the same name that it owns."""
+
+    leader: str
+    workers: int
 
 
 class Restart(NamedTuple):
     owner: str
     """As kubectl names it: kind/name."""
     method: Method = Method.DELETE_PODS
+    uid: str = ""
+    """The owner's, where the Pod tells it."""
+    switch: str = "spec.suspend"
+    """For SUSPEND, the field that suspends the owner."""
+    workload: str = ""
+    """For REQUEUE, the name of the Workload, if the Pod tells it."""
+    workload_selector: str = ""
+    """For REQUEUE, a label selector that finds the Workload otherwise."""
+    replica: Replica | None = None
+    """For REPLICA_BY_REPLICA, the one that the Pod is in."""
 
 
 class Owned(NamedTuple):
@@ -133,8 +203,16 @@ class Operator:
     gang: GangRule | None = None
     readers: Mapping[tuple[str, str], Reader] = field(default_factory=dict)
     """For each API group and kind, a function that finds the Pod templates in such a manifest."""
+    references: Mapping[tuple[str, str], Callable[[Submitted], list[Reference]]] = field(default_factory=dict)
+    """For each API group and kind, a function that names the other objects that its reader needs."""
+    blueprints: tuple[tuple[str, str], ...] = ()
+    """Each API group and kind that holds Pod templates for others to refer to, and makes no Pods itself."""
     restart: Callable[[Metadata], Restart | None] = lambda _: None
     """Given a Pod that has a controller, says how to replace it. Returns None for another operator's Pod."""
+    overrule: Callable[[Restart, Metadata, Metadata], Restart] = lambda restart, _pod, _owner: restart
+    """Corrects the restart of an owner that this operator manages, given the Pod's metadata and the owner's."""
+    restart_resources: tuple[tuple[str, str], ...] = ()
+    """Each API version and plural whose metadata `status` reads for `overrule`."""
     membership: Callable[[Metadata], Membership | None] = lambda _: None
     """Returns None for another operator's Pod."""
     owner_resources: tuple[tuple[str, str], ...] = ()

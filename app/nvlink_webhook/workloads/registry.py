@@ -1,55 +1,114 @@
 """The operators that we know, and the questions that the rest of the product asks about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nvlink_webhook.config.documents import DocumentError
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.model.objects import NO_METADATA, Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads import operators
 from nvlink_webhook.workloads.fields import at, holds_containers
-from nvlink_webhook.workloads.interface import Membership, Part, Restart, Submitted, Topology, Workload
+from nvlink_webhook.workloads.interface import (
+    GENERATED,
+    PER_UNIT,
+    PLACEHOLDER,
+    Membership,
+    OffRow,
+    Part,
+    Reference,
+    Restart,
+    Submitted,
+    Topology,
+    Workload,
+)
+from nvlink_webhook.workloads.ties import tie_of
+from nvlink_webhook.workloads.unknown import asks_for_gpus
 
 # The first match wins, so an operator stands above those that it is built on. Dynamo, for one, may run prefill and
 # decode as two LeaderWorkerSets, which must share a domain. Changing the order would rename running gangs' domains.
+# A gang rule that is a last resort comes after all the others, wherever its operator stands.
 OPERATORS = operators.load(
     "kueue",
     "grove",
     "dynamo",
+    "disaggregatedset",
+    "kserve",
+    "llmd",
     "leaderworkerset",
+    "trainjob",
     "jobset",
     "mpijob",
     "ray",
     "job",
     "apps",
+    "volcano",
     "pod",
 )
 
-GANG_RULES = tuple(each.gang for each in OPERATORS if each.gang)
+_ALL_RULES = sorted((each.gang for each in OPERATORS if each.gang), key=lambda rule: rule.last_resort)
+GANG_RULES = tuple(rule for rule in _ALL_RULES if not rule.row)
+"""The rules that are always on."""
+EXTRA_GANGS = tuple(sorted(rule.row for rule in _ALL_RULES if rule.row))
+"""The values of `--extra-gangs`."""
 OPT_OUT_ANNOTATIONS = tuple(each.opt_out_annotation for each in OPERATORS if each.opt_out_annotation)
 OWNER_RESOURCES = tuple(resource for each in OPERATORS for resource in each.owner_resources)
+RESTART_RESOURCES = tuple(resource for each in OPERATORS for resource in each.restart_resources)
+_LAST_RESORTS = tuple((each.gang, each) for each in OPERATORS if each.gang and each.gang.last_resort)
+_MEMBERSHIPS = tuple(each.membership for each in OPERATORS if not (each.gang and each.gang.last_resort))
+_SET_RULES = {rule.name for rule in _ALL_RULES if rule.row and not rule.last_resort}
 _READERS = {kind: reader for each in OPERATORS for kind, reader in each.readers.items()}
+_REFERENCES = {kind: finder for each in OPERATORS for kind, finder in each.references.items()}
+_BLUEPRINTS = {kind for each in OPERATORS for kind in each.blueprints}
 
 
-def gang_of(pod: Metadata, own_labels: Sequence[str] = ()) -> Group | None:
-    """The gang that a Pod belongs to, if any.
+def known_row(name: str) -> str:
+    """Check a value of `--extra-gangs`."""
+    if name not in EXTRA_GANGS:
+        raise ValueError(f"use any of {', '.join(EXTRA_GANGS)}")
+    return name
+
+
+def gang_of(pod: Metadata, own_labels: Sequence[str] = (), rows: Sequence[str] = ()) -> Group | None:
+    """The gang whose domain a Pod gets, if any.
 
     `own_labels` holds the values of `--gang-labels`, each `KEY` or `KEY+KEY`. They are tried before any operator.
+    `rows` holds the values of `--extra-gangs`.
     """
     for keys in own_labels:
         if values := _values(pod, keys.split("+")):
             return Group("gang", values, qualifier=keys)
-    for rule in GANG_RULES:
-        if values := _values(pod, rule.required):
+    for rule in _ALL_RULES if rows else GANG_RULES:
+        if (not rule.row or rule.row in rows) and (values := _values(pod, rule.required)):
             return Group(rule.name, values + _values(pod, rule.optional))
     return None
 
 
+def off_row_for(pod: Metadata, rows: Sequence[str], own_labels: Sequence[str] = ()) -> OffRow | None:
+    """The row that is not among `rows` and would give the Pod a gang, in place of any that it has now."""
+    gang = gang_of(pod, own_labels, EXTRA_GANGS)
+    row = next((rule.row for rule in _ALL_RULES if gang and rule.name == gang.kind), "")
+    return OffRow(row, gang) if gang and row and row not in rows else None
+
+
+def set_of(pod: Metadata, own_labels: Sequence[str], rows: Sequence[str]) -> Group | None:
+    """The Pod's gang, if one of `rows` makes that from a set of prefill and decode replicas."""
+    gang = gang_of(pod, own_labels, rows) if rows else None
+    return gang if gang and gang.kind in _SET_RULES else None
+
+
+def last_resort_of(pod: Metadata, rows: Sequence[str]) -> tuple[Group, Membership] | None:
+    """For a Pod that no other rule matches: its gang by one of these rows, and what it says about that gang."""
+    for rule, operator in _LAST_RESORTS:
+        if rule.row in rows and (values := _values(pod, rule.required)):
+            return Group(rule.name, values), operator.membership(pod) or Membership()
+    return None
+
+
 def membership_of(pod: Metadata) -> Membership:
-    for operator in OPERATORS:
-        if (membership := operator.membership(pod)) is not None:
+    for find in _MEMBERSHIPS:
+        if (membership := find(pod)) is not None:
             return membership
     return Membership()
 
@@ -60,33 +119,66 @@ def topology_of(pod: Pod) -> Topology | None:
     return max((each for each in found if each is not None), key=lambda each: len(each.unit), default=None)
 
 
-def workloads_in(manifest: Manifest, gpus_per_node: int) -> list[Workload] | None:
+def references_in(manifest: Manifest) -> list[Reference]:
+    """The other objects that `workloads_in` needs for this one."""
+    finder = _REFERENCES.get(_kind_of(manifest))
+    return finder(Submitted("", manifest, 0)) if finder else []
+
+
+def workloads_in(
+    manifest: Manifest, gpus_per_node: int, referenced: Mapping[Reference, Manifest] | None = None
+) -> list[Workload] | None:
     """The Pod templates in an object, each with its number of Pods. None for a kind that we do not know."""
-    name = at(manifest, "metadata.name", str) or at(manifest, "metadata.generateName", str)
     if not manifest.get("apiVersion") and holds_containers(manifest):
         raise DocumentError("it has no apiVersion")
-    reader = _READERS.get(_kind_of(manifest))
-    if reader is None:
+    if _kind_of(manifest) not in _READERS:
         return None
-    return [
-        each if each.hypothetical else _amended(replace(each, wrappers=(manifest, *each.wrappers)))
-        for each in reader(Submitted(name, manifest, gpus_per_node))
-    ]
+
+    def read(owner: Manifest) -> list[Workload]:
+        name = at(owner, "metadata.name", str) or at(owner, "metadata.generateName", str)
+        found = _READERS[_kind_of(owner)](Submitted(name, owner, gpus_per_node, referenced or {}, read))
+        return [each if each.hypothetical else replace(each, wrappers=(owner, *each.wrappers)) for each in found]
+
+    return [each if each.hypothetical else _amended(each) for each in read(manifest)]
+
+
+def regrouped(workload: Workload, pod: Metadata, own_labels: Sequence[str], rows: Sequence[str]) -> Workload:
+    """The workload as the options divide it. `rows` can join its replicas, and `own_labels` can cut one into units."""
+    if tie_of(pod):
+        return workload
+    if set_of(pod, own_labels, rows):
+        return replace(workload, domain_note=workload.set_note)
+    gang = gang_of(pod, own_labels)
+    if gang is None or not gang.qualifier:
+        return workload
+    if set(gang.qualifier.split("+")) & set(workload.unit_labels):
+        replicas = min(workload.replicas, workload.per_unit or workload.replicas)
+        workload = replace(workload, replicas=replicas, copies=1, domain_note=PER_UNIT)
+    return replace(workload, domain_note=GENERATED) if PLACEHOLDER in "".join(gang.parts) else workload
 
 
 def leads_to_pods(manifest: Manifest) -> bool:
-    return _kind_of(manifest) in _READERS or holds_containers(manifest)
+    kind = _kind_of(manifest)
+    return kind in _READERS or (kind not in _BLUEPRINTS and holds_containers(manifest))
 
 
-def restart_of(pod: Metadata) -> Restart:
+def may_run_pods(manifest: Manifest, is_gpu_resource: Callable[[str], object]) -> bool:
+    """Whether the object has Pod templates, or asks for GPUs in any other way."""
+    kind = _kind_of(manifest)
+    return leads_to_pods(manifest) or (kind not in _BLUEPRINTS and asks_for_gpus(manifest, kind[0], is_gpu_resource))
+
+
+def restart_of(pod: Metadata, owners: Mapping[str, Metadata] | None = None) -> Restart:
+    """How to replace a Pod. `owners` holds the objects of `RESTART_RESOURCES` in its namespace, by kind/name."""
     owner = pod.controller
     if owner is None:
         return Restart(f"pod/{pod.name}")
-    for operator in OPERATORS:
-        if restart := operator.restart(pod):
-            return restart
     kind = owner.kind.lower() if owner.group in ("apps", "batch") else f"{owner.kind.lower()}.{owner.group}"
-    return Restart(f"{kind}/{owner.name}")
+    found = (operator.restart(pod) for operator in OPERATORS)
+    restart = next(filter(None, found), Restart(f"{kind}/{owner.name}"))
+    for operator in reversed(OPERATORS):
+        restart = operator.overrule(restart, pod, (owners or {}).get(restart.owner, NO_METADATA))
+    return restart
 
 
 def notes_on(pod: Metadata) -> Iterator[Notice]:

@@ -104,7 +104,7 @@ def _overdue(judging: Judging) -> set[Name]:
     unsized = set()
     for key in gangs_in_play(fabric, timers):
         timers.held_since[key] = now - 1  # long enough ago that it no longer waits for gangs made with it
-        if any(sizes.get(owner) is None for owner in Gang(fabric.gangs[key].values(), fabric, sizes).owners):
+        if any(sizes.get(owner) is None for owner in Gang(fabric.placeable[key].values(), fabric, sizes).owners):
             unsized.add(key)  # the reconciler may know what this user may not read
     plan = plan_releases(fabric, sizes, timers, now, math.inf, unsized=unsized)
     return {(each.pod.namespace, each.pod.name) for each in plan.releases if judging.has_settled(each.pod)}

@@ -24,7 +24,8 @@ def mistakes(decided: Decided) -> Iterator[Notice]:
         yield Notice(Code.INDEX_JOINS_REPLICAS, message, f"replace the index with the annotation {_REQUIRED}")
 
     topology = registry.topology_of(pod)
-    if placement.required and topology and topology.exclusive and (has_index or topology.unit):
+    joins_replicas = has_index or (decided.belonging and decided.belonging.in_a_set)
+    if placement.required and topology and topology.exclusive and (joins_replicas or topology.unit):
         message = (
             f"{cause} asks for one clique, while exclusive topology keeps its Jobs or groups apart, "
             "so its Pods may be split or never be scheduled"

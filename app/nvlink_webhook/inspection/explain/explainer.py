@@ -7,7 +7,7 @@ from typing import Any
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain import clique_lints, lints, sizes
+from nvlink_webhook.inspection.explain import clique_lints, lints, references, sizes
 from nvlink_webhook.inspection.explain.decided import Decided
 from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
@@ -31,7 +31,6 @@ from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads.fields import holds_containers
 from nvlink_webhook.workloads.interface import Workload
 
 
@@ -142,8 +141,10 @@ class Explainer:
             manifest = manifest["request"]["object"] | {"apiVersion": "v1", "kind": "Pod"}
             name = manifests.describe(manifest)
         per_node = self._policy_in(namespace).gpus_per_node
-        workloads = registry.workloads_in(manifest, per_node)
-        if workloads == [] or (workloads is None and holds_containers(manifest)):
+        referenced, missing = await references.resolve(manifest, self._inputs, self._api)
+        self._findings += missing
+        workloads = registry.workloads_in(manifest, per_node, referenced)
+        if not workloads and registry.may_run_pods(manifest, self._policy_in(namespace).is_gpu_resource):
             message = "its Pods cannot be explained, as this kind or layout is unknown; the webhook still handles them"
             self._warn(Code.UNKNOWN_KIND, name, message, "explain a Pod that it has made")
 
@@ -163,6 +164,7 @@ class Explainer:
         gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy).count
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
         belonging = belonging_of(pod, gpus, policy)
+        workload = registry.regrouped(workload, pod.metadata, policy.gang_labels, policy.extra_gangs)
         return Decided(name, namespace, workload, pod, claims, decision, gpus, brings_channel, belonging)
 
     def _row(self, decided: Decided) -> Explained:
@@ -196,6 +198,7 @@ class Explainer:
         of_config = {notice for _, notice in (await self._inputs.source.config(namespace)).warnings}
         notices = [each for each in decision.warnings if each not in of_config]
         notices += lints.misplaced_annotations(workload, pod)
+        notices += workload.warnings if decision.domain else ()
         notices += clique_lints.mistakes(decided)
         may_use_nvlink = decided.gpus or pod.spec.resource_claims or registry.may_pass_environment(pod.metadata)
         if may_use_nvlink and not decided.brings_channel:
@@ -207,7 +210,7 @@ class Explainer:
             message = "its nodeName is taken to be the scheduler's; a Pod that sets its own gets no patch"
             yield Finding("info", Code.NODE_NAME_ASSUMED, subject, message, "save it with --show-managed-fields")
         if decision.domain:
-            for notice in registry.notes_on(pod.metadata):
+            for notice in (*workload.notes, *registry.notes_on(pod.metadata)):
                 yield from_notice("info", subject, notice)
 
     def _warn(self, code: Code, subject: str, message: str, remedy: str) -> None:
@@ -215,15 +218,25 @@ class Explainer:
 
 
 def _spans_nodes(role: Decided, roles: list[Decided], per_node: int) -> bool:
-    """Whether the role's Pods have GPUs, and either a domain index or a gang with more GPUs than one node."""
+    """Whether the role's Pods have GPUs, and either a domain index or peers with more GPUs than one node."""
+    if role.gpus and role.pod.metadata.annotation(names.INDEX_ANNOTATION):
+        return True
     gang = [
         each
         for each in roles
         if each.workload.gang == role.workload.gang
         and each.gpus >= (per_node if each.workload.may_be_independent else 1)
     ]
-    too_large = sum(each.gpus * each.workload.replicas for each in gang) > max(per_node, role.gpus)
-    return bool(role.gpus and (role.pod.metadata.annotation(names.INDEX_ANNOTATION) or (role in gang and too_large)))
+    if role not in gang:
+        return False
+    if role.workload.may_be_independent and groups.declines(role.pod):  # its author has set it apart from the rest
+        gang = [each for each in gang if groups.declines(each.pod)]
+    # One small Pod beside larger ones, such as an evaluator, is no rank of their job.
+    if role.workload.replicas == 1 and role.gpus < min(per_node, max(each.gpus for each in gang)):
+        return False
+    pods = sum(each.workload.replicas for each in gang)
+    gpus = sum(each.gpus * each.workload.replicas for each in gang)
+    return role.workload.replicas > 0 and pods > 1 and gpus > per_node
 
 
 def _outcome(decision: Decision) -> str:

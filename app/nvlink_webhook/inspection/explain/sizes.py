@@ -120,6 +120,8 @@ def _pods_in_gang(role: Decided) -> int:
     pods = max(0, workload.replicas) * max(0, workload.copies)
     if tie_of(role.pod.metadata):
         return pods * max(0, workload.gangs)
+    if role.belonging and role.belonging.in_a_set:
+        return pods * max(0, workload.gangs if workload.per_set is None else workload.per_set)
     if role.belonging and role.belonging.is_unit and workload.per_unit is not None:
         return max(0, min(pods, workload.per_unit))
     return pods

@@ -1,12 +1,11 @@
 """The Pods that predate a change of the flag, and the commands that replace them."""
 
-import json
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from nvlink_webhook.inspection.snapshot import Contents
+from nvlink_webhook.inspection.status.kubectl import Kubectl
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
@@ -35,22 +34,23 @@ class Outdated(Result, frozen=True):
 
 def outdated(decisions: Iterable[tuple[Pod, Decision]], contents: Contents, scope: Sequence[str]) -> list[Outdated]:
     """`scope` holds kubectl's options for the Pods' namespace and cluster."""
-    pods_of: defaultdict[tuple[Restart, Difference], list[str]] = defaultdict(list)
+    restarts_of: defaultdict[tuple[str, Difference], dict[str, Restart]] = defaultdict(dict)
     cannot_roll = set(contents.held_back)
     for pod, decision in decisions:
         if pod.metadata.deletion_timestamp:
             continue
-        restart = restart_of(pod.metadata)
+        restart = restart_of(pod.metadata, contents.owners)
         if difference := _difference(pod, decision):
-            pods_of[restart, difference].append(pod.metadata.name)
+            restarts_of[restart.owner, difference][pod.metadata.name] = restart
         elif not pod.spec.node_name:  # a replacement is Pending, so a rollout would stall until the old Pods go
             cannot_roll.add(restart.owner)
-        if restart.method is Method.ROLLOUT_IF_READY and pod.metadata.name not in contents.ready:
+        needs_all_ready = restart.method in (Method.ROLLOUT_IF_READY, Method.POD_BY_POD)
+        if needs_all_ready and pod.metadata.name not in contents.ready:
             cannot_roll.add(restart.owner)
-    found = sorted(pods_of.items(), key=lambda item: (item[0][0].owner, item[0][1]))
+    kubectl = Kubectl(scope)
     return [
-        Outdated(pods, difference, _command(restart, pods, restart.owner not in cannot_roll, scope))
-        for (restart, difference), pods in found
+        Outdated(list(restarts), difference, kubectl.restart(restarts, can_roll=owner not in cannot_roll))
+        for (owner, difference), restarts in sorted(restarts_of.items())
     ]
 
 
@@ -67,21 +67,3 @@ def _difference(pod: Pod, decision: Decision) -> Difference | None:
 def owner_of(pod: Pod) -> str:
     """The object to restart, as kubectl names it."""
     return restart_of(pod.metadata).owner
-
-
-def _command(restart: Restart, pods: list[str], can_roll: bool, scope: Sequence[str]) -> str:
-    def kubectl(*arguments: str) -> str:
-        return shlex.join(["kubectl", *arguments, *scope])
-
-    def suspend(value: bool) -> str:
-        return kubectl("patch", owner, "-p", json.dumps({"spec": {"suspend": value}}, separators=(",", ":")))
-
-    owner, method = restart
-    if can_roll and method in (Method.ROLLOUT, Method.ROLLOUT_IF_READY):
-        return kubectl("rollout", "restart", owner)
-    if method is Method.SUSPEND:
-        return f"{suspend(True)} && {kubectl('wait', '--for=condition=Suspended', owner)}; {suspend(False)}"
-    if owner.startswith("pod/"):
-        return f"{kubectl('delete', 'pod', *pods)}  # it has no owner: create it again yourself"
-    # kubectl can mistake a replacement of the same name for the deleted Pod, and wait for ever.
-    return kubectl("delete", "pod", *pods, "--wait=false")

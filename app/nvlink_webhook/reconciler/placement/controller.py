@@ -172,7 +172,7 @@ class PlacementController:
 
     def _owners(self, timers: Timers) -> dict[GangKey, set[tuple[str, Owned]]]:
         fabric = self._fabric
-        return {key: Gang(fabric.gangs[key].values(), fabric, {}).owners for key in gangs_in_play(fabric, timers)}
+        return {key: Gang(fabric.placeable[key].values(), fabric, {}).owners for key in gangs_in_play(fabric, timers)}
 
     async def _release(self, decided: Release) -> None:
         pod = decided.pod

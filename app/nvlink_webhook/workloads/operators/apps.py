@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from nvlink_webhook.model import names
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads.builtin import POD_NAME_LABEL, ordinal_labels
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
+    PLACEHOLDER,
     GangRule,
     Membership,
     Method,
@@ -29,9 +31,19 @@ def _stateful_set(pod: Metadata) -> str | None:
     return next((owner.name for owner in pod.owner_references or () if owner.kind == "StatefulSet"), None)
 
 
+def _first_pod(submitted: Submitted) -> Manifest:
+    kind, owner = submitted.manifest["kind"], submitted.name
+    labels: dict[str, str] = {}
+    if kind == "Deployment":
+        labels, owner = {"pod-template-hash": PLACEHOLDER}, f"{owner}-{PLACEHOLDER}"
+    elif kind == "StatefulSet":
+        labels = ordinal_labels(owner, at(submitted.spec, "ordinals.start", int))
+    name = labels.get(POD_NAME_LABEL, f"{owner}-")
+    return pod_from(at(submitted.spec, "template", dict), labels, ("apps/v1", _POD_OWNERS[kind], owner), name=name)
+
+
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    kind = submitted.manifest["kind"]
-    pod = pod_from(at(submitted.spec, "template", dict), owner=("apps/v1", _POD_OWNERS[kind], submitted.name))
+    kind, pod = submitted.manifest["kind"], _first_pod(submitted)
     annotations = at(pod, "metadata.annotations", dict)
     in_a_group = annotations.get(names.GROUP_ANNOTATION, names.NO_GROUP) != names.NO_GROUP
     grouped = in_a_group or bool(annotations.get(names.INDEX_ANNOTATION))
@@ -57,6 +69,14 @@ def _restart(pod: Metadata) -> Restart | None:
     return None
 
 
+def _overrule(restart: Restart, _pod: Metadata, owner: Metadata) -> Restart:
+    """A rollout changes the Pod template, and an operator that made the owner may change it back."""
+    if owner.controller is None or restart.method not in (Method.ROLLOUT, Method.ROLLOUT_IF_READY):
+        return restart
+    is_deployment = restart.owner.startswith("deployment/")
+    return Restart(restart.owner, Method.POD_BY_POD if is_deployment else Method.DELETE_PODS)
+
+
 def _membership(pod: Metadata) -> Membership | None:
     """A ReplicaSet's Pods are in a gang only through an index or a group, and then it gives their number."""
     owner = pod.controller
@@ -69,6 +89,7 @@ OPERATOR = Operator(
     gang=GangRule("sts", (_stateful_set,)),
     readers={("apps", kind): _read for kind in _POD_OWNERS},
     restart=_restart,
+    overrule=_overrule,
     membership=_membership,
     owner_resources=(("apps", "replicasets"), ("apps", "statefulsets")),
 )

@@ -10,6 +10,7 @@ from nvlink_webhook.workloads.interface import (
     Membership,
     Operator,
     Owned,
+    Restart,
     Submitted,
     Workload,
 )
@@ -34,7 +35,8 @@ def _read_graph(graph: Submitted) -> Iterator[Workload]:
         containers = [main | {"env": env} if env else main, *rest]
         pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {GRAPH_LABEL: graph.name})
         nodes, copies = at(part, "multinode.nodeCount", int, 1), at(part, "replicas", int, 1)
-        yield Workload(pod, role, nodes, domain_note="unless Dynamo runs it on Grove", copies=copies)
+        note = "unless Dynamo runs it on Grove"
+        yield Workload(pod, role, nodes, may_be_independent=nodes == 1, domain_note=note, copies=copies)
 
 
 def _template_of(service: Manifest) -> Manifest:
@@ -65,6 +67,12 @@ def _read_request(request: Submitted) -> Iterator[Workload]:
         yield Workload(pod, f"later: {role}", replicas, gang=role, domain_note=GENERATED, hypothetical=True)
 
 
+def _overrule(restart: Restart, pod: Metadata, _owner: Metadata) -> Restart:
+    """The LeaderWorkerSets of one graph are restarted in turn, and not at once."""
+    name = pod.label(GRAPH_LABEL)
+    return restart._replace(owner=f"dynamographdeployment/{name}") if name and restart.replica else restart
+
+
 def _membership(pod: Metadata) -> Membership | None:
     graph = pod.label(GRAPH_LABEL)
     if not graph:
@@ -78,6 +86,7 @@ OPERATOR = Operator(
         ("nvidia.com", "DynamoGraphDeployment"): _read_graph,
         ("nvidia.com", "DynamoGraphDeploymentRequest"): _read_request,
     },
+    overrule=_overrule,
     membership=_membership,
     owner_resources=(("nvidia.com", "dynamographdeployments"),),
 )

@@ -1,10 +1,12 @@
 """Grove. One replica of a PodCliqueSet is a gang."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
@@ -12,6 +14,7 @@ from nvlink_webhook.workloads.interface import (
     GangRule,
     Membership,
     Operator,
+    Restart,
     Submitted,
     Topology,
     Workload,
@@ -21,24 +24,69 @@ SET_LABEL = "app.kubernetes.io/part-of"
 REPLICA_LABEL = "grove.io/podcliqueset-replica-index"
 GROUP_ANNOTATION = "grove.io/mnnvl-group"
 """Asks Grove itself for a channel, or with `none` for no channel."""
+_COPY_LABEL = "grove.io/podcliquescalinggroup-replica-index"
+_CLIQUE_LABEL = "grove.io/podclique"
+_OWN_CHANNEL = Notice(
+    Code.GROVE_CHANNEL,
+    "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone",
+    "none is needed",
+)
 
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    labels = {SET_LABEL: submitted.name, REPLICA_LABEL: "0"}
-    gangs = at(submitted.spec, "replicas", int, 1)
+    """The cliques of a scaling group work together. Any other clique may be a service by itself."""
     scaling_groups = at(submitted.spec, "template.podCliqueScalingGroups", list)
     for clique in at(submitted.spec, "template.cliques", list):
-        pod = pod_from({"metadata": clique, "spec": at(clique, "spec.podSpec", dict)}, labels)
-        role, replicas = at(clique, "name", str), at(clique, "spec.replicas", int, 1)
-        scaled = (at(each, "replicas", int, 1) for each in scaling_groups if role in at(each, "cliqueNames", list))
-        yield Workload(pod, role, replicas, domain_note=PER_REPLICA, copies=next(scaled, 1), gangs=gangs)
+        role = at(clique, "name", str)
+        group: Manifest = next((each for each in scaling_groups if role in at(each, "cliqueNames", list)), {})
+        workload = Workload(
+            _first_pod(submitted.name, clique, at(group, "name", str)),
+            role,
+            at(clique, "spec.replicas", int, 1),
+            gang=at(group, "name", str),
+            may_be_independent=not group,
+            wrappers=({"metadata": group},),
+            domain_note=PER_REPLICA,
+            copies=at(group, "replicas", int, 1),
+            gangs=at(submitted.spec, "replicas", int, 1),
+            unit_labels=(_COPY_LABEL, _CLIQUE_LABEL),
+        )
+        yield _with_inherited_group(workload, clique, group, submitted.manifest)
+
+
+def _first_pod(name: str, clique: Manifest, scaling_group: str) -> Manifest:
+    labels = {SET_LABEL: name, REPLICA_LABEL: "0", "grove.io/podclique-pod-index": "0"}
+    parent = f"{name}-0"
+    if scaling_group:
+        labels |= {"grove.io/podcliquescalinggroup": f"{parent}-{scaling_group}", _COPY_LABEL: "0"}
+        parent += f"-{scaling_group}-0"
+    owner = f"{parent}-{at(clique, 'name', str)}"
+    labels |= {_CLIQUE_LABEL: owner, "grove.io/podgang": f"{name}-0", "app.kubernetes.io/managed-by": "grove-operator"}
+    template = {"metadata": clique, "spec": at(clique, "spec.podSpec", dict)}
+    return pod_from(template, labels, ("grove.io/v1alpha1", "PodClique", owner), name=f"{owner}-")
+
+
+def _with_inherited_group(workload: Workload, clique: Manifest, group: Manifest, whole: Manifest) -> Workload:
+    """Grove goes by the nearest annotation, but only a clique's own reaches the Pod, which is all that we see."""
+    if GROUP_ANNOTATION in at(clique, "annotations", dict):
+        return workload
+    where, value = "its scaling group", at(group, "annotations", dict).get(GROUP_ANNOTATION)
+    if value is None:
+        where, value = "the set", at(whole, "metadata.annotations", dict).get(GROUP_ANNOTATION)
+    if value != names.NO_GROUP:
+        return replace(workload, notes=(_OWN_CHANNEL,)) if value else workload
+    message = f"{GROUP_ANNOTATION}: none is on {where}, and Grove does not copy it to Pods, so they get our channel"
+    return replace(workload, warnings=(Notice(Code.ANNOTATION_ON_OWNER, message, "repeat it on the clique"),))
 
 
 def _note(pod: Metadata) -> Notice | None:
-    if not pod.annotation(GROUP_ANNOTATION):
-        return None
-    message = "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone"
-    return Notice(Code.GROVE_CHANNEL, message, "none is needed")
+    return _OWN_CHANNEL if pod.annotation(GROUP_ANNOTATION) else None
+
+
+def _restart(pod: Metadata) -> Restart | None:
+    """Delete the Pods. A set can be neither suspended nor rolled without a change to its templates."""
+    name = pod.label(SET_LABEL)
+    return Restart(f"podcliqueset/{name}") if name and pod.label(REPLICA_LABEL) else None
 
 
 def _membership(pod: Metadata) -> Membership | None:
@@ -55,6 +103,7 @@ OPERATOR = Operator(
     readers={("grove.io", "PodCliqueSet"): _read},
     opt_out_annotation=GROUP_ANNOTATION,
     note=_note,
+    restart=_restart,
     membership=_membership,
     topology=_topology,
 )

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nvlink_webhook.model.objects import Manifest, Metadata
-from nvlink_webhook.workloads.fields import at, pod_from
+from nvlink_webhook.workloads.builtin import JOB_INDEX, JOB_LABEL, job_pod
+from nvlink_webhook.workloads.fields import at
 from nvlink_webhook.workloads.interface import (
     GENERATED,
     GangRule,
@@ -17,15 +18,13 @@ from nvlink_webhook.workloads.interface import (
     Workload,
 )
 
-NAME_LABEL = "batch.kubernetes.io/job-name"
-INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
+NAME_LABEL = JOB_LABEL
 
 
 def _pods_of(name: str, spec: Manifest, succeeded: int = 0) -> Workload:
     """A Job runs no more Pods at once than it has completions left."""
     indexed = spec.get("completionMode") == "Indexed"
-    annotations = {INDEX_ANNOTATION: "0"} if indexed else {}
-    pod = pod_from(at(spec, "template", dict), {NAME_LABEL: name}, ("batch/v1", "Job", name), annotations)
+    pod = job_pod(name, at(spec, "template", dict), indexed=indexed)
     parallelism = at(spec, "parallelism", int, 1)
     replicas = min(parallelism, at(spec, "completions", int, parallelism + succeeded) - succeeded)
     return Workload(pod, replicas=replicas, may_be_independent=not indexed)
@@ -45,20 +44,21 @@ def _restart(pod: Metadata) -> Restart | None:
     owner = pod.controller
     if owner is None or (owner.group, owner.kind) != ("batch", "Job"):
         return None
-    return Restart(f"job/{owner.name}", Method.SUSPEND)
+    return Restart(f"job/{owner.name}", Method.SUSPEND, owner.uid)
 
 
 def _membership(pod: Metadata) -> Membership | None:
     name = pod.label(NAME_LABEL)
     if not name:
         return None
-    return Membership(Owned("batch/v1", "jobs", name), may_be_independent=pod.annotation(INDEX_ANNOTATION) is None)
+    return Membership(Owned("batch/v1", "jobs", name), may_be_independent=pod.annotation(JOB_INDEX) is None)
 
 
 OPERATOR = Operator(
     gang=GangRule("job", (NAME_LABEL,)),
     readers={("batch", "Job"): _read_job, ("batch", "CronJob"): _read_cron_job},
     restart=_restart,
+    restart_resources=(("batch/v1", "jobs"),),
     membership=_membership,
     owner_resources=(("batch", "jobs"),),
 )

@@ -1,15 +1,20 @@
 """JobSet, which also runs Kubeflow's TrainJobs. All its Jobs are one gang."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads.builtin import JOB_LABEL, JOB_UID_LABELS, job_pod
 from nvlink_webhook.workloads.fields import annotations_among, at, pod_from
 from nvlink_webhook.workloads.interface import (
+    PLACEHOLDER,
     GangRule,
     Membership,
+    Method,
     Operator,
     Owned,
+    Restart,
     Submitted,
     Topology,
     Workload,
@@ -20,19 +25,58 @@ NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 JOB_INDEX_LABEL = "jobset.sigs.k8s.io/job-index"
 TOPOLOGY_ANNOTATION = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_PREFIX = "jobset.sigs.k8s.io/"
+_PER_JOB_LABELS = (
+    *(f"{_PREFIX}job-{each}" for each in ("index", "global-index", "group-index", "key")),
+    *(JOB_LABEL, "job-name", *JOB_UID_LABELS),
+)
 
 
 def _read(job_set: Submitted) -> Iterator[Workload]:
-    for job in at(job_set.spec, "replicatedJobs", list):
+    jobs = at(job_set.spec, "replicatedJobs", list)
+    for job, marks in zip(jobs, _marks(job_set.name, jobs), strict=True):
         role, template = at(job, "name", str), at(job, "template", dict)
-        labels = {NAME_LABEL: job_set.name, ROLE_LABEL: role, JOB_INDEX_LABEL: "0"}
-        annotations = annotations_among(job_set.manifest, TOPOLOGY_ANNOTATION)
+        annotations = marks | annotations_among(job_set.manifest, TOPOLOGY_ANNOTATION)
         annotations |= annotations_among(template, TOPOLOGY_ANNOTATION)
-        owner = ("batch/v1", "Job", f"{job_set.name}-{role}-0")
-        pod = pod_from(at(template, "spec.template", dict), labels, owner, annotations)
+        marked = pod_from(at(template, "spec.template", dict), marks, annotations=annotations)
+        indexed = at(template, "spec.completionMode", str, "Indexed") == "Indexed"
+        pod = job_pod(f"{job_set.name}-{role}-0", marked, indexed=indexed)
         parallelism = at(template, "spec.parallelism", int, 1)
         per_job = min(parallelism, at(template, "spec.completions", int, parallelism))
-        yield Workload(pod, role, at(job, "replicas", int, 1) * per_job, wrappers=(template,), per_unit=per_job)
+        replicas = at(job, "replicas", int, 1) * per_job
+        yield Workload(pod, role, replicas, wrappers=(template,), per_unit=per_job, unit_labels=_PER_JOB_LABELS)
+
+
+def _marks(name: str, jobs: list[Manifest]) -> Iterator[dict[str, str]]:
+    """For the first Job of each replicated job, what its Pods get both as labels and as annotations."""
+    groups = [(at(job, "groupName", str, "default"), at(job, "replicas", int, 1)) for job in jobs]
+    totals: Counter[str] = Counter()
+    for group, replicas in groups:
+        totals[group] += replicas
+    earlier: Counter[str] = Counter()
+    for job, (group, replicas) in zip(jobs, groups, strict=True):
+        marks = {
+            "jobset-name": name,
+            "jobset-uid": PLACEHOLDER,
+            "replicatedjob-name": at(job, "name", str),
+            "replicatedjob-replicas": replicas,
+            "global-replicas": totals.total(),
+            "group-name": group,
+            "group-replicas": totals[group],
+            "job-index": 0,
+            "job-global-index": earlier.total(),
+            "job-group-index": earlier[group],
+            "job-key": PLACEHOLDER,
+            "restart-attempt": 0,
+        }
+        yield {_PREFIX + key: str(value) for key, value in marks.items()}
+        earlier[group] += replicas
+
+
+def _restart(pod: Metadata) -> Restart | None:
+    """Suspend the whole set. Its controller would at once resume a Job that was suspended by itself."""
+    name = pod.label(NAME_LABEL)
+    return Restart(f"jobset/{name}", Method.SUSPEND, pod.label(f"{_PREFIX}jobset-uid") or "") if name else None
 
 
 def _membership(pod: Metadata) -> Membership | None:
@@ -52,6 +96,8 @@ def _topology(pod: Pod) -> Topology | None:
 OPERATOR = Operator(
     gang=GangRule("jobset", (NAME_LABEL,)),
     readers={("jobset.x-k8s.io", "JobSet"): _read},
+    restart=_restart,
+    restart_resources=(("jobset.x-k8s.io/v1alpha2", "jobsets"),),
     membership=_membership,
     topology=_topology,
     owner_resources=(("jobset.x-k8s.io", "jobsets"),),

@@ -1,17 +1,52 @@
-"""Kueue. It makes no gangs of its own, but its topology-aware scheduling chooses the nodes of other operators' Pods."""
+"""Kueue. A Pod group is one gang, and its topology-aware scheduling chooses the nodes of other operators' Pods."""
 
 from dataclasses import replace
 
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.workloads.fields import at
-from nvlink_webhook.workloads.interface import Operator, Topology, Workload
+from nvlink_webhook.workloads.fields import at, count_in, pod_from
+from nvlink_webhook.workloads.interface import GangRule, Membership, Method, Operator, Restart, Topology, Workload
 
 TOPOLOGY_GATE = "kueue.x-k8s.io/topology"
 POD_SET_LABEL = "kueue.x-k8s.io/podset"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+LOCAL_QUEUE_LABEL = "kueue.x-k8s.io/local-queue-name"
+GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
+GROUP_SIZE_ANNOTATION = "kueue.x-k8s.io/pod-group-total-count"
+WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+OWNER_UID_LABEL = "kueue.x-k8s.io/job-uid"
+"""On a Workload, the uid of the object that it stands for."""
 _PREFIX = "kueue.x-k8s.io/podset-"
 _REQUIRED, _PREFERRED = f"{_PREFIX}required-topology", f"{_PREFIX}preferred-topology"
 _SLICED, _SLICE_SIZE = f"{_PREFIX}slice-required-topology", f"{_PREFIX}slice-size"
+
+_GATED_KINDS = {
+    "Deployment": "deployment",
+    "StatefulSet": "statefulset",
+    "LeaderWorkerSet": "leaderworkerset.x-k8s.io/leaderworkerset",
+}
+"""Kueue holds back each Pod of these kinds, and names the kind in an annotation."""
+_SUSPENDED_KINDS = ("Job", "JobSet", "TrainJob", "MPIJob", "PyTorchJob", "RayCluster", "RayJob", "RayService")
+"""Kueue suspends these as a whole, and changes their templates when it admits them."""
+
+
+def _group(pod: Metadata) -> str | None:
+    """A feature gate of Kueue lets the name be an annotation."""
+    return pod.label(GROUP_LABEL) or pod.annotation(GROUP_LABEL)
+
+
+def _membership(pod: Metadata) -> Membership:
+    """The count includes any Pods without GPUs. That errs towards too much room, which cannot split the gang."""
+    return Membership(count_in(pod.annotation(GROUP_SIZE_ANNOTATION)) or None)
+
+
+def _overrule(restart: Restart, pod: Metadata, owner: Metadata) -> Restart:
+    """Kueue at once resumes a job that it has admitted, so stop the job through its Workload."""
+    workload, uid = pod.annotation(WORKLOAD_ANNOTATION) or "", owner.uid or restart.uid
+    is_queued = workload or pod.label(LOCAL_QUEUE_LABEL) or pod.label(POD_SET_LABEL) or owner.label(QUEUE_LABEL)
+    if restart.method is Method.SUSPEND and is_queued and (workload or uid):
+        return Restart(restart.owner, Method.REQUEUE, workload=workload, workload_selector=f"{OWNER_UID_LABEL}={uid}")
+    return restart
 
 
 def _topology(pod: Pod) -> Topology | None:
@@ -29,31 +64,54 @@ def _topology(pod: Pod) -> Topology | None:
 def _slice_of(pod: Metadata) -> tuple[str, ...]:
     """A slice is a run of Pods by their ordinals. Without a size, as in a JobSet, each owner's Pods are one."""
     owner = pod.controller.name if pod.controller else ""
-    size = _number(pod.annotation(_SLICE_SIZE))
-    ordinal = _number(
+    size = count_in(pod.annotation(_SLICE_SIZE))
+    ordinal = count_in(
         pod.annotation("batch.kubernetes.io/job-completion-index") or pod.label("apps.kubernetes.io/pod-index")
     )
     return (owner, str(ordinal // size)) if size and ordinal is not None else (owner,)
 
 
-def _number(text: object) -> int | None:
-    return int(text) if isinstance(text, str) and text.isdecimal() and len(text) < 10 else None
-
-
 def _amend(workload: Workload) -> Workload:
-    """Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself."""
     if workload.pod.get("kind") == "Pod":  # it is no template, and is explained as it was given
         return workload
+    return _in_a_pod_set(_queued(workload))
+
+
+def _queued(workload: Workload) -> Workload:
+    for wrapper in workload.wrappers:
+        queue = at(wrapper, "metadata.labels", dict).get(QUEUE_LABEL)
+        kind = str(wrapper.get("kind", "Job"))  # a Job's template has no kind
+        if queue and kind in _GATED_KINDS:
+            labels = {QUEUE_LABEL: queue, "kueue.x-k8s.io/managed": "true"}
+            return _with(workload, labels, {"kueue.x-k8s.io/pod-suspending-parent": _GATED_KINDS[kind]})
+        if queue and kind in _SUSPENDED_KINDS and wrapper.get("apiVersion") != "batch.volcano.sh/v1alpha1":
+            return _with(workload, {LOCAL_QUEUE_LABEL: queue, POD_SET_LABEL: workload.role.lower() or "main"}, {})
+    return workload
+
+
+def _with(workload: Workload, labels: dict[str, str], annotations: dict[str, str]) -> Workload:
+    added: Manifest = pod_from(workload.pod, labels, annotations=annotations)["metadata"]
+    return replace(workload, pod=workload.pod | {"metadata": workload.pod["metadata"] | added})
+
+
+def _in_a_pod_set(workload: Workload) -> Workload:
+    """Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself."""
     annotations = at(workload.pod, "metadata.annotations", dict)
     if annotations.get(_SLICED):
-        per_unit = _number(annotations.get(_SLICE_SIZE)) or workload.per_unit
+        per_unit = count_in(annotations.get(_SLICE_SIZE)) or workload.per_unit
     elif annotations.get(_REQUIRED) or annotations.get(_PREFERRED):
         per_unit = None
     else:
         return workload
     labels = {POD_SET_LABEL: workload.role.lower() or "main"} | at(workload.pod, "metadata.labels", dict)
-    pod = workload.pod | {"metadata": workload.pod["metadata"] | {"labels": labels}}
-    return replace(workload, pod=pod, per_unit=per_unit)
+    return replace(_with(workload, labels, {}), per_unit=per_unit)
 
 
-OPERATOR = Operator(topology=_topology, amend=_amend)
+OPERATOR = Operator(
+    # Kueue also makes Pod groups of StatefulSets and LeaderWorkerSets, whose Pods keep the gangs that they have.
+    gang=GangRule("kueue", (_group,), row="kueue", last_resort=True),
+    membership=_membership,
+    overrule=_overrule,
+    topology=_topology,
+    amend=_amend,
+)

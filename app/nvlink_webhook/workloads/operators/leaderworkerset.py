@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.workloads.fields import annotations_among, at, pod_from
+from nvlink_webhook.workloads.builtin import ordinal_labels
+from nvlink_webhook.workloads.fields import annotations_among, at, count_in, pod_from
 from nvlink_webhook.workloads.interface import (
     PER_REPLICA,
+    PLACEHOLDER,
     GangRule,
     Membership,
+    Method,
     Operator,
+    Replica,
     Restart,
     Submitted,
     Topology,
@@ -23,6 +27,9 @@ SUBGROUP_LABEL = "leaderworkerset.sigs.k8s.io/subgroup-index"
 SIZE_ANNOTATION = "leaderworkerset.sigs.k8s.io/size"
 TOPOLOGY_ANNOTATION = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 SUBGROUP_TOPOLOGY_ANNOTATION = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
+_PREFIX = "leaderworkerset.sigs.k8s.io/"
+_SUBGROUP_KEY_LABEL = f"{_PREFIX}subgroup-key"
+_HASH_LABELS = (f"{_PREFIX}group-key", f"{_PREFIX}template-revision-hash")
 
 
 def _group_index(pod: Metadata) -> str | None:
@@ -44,22 +51,37 @@ def _read(submitted: Submitted) -> Iterator[Workload]:
     annotations = annotations_among(submitted.manifest, TOPOLOGY_ANNOTATION, SUBGROUP_TOPOLOGY_ANNOTATION)
     annotations[SIZE_ANNOTATION] = str(size)
     subgroup_size = at(group, "subGroupPolicy.subGroupSize", int)
-    leader_excluded = at(group, "subGroupPolicy.subGroupPolicyType", str) == "LeaderExcluded"
+    subgroup_policy = at(group, "subGroupPolicy.subGroupPolicyType", str, "LeaderWorker")
+    leader_excluded = subgroup_policy == "LeaderExcluded"
+    if subgroup_size > 0:
+        annotations[f"{_PREFIX}subgroup-size"] = str(subgroup_size)
+        annotations[f"{_PREFIX}subgroup-policy-type"] = subgroup_policy
 
     def pod(template: Manifest, worker: int, subgroup: int | None) -> Manifest:
+        # One StatefulSet makes the leaders. Each leader has another, of its own name, that makes its workers.
+        owner = f"{submitted.name}-0" if worker else submitted.name
         labels = {NAME_LABEL: submitted.name, GROUP_LABEL: "0", WORKER_LABEL: str(worker)}
+        labels |= ordinal_labels(owner, worker) | dict.fromkeys(_HASH_LABELS, PLACEHOLDER)
         if subgroup_size > 0 and subgroup is not None:
-            labels[SUBGROUP_LABEL] = str(subgroup)
-        return pod_from(template, labels, annotations=annotations)
+            labels |= {SUBGROUP_LABEL: str(subgroup), _SUBGROUP_KEY_LABEL: PLACEHOLDER}
+        own = annotations | ({f"{_PREFIX}leader-name": owner} if worker else {})
+        return pod_from(template, labels, ("apps/v1", "StatefulSet", owner), own, f"{owner}-{worker}")
 
     if leader:
         yield Workload(pod(leader, 0, None if leader_excluded else 0), "leader", domain_note=PER_REPLICA, gangs=gangs)
     subgroup, per_unit = 0, None
     if subgroup_size > 0:
         subgroup, per_unit = _largest_subgroup(size, subgroup_size, with_leader=not (leader or leader_excluded))
-    worker = pod(at(group, "workerTemplate", dict), 1 if leader else 0, subgroup)
-    workers = size - 1 if leader else size
-    yield Workload(worker, "worker", workers, domain_note=PER_REPLICA, gangs=gangs, per_unit=per_unit)
+    ordinal = subgroup * subgroup_size or (1 if leader else 0)
+    yield Workload(
+        pod(at(group, "workerTemplate", dict), ordinal, subgroup),
+        "worker",
+        size - 1 if leader else size,
+        domain_note=PER_REPLICA,
+        gangs=gangs,
+        per_unit=per_unit,
+        unit_labels=(SUBGROUP_LABEL, _SUBGROUP_KEY_LABEL),
+    )
 
 
 def _largest_subgroup(size: int, subgroup_size: int, *, with_leader: bool) -> tuple[int, int]:
@@ -73,9 +95,14 @@ def _largest_subgroup(size: int, subgroup_size: int, *, with_leader: bool) -> tu
 
 
 def _restart(pod: Metadata) -> Restart | None:
-    """Delete the Pods. They belong to StatefulSets, but the operator would undo a rollout of those."""
-    name = pod.label(NAME_LABEL)
-    return Restart(f"leaderworkerset/{name}") if name else None
+    """Replace one group after another, since the operator would undo a rollout of its StatefulSets."""
+    name, group, size = pod.label(NAME_LABEL), _group_index(pod), count_in(pod.annotation(SIZE_ANNOTATION))
+    if not name:
+        return None
+    owner = f"leaderworkerset/{name}"
+    if not (group and size):
+        return Restart(owner)
+    return Restart(owner, Method.REPLICA_BY_REPLICA, replica=Replica(f"{name}-{group}", size - 1))
 
 
 def _membership(pod: Metadata) -> Membership | None:

@@ -2,26 +2,56 @@
 
 from collections.abc import Iterator
 
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads.builtin import job_pod
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GangRule,
     Membership,
+    Method,
     Operator,
     Owned,
+    Restart,
     Submitted,
     Workload,
 )
 from nvlink_webhook.workloads.ties import tie_of
 
 NAME_LABEL = "training.kubeflow.org/job-name"
+_PREFIX = "training.kubeflow.org/"
 
 
 def _read(job: Submitted) -> Iterator[Workload]:
-    owner = (job.manifest["apiVersion"], job.manifest["kind"], job.name)
-    for role, replicas in (at(job.spec, "mpiReplicaSpecs", dict) | at(job.spec, "pytorchReplicaSpecs", dict)).items():
-        pod = pod_from(at(replicas, "template", dict), {NAME_LABEL: job.name}, owner)
+    roles = at(job.spec, "mpiReplicaSpecs", dict) | at(job.spec, "pytorchReplicaSpecs", dict)
+    for role, replicas in roles.items():
+        pod = _first_pod(job, role.lower(), at(replicas, "template", dict))
         yield Workload(pod, role, at(replicas, "replicas", int, 1))
+
+
+def _first_pod(job: Submitted, role: str, template: Manifest) -> Manifest:
+    version, kind = job.manifest["apiVersion"], job.manifest["kind"]
+    labels = {NAME_LABEL: job.name}
+    if kind == "MPIJob" and version != "kubeflow.org/v1":
+        labels |= {f"{_PREFIX}operator-name": "mpi-operator", f"{_PREFIX}job-role": role}
+        if role == "launcher":
+            return job_pod(f"{job.name}-launcher", pod_from(template, labels), indexed=False)
+        launcher_is_first = at(job.spec, "runLauncherAsWorker", bool)
+        labels[f"{_PREFIX}replica-index"] = "1" if launcher_is_first else "0"
+    else:
+        labels |= {f"{_PREFIX}operator-name": f"{kind.lower()}-controller", f"{_PREFIX}replica-type": role}
+        labels[f"{_PREFIX}replica-index"] = "0"
+        if role in ("master", "launcher"):
+            labels[f"{_PREFIX}job-role"] = "master"
+    return pod_from(template, labels, (version, kind, job.name), name=f"{job.name}-{role}-0")
+
+
+def _restart(pod: Metadata) -> Restart | None:
+    """Suspend the whole job. A deleted worker would fail it, and a suspended launcher would be resumed."""
+    name, owner = pod.label(NAME_LABEL), pod.controller
+    if not name or owner is None or owner.group not in ("kubeflow.org", "batch"):
+        return None
+    kind, uid = ("mpijob", "") if owner.group == "batch" else (owner.kind.lower(), owner.uid)
+    return Restart(f"{kind}.kubeflow.org/{name}", Method.SUSPEND, uid, "spec.runPolicy.suspend")
 
 
 def _membership(pod: Metadata) -> Membership | None:
@@ -42,6 +72,7 @@ OPERATOR = Operator(
     gang=GangRule("mpi", (NAME_LABEL,)),
     readers={("kubeflow.org", "MPIJob"): _read, ("kubeflow.org", "PyTorchJob"): _read},
     launcher_passes_environment=True,
+    restart=_restart,
     membership=_membership,
     owner_resources=(("kubeflow.org", "mpijobs"), ("kubeflow.org", "pytorchjobs")),
 )

@@ -1,11 +1,15 @@
 """KubeRay. Each replica of a multi-host worker group is a gang. The RayCluster's other Pods form one more gang."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads.builtin import job_pod
+from nvlink_webhook.workloads.children import read_child
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
+    PLACEHOLDER,
     GangRule,
     Membership,
     Operator,
@@ -21,20 +25,43 @@ REPLICA_LABEL = "ray.io/worker-group-replica-name"
 
 
 def _read(cluster: Submitted) -> Iterator[Workload]:
-    labels = {CLUSTER_LABEL: cluster.name}
-    yield Workload(pod_from(at(cluster.spec, "headGroupSpec.template", dict), labels), "head")
+    def pod(template: Manifest, node_type: str, group: str, own: dict[str, str]) -> Manifest:
+        labels = {CLUSTER_LABEL: cluster.name, GROUP_LABEL: group, "ray.io/node-type": node_type}
+        labels |= {"ray.io/is-ray-node": "yes", "ray.io/identifier": f"{cluster.name}-{node_type}"}
+        return pod_from(template, labels | own, ("ray.io/v1", "RayCluster", cluster.name))
+
+    head = pod(at(cluster.spec, "headGroupSpec.template", dict), "head", "headgroup", {})
+    yield Workload(head, "head", may_be_independent=True)
     for group in at(cluster.spec, "workerGroupSpecs", list):
-        role, hosts, template = (
-            at(group, "groupName", str),
-            at(group, "numOfHosts", int, 1),
-            at(group, "template", dict),
-        )
-        replicas = at(group, "replicas", int, 1)
+        role, template = at(group, "groupName", str), at(group, "template", dict)
+        hosts, replicas = at(group, "numOfHosts", int, 1), at(group, "replicas", int, 1)
+        labels = {"ray.io/worker-group-replica-index": "0"}
         if hosts > 1:
-            pod = pod_from(template, labels | {GROUP_LABEL: role, REPLICA_LABEL: f"{role}-xxxxx"})
-            yield Workload(pod, role, hosts, gang=role, domain_note=GENERATED, gangs=replicas)
+            labels |= {REPLICA_LABEL: f"{role}-{PLACEHOLDER}", "ray.io/replica-host-index": "0"}
+            worker = pod(template, "worker", role, labels)
+            yield Workload(worker, role, hosts, gang=role, domain_note=GENERATED, gangs=replicas)
         else:
-            yield Workload(pod_from(template, labels), role, replicas, may_be_independent=True)
+            yield Workload(pod(template, "worker", role, labels), role, replicas, may_be_independent=True)
+
+
+def _read_own_cluster(parent: Submitted, field: str) -> Iterator[Workload]:
+    """A RayJob or a RayService makes a RayCluster, whose name has a random suffix."""
+    if spec := at(parent.spec, field, dict):
+        for workload in read_child(parent, "RayCluster", f"{parent.name}-{PLACEHOLDER}", spec):
+            yield replace(workload, domain_note=GENERATED)
+
+
+def _read_job(job: Submitted) -> Iterator[Workload]:
+    """A job for an existing cluster makes only the Pod that submits it, which by default has no GPUs."""
+    yield from _read_own_cluster(job, "rayClusterSpec")
+    submitter = at(job.spec, "submitterPodTemplate", dict)
+    if submitter or at(job.spec, "clusterSelector", dict):
+        template = submitter or {"spec": {"containers": [{"name": "ray-job-submitter"}]}}
+        yield Workload(job_pod(job.name, template, indexed=False), "submitter", gang="submitter")
+
+
+def _read_service(service: Submitted) -> Iterator[Workload]:
+    return _read_own_cluster(service, "rayClusterConfig")
 
 
 def _membership(pod: Metadata) -> Membership | None:
@@ -48,7 +75,7 @@ def _membership(pod: Metadata) -> Membership | None:
 
 OPERATOR = Operator(
     gang=GangRule("ray", (CLUSTER_LABEL,), optional=(REPLICA_LABEL,)),
-    readers={("ray.io", "RayCluster"): _read},
+    readers={("ray.io", "RayCluster"): _read, ("ray.io", "RayJob"): _read_job, ("ray.io", "RayService"): _read_service},
     membership=_membership,
     owner_resources=(("ray.io", "rayclusters"),),
 )

@@ -1,0 +1,33 @@
+"""KServe. With its row on, the prefill and decode Pods of an LLMInferenceService are one gang."""
+
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.workloads.interface import GangRule, Operator, Restart
+from nvlink_webhook.workloads.operators.kserve import llm, predictor
+
+_GROUP = "serving.kserve.io"
+
+
+def _service(pod: Metadata) -> str | None:
+    """The replicas of a service that has neither prefill nor workers do not work together, and are no gang."""
+    if pod.label(llm.PART_OF_LABEL) != llm.PART_OF:
+        return None
+    works_alone = pod.label(llm.ROLE_LABEL) == "both" and pod.label(llm.COMPONENT_LABEL) == f"{llm.PART_OF}-workload"
+    return None if works_alone else pod.label(llm.NAME_LABEL)
+
+
+def _overrule(restart: Restart, pod: Metadata, _owner: Metadata) -> Restart:
+    """The LeaderWorkerSets of one service are restarted in turn, and not at once."""
+    name = _service(pod)
+    return restart._replace(owner=f"llminferenceservice/{name}") if name and restart.replica else restart
+
+
+OPERATOR = Operator(
+    gang=GangRule("kserve", (_service,), row="kserve"),
+    readers={(_GROUP, "InferenceService"): predictor.read, (_GROUP, "LLMInferenceService"): llm.read},
+    references={(_GROUP, "InferenceService"): predictor.references, (_GROUP, "LLMInferenceService"): llm.references},
+    blueprints=tuple(
+        (_GROUP, kind)
+        for kind in ("ServingRuntime", "ClusterServingRuntime", "ClusterStorageContainer", "LLMInferenceServiceConfig")
+    ),
+    overrule=_overrule,
+)
