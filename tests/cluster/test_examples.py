@@ -15,6 +15,8 @@ EXPECTED = {
     "job": {"nvl-job-pretrain": 2},
     "statefulset": {"nvl-sts-shards": 2},
     "leaderworkerset": {"nvl-lws-llama-0": 2, "nvl-lws-llama-1": 2},
+    "disaggregatedset": {"nvl-lws-pd-0-3fb481b2-prefill-0": 2, "nvl-lws-pd-0-3fb481b2-decode-0": 2},
+    "trainjob": {"nvl-jobset-distil": 2},
     "grove": {"nvl-grove-mixtral-0": 2, "nvl-grove-mixtral-1": 2},
     "dynamo": {"nvl-dynamo-deepseek": 4, "": 1},
     "jobset": {"nvl-jobset-finetune": 2},

@@ -17,6 +17,15 @@ def recorded_pod(name, annotations=None):
     return pod
 
 
+def renamed_pod(recording, replacements):
+    """A recorded Pod with each of these texts replaced in its metadata, as if its owner had another name."""
+    pod = recorded_pod(recording)
+    text = json.dumps(pod["metadata"])
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return pod | {"metadata": json.loads(text)}
+
+
 def template(gpus=4, annotations=None, **spec):
     pod = objects.pod(None, gpus, annotations=annotations, **spec)
     return {"metadata": pod["metadata"], "spec": pod["spec"]}

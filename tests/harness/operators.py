@@ -1,10 +1,14 @@
-"""The Pods that operators which cannot run here would make from our examples: their labels, written out."""
+"""The Pods that operators which cannot run here would make from our examples.
+
+Their labels come from a recording where we have one, and are written out otherwise.
+"""
 
 import copy
 
 import yaml
 
 from tests.harness import objects
+from tests.harness.gang_manifests import recorded_pod, renamed_pod
 from tests.harness.tools import ROOT
 
 EXAMPLES = ROOT / "manifests/examples"
@@ -20,11 +24,32 @@ def _pod(name, spec, labels):
     }
 
 
+def _labels(recording, replacements):
+    return renamed_pod(recording, replacements)["metadata"]["labels"]
+
+
 def _lws_group(name, group, size, spec, labels):
-    # The leader is shown before LWS's own webhook has given it a group index.
-    yield _pod(f"{name}-{group}", spec, {f"{LWS}/name": name, f"{LWS}/worker-index": "0", **labels})
+    leader = f"{name}-{group}"
+    names = {"llama-1": leader, '"llama"': f'"{name}"'}
+    yield _pod(leader, spec, _labels("lws-leader-before-its-webhook", names) | labels)
     for worker in range(1, size):
-        yield _pod(f"{name}-{group}-{worker}", spec, {f"{LWS}/name": name, f"{LWS}/group-index": str(group), **labels})
+        own = {f"{LWS}/group-index": str(group), f"{LWS}/worker-index": str(worker)}
+        yield _pod(f"{leader}-{worker}", spec, _labels("lws-worker", names) | own | labels)
+
+
+def disaggregatedset(_name, spec):
+    for role in spec["roles"]:
+        recorded = recorded_pod(f"disaggregated-{role['name']}")["metadata"]["labels"]
+        own = {key: value for key, value in recorded.items() if key.startswith("disaggregatedset.")}
+        template = role["spec"]["leaderWorkerTemplate"]
+        yield from _lws_group(recorded[f"{LWS}/name"], 0, template["size"], template["workerTemplate"]["spec"], own)
+
+
+def trainjob(name, spec):
+    labels = _labels("jobset-worker", {"train-w-1": f"{name}-node-0", '"train"': f'"{name}"'})
+    container = objects.container("node", resources=spec["trainer"]["resourcesPerNode"])
+    for node in range(spec["trainer"]["numNodes"]):
+        yield _pod(f"{name}-node-0-{node}", {"containers": [container]}, labels)
 
 
 def leaderworkerset(name, spec):
@@ -54,7 +79,7 @@ def jobset(name, spec):
     for job in spec["replicatedJobs"]:
         for replica in range(job["replicas"]):
             job_name = f"{name}-{job['name']}-{replica}"
-            labels = {"jobset.sigs.k8s.io/jobset-name": name, "batch.kubernetes.io/job-name": job_name}
+            labels = _labels("jobset-worker", {"train-w-1": job_name, '"train"': f'"{name}"'})
             yield _pod(f"{job_name}-0", job["template"]["spec"]["template"]["spec"], labels)
 
 
@@ -75,9 +100,12 @@ def raycluster(name, spec):
                 yield _pod(f"{name}-{replica}-{host}", group["template"]["spec"], labels)
 
 
-OPERATORS = {each.__name__: each for each in (leaderworkerset, grove, dynamo, jobset, mpijob, raycluster)}
+OPERATORS = {
+    each.__name__: each
+    for each in (leaderworkerset, disaggregatedset, trainjob, grove, dynamo, jobset, mpijob, raycluster)
+}
 
 
 def pods_of(example):
-    manifest = yaml.safe_load((EXAMPLES / f"{example}.yaml").read_text())
+    *_, manifest = yaml.safe_load_all((EXAMPLES / f"{example}.yaml").read_text())
     return list(OPERATORS[example](manifest["metadata"]["name"], manifest["spec"]))

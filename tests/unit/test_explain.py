@@ -17,7 +17,7 @@ REQUEST = {"apiVersion": "nvidia.com/v1beta1", "kind": "DynamoGraphDeploymentReq
 
 
 def example(name):
-    return yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())
+    return list(yaml.safe_load_all((EXAMPLES / f"{name}.yaml").read_text()))[-1]
 
 
 @pytest.mark.parametrize("name", OPERATORS)

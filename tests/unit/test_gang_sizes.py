@@ -23,6 +23,7 @@ from tests.harness.gang_manifests import (
     ray_cluster,
     ray_group,
     recorded_pod,
+    renamed_pod,
     replicated_job,
     template,
 )
@@ -33,7 +34,7 @@ from tests.harness.virtual_time import in_virtual_time
 
 POLICY = Policy()
 JOB = {"batch.kubernetes.io/job-name": "a"}
-JOB_SET = {"jobset.sigs.k8s.io/jobset-name": "a", "batch.kubernetes.io/job-name": "a-w-0"}
+JOB_SET = renamed_pod("jobset-worker", {"train": "a"})["metadata"]["labels"]
 KUBEFLOW = {"training.kubeflow.org/job-name": "a"}
 RAY = {"ray.io/cluster": "a", "ray.io/group": "g"}
 DYNAMO = {"nvidia.com/dynamo-graph-deployment-name": "a"}
@@ -178,7 +179,7 @@ OWNERS = {
         2,
     ),
     "Dynamo": (
-        pod(labels=DYNAMO | {f"{LWS}/name": "a-decode", f"{LWS}/group-index": "0"}),
+        pod(labels=DYNAMO | recorded_pod("lws-worker")["metadata"]["labels"]),
         "nvidia.com/v1alpha1/dynamographdeployments",
         yaml.safe_load((EXAMPLES / "dynamo.yaml").read_text()),
         4,

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from nvlink_webhook.model import domains
 from nvlink_webhook.model.domains import Group
 from tests.harness import objects
+from tests.harness.gang_manifests import recorded_pod, renamed_pod
 from tests.harness.objects import GROUP, INDEX, PARTITION, pod
 from tests.harness.offline import admit
 
@@ -17,7 +18,7 @@ DYNAMO = {"nvidia.com/dynamo-graph-deployment-name": "r1"}
 
 
 def lws(name, index):
-    return {f"{LWS}/name": name, f"{LWS}/group-index": index}
+    return recorded_pod("lws-worker")["metadata"]["labels"] | {f"{LWS}/name": name, f"{LWS}/group-index": index}
 
 
 def gang(subject, **policy):
@@ -33,7 +34,7 @@ PINNED = [
     (pod(labels=DYNAMO), "nvl-dynamo-r1-a61668ecf2c85605"),
     (pod(labels=lws("llama", "10")), "nvl-lws-llama-10-b6d977ea8d95709d"),
     (pod(labels=lws("x" * 63, "10")), "nvl-lws-xxxxxxxxxxxxxxxxxxxx-10-fae7b78f42f9e108"),
-    (pod(labels={"jobset.sigs.k8s.io/jobset-name": "tune", **JOB}), "nvl-jobset-tune-3dfa897374920078"),
+    (renamed_pod("jobset-worker", {"train": "tune"}), "nvl-jobset-tune-3dfa897374920078"),
     (pod(labels={"training.kubeflow.org/job-name": "nccl", **JOB}), "nvl-mpi-nccl-60f0015b84642586"),
     (pod(labels={"ray.io/cluster": "rl"}), "nvl-ray-rl-bd5580e4aed0463e"),
     (
@@ -76,12 +77,9 @@ def test_distinct_groups_get_distinct_domains(one, other):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        (
-            pod(
-                "llama-10", labels={f"{LWS}/name": "llama", f"{LWS}/worker-index": "0"}, owner=("StatefulSet", "llama")
-            ),
-            pod(labels=lws("llama", "10"), owner=("StatefulSet", "llama-10")),
-        ),
+        (recorded_pod("lws-leader-before-its-webhook"), recorded_pod("lws-worker")),
+        (recorded_pod("lws-leader"), recorded_pod("lws-worker")),
+        (recorded_pod("jobset-worker"), renamed_pod("jobset-worker", {"train-w-1": "train-w-0"})),
         (pod(labels=DYNAMO | lws("prefill", "0")), pod(labels=DYNAMO | lws("decode", "1"))),
         (pod(labels=DYNAMO | GROVE), pod(labels=GROVE)),
         (pod(labels={"app.kubernetes.io/part-of": "shop", **JOB}), pod(labels=JOB)),
