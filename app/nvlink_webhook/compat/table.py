@@ -59,6 +59,7 @@ MOVED = {
     "policy.names:PART_OF_LABEL": "workloads.operators.grove:SET_LABEL",
     "policy.names:RAY_LABEL": "workloads.operators.ray:CLUSTER_LABEL",
     "policy.names:RAY_REPLICA_LABEL": "workloads.operators.ray:REPLICA_LABEL",
+    "policy.rules:sub_node_notice": "policy.warnings:sub_node_notice",
     "reconciler.actions:Report": "reconciler.domains.actions:Event",
     "reconciler.loop:Reconciler": "reconciler.domains.controller:DomainController",
     "reconciler.loop:WORKERS": "reconciler.runner:WORKERS",

@@ -48,6 +48,7 @@ class Code(StrEnum):
     SHARED_GPU_CLAIM = "SharedGPUClaim"
     TOPOLOGY_CONFLICT = "TopologyConflict"
     UNKNOWN_KIND = "UnknownKind"
+    UNRESOLVED_REFERENCE = "UnresolvedReference"
     WRONG_CONFIG_MAP_NAME = "WrongConfigMapName"
 
     # The cluster and the install, in `doctor`

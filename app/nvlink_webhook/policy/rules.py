@@ -103,6 +103,8 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     notices: tuple[Notice, ...] = ()
     if claim and (has_selectors or use.whole != policy.gpus_per_node):
         notices = tuple(warnings.about_fit(pod, use, policy))
+    if intent is Intent.REQUIRED and claim and not (required or gated):
+        notices += cliques.unmet_requirement(pod, use.count, policy)
     return Decision(reason, patch, domain if claim else None, notices, None, placement)
 
 

@@ -28,6 +28,7 @@ class Policy:
     follow_miniservices: bool = False
     placement: PlacementMode = "off"
     non_nvlink_selectors: tuple[str, ...] = ()
+    extra_gangs: tuple[str, ...] = ()
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:
