@@ -197,7 +197,7 @@ def test_an_error_fails_and_the_rest_is_still_explained(manifest, code):
         (b'{"kind": "X", "a":' + b"[" * 100 + b"]" * 100 + b"}", "more than 100 levels deep"),
         (b"just words", "expected a Kubernetes object"),
         (b"a: 1\nb: \xff", "line 2: not UTF-8"),
-        (b"a: !!python/object/apply:os.getpid []", "could not determine a constructor"),
+        (b"!!python/object/apply:os.getpid [1]", "expected a Kubernetes object, found 1"),
         (
             b"kind: ConfigMap\nmetadata: {name: nvcf-workload-config}\ndata: {config.yaml: {a: b}}",
             "put | after",

@@ -48,20 +48,25 @@ def mark_at(line: int, column: int) -> yaml.Mark:
 
 def compose_yaml(text: str, limits: Limits) -> list[Node]:
     """The documents in `text` that are not empty."""
-    _check_size(text, limits)
+    check_size(text, limits)
     try:
         _check_shape(text, limits)
         return [node for node in yaml.compose_all(text, Loader) if node.tag != NULL_TAG]
-    except yaml.MarkedYAMLError as error:
-        cause = " ".join(filter(None, (error.context, error.problem)))
-        raise DocumentError(f"not valid YAML: {printable(cause)}", error.problem_mark) from None
     except (yaml.YAMLError, UnicodeError) as error:
-        raise DocumentError(f"not valid YAML: {printable(str(error).splitlines()[0])}") from None
+        raise not_yaml(error) from None
+
+
+def not_yaml(error: Exception, first_line: int = 0) -> DocumentError:
+    """The parser's complaint, without the text that it quotes. The parser began at `first_line` of the file."""
+    if not isinstance(error, yaml.MarkedYAMLError):
+        return DocumentError(f"not valid YAML: {printable(str(error).splitlines()[0])}")
+    cause, mark = " ".join(filter(None, (error.context, error.problem))), error.problem_mark
+    return DocumentError(f"not valid YAML: {printable(cause)}", mark and mark_at(first_line + mark.line, mark.column))
 
 
 def compose_json(text: str, limits: Limits) -> Node:
     """`text` as a tree. Objects below the limit on depth, and all arrays, appear empty."""
-    _check_size(text, limits)
+    check_size(text, limits)
     text = text.removeprefix(BOM)
     try:
         _JSON.decode(text)
@@ -90,7 +95,7 @@ def entries(mapping: MappingNode) -> Iterator[tuple[ScalarNode, Node]]:
         yield from inherited
 
 
-def _check_size(text: str, limits: Limits) -> None:
+def check_size(text: str, limits: Limits) -> None:
     if len(text) > limits.characters:
         raise DocumentError(f"{len(text):,} characters long; the limit is {limits.characters:,}")
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
-from yaml.constructor import SafeConstructor
 
-from nvlink_webhook.config.documents import BOM, DocumentError, Limits, compose_yaml
+from nvlink_webhook.config import scalars
+from nvlink_webhook.config.documents import BOM, DocumentError, Limits
+from nvlink_webhook.config.values import SET_TWICE, YamlReader
 from nvlink_webhook.model import names
 from nvlink_webhook.model.notices import printable, quoted, some
 from nvlink_webhook.model.objects import Manifest, section
@@ -20,36 +20,17 @@ T = TypeVar("T")
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> Manifest:
-    """The last of two equal keys wins, as in kubectl. But two different `config.yaml` could hide an opt-out."""
     mapping = dict(pairs)
     for key, value in pairs:
         if key == names.WORKLOAD_KEY and value != mapping[key]:
-            raise DocumentError(f"the key {key} is set twice with different values")
+            raise DocumentError(SET_TWICE)
     return mapping
 
 
-_JSON = json.JSONDecoder(object_pairs_hook=_mapping)
+_JSON = json.JSONDecoder(object_pairs_hook=_mapping, parse_float=scalars.number)
 _NOT_SPACE = re.compile(r"\S")
-
-
-class _Constructor(SafeConstructor):
-    """Makes every key a string, and (as registered below) leaves timestamps and binary values as text."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        if isinstance(node, yaml.MappingNode):
-            # Called only for its check that the workload config's key is not set twice.
-            _mapping(
-                [
-                    (key.value, value.value)
-                    for key, value in node.value
-                    if isinstance(value, yaml.ScalarNode) and key.value == names.WORKLOAD_KEY
-                ]
-            )
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-for _tag in ("timestamp", "value", "binary"):
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_yaml_str)  # type: ignore[type-var]
+_IN_A_MAP = re.compile(r"Expected `(?P<expected>[^`]+)`, got `(?P<got>\w+)` - at `\$(?P<path>[^`]*)\[\.\.\.\]`")
+_TYPES = {"bool": bool, "int": int, "float": float, "str": str, "array": list, "object": dict}
 
 
 def parse(text: str) -> list[Manifest]:
@@ -68,7 +49,7 @@ def view(manifest: Manifest, shape: type[T], name: str = "") -> T:
     try:
         return msgspec.convert(_without_nulls(manifest), shape)
     except msgspec.ValidationError as error:
-        raise DocumentError(f"{name or describe(manifest)}: {printable(str(error))}") from None
+        raise DocumentError(f"{name or describe(manifest)}: {printable(_with_key(str(error), manifest))}") from None
     except RecursionError:
         raise DocumentError(f"{name or describe(manifest)}: nested too deeply") from None
 
@@ -79,21 +60,29 @@ def describe(manifest: Manifest) -> str:
     return printable(f"{manifest.get('kind') or 'object'}/{name or '(unnamed)'}")
 
 
+def _with_key(complaint: str, manifest: Manifest) -> str:
+    """msgspec writes `[...]` for a key of a map, such as an annotation. It stopped at the first value of that type."""
+    found = _IN_A_MAP.fullmatch(complaint)
+    if found is None or "[...]" in found["path"]:
+        return complaint
+    holder: Any = manifest
+    for field, index in re.findall(r"\.(\w+)|\[(\d+)\]", found["path"]):
+        holder = holder[field or int(index)]
+    for key, value in holder.items():
+        if type(value) is _TYPES.get(found["got"]):
+            needs_quotes = found["expected"] == "str" and not isinstance(value, dict | list)
+            named = complaint.replace("[...]", f"[{quoted(key, 320)}]")
+            return f"{named}; put the value in quotes" if needs_quotes else named
+    return complaint
+
+
 def _documents(text: str) -> list[object]:
     if text.lstrip().startswith(("{", "[")) and len(text) <= LIMITS.characters:
         try:
             return _json_values(text)
         except ValueError:
             pass  # it may be YAML's flow style; if not, the YAML parser says where it breaks
-    documents = []
-    for node in compose_yaml(text, LIMITS):
-        try:
-            documents.append(_Constructor().construct_document(node))
-        except yaml.MarkedYAMLError as error:
-            raise DocumentError(printable(str(error.problem)), error.problem_mark) from None
-        except (ValueError, LookupError) as error:
-            raise DocumentError(f"a value does not fit its tag: {printable(str(error))}", node.start_mark) from None
-    return documents
+    return list(YamlReader(LIMITS).documents(text))
 
 
 def _json_values(text: str) -> list[object]:
