@@ -23,7 +23,7 @@ LabelKeys = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(\+{_LABEL_
 
 class ClusterSettings(Settings):
     kubeconfig: Path | None = None
-    """Kubeconfig file. Without it: the Pod's service account, else $KUBECONFIG or ~/.kube/config."""
+    """Kubeconfig file. Without it, as in kubectl: $KUBECONFIG or ~/.kube/config, else the Pod's service account."""
     context: str | None = None
     """Context in the kubeconfig."""
 

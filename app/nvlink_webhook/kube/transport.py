@@ -1,23 +1,21 @@
-"""An authenticated connection to the API server. This is the only module that uses the `kubernetes` client."""
+"""An authenticated connection to the API server. This is the only module that uses `aiohttp`."""
 
 import asyncio
 import contextlib
-import os
+import json
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 import msgspec
-from kubernetes.aio import config
-from kubernetes.aio.client.api_client import ApiClient
-from kubernetes.aio.client.configuration import Configuration
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.kube.access import Access, find_access
+from nvlink_webhook.kube.access import own_namespace as own_namespace
 
 JSON = "application/json"
 REQUEST_TIMEOUT = 10.0
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class ApiError(Error):
@@ -39,28 +37,27 @@ class Status(msgspec.Struct):
 
 
 class Transport:
-    """Uses the kubeconfig that is named, else the Pod's service account, else the usual kubeconfig."""
+    """Reaches the cluster that kubectl would with the same options and environment, as the same user."""
 
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
         self._kubeconfig = kubeconfig
-        self._context = context
-        self._configuration = Configuration()
+        self._renewing = asyncio.Lock()
+        self.context = context
+        """Once connected, the context in use. It is None for a Pod's service account."""
         self.default_namespace = "default"
 
     async def __aenter__(self) -> Self:
-        await self._load_credentials()
-        # A small buffer keeps a burst of watch events from holding the event loop.
-        self._configuration.client_session_kwargs = {"read_bufsize": 2**17}
-        self._configuration.connection_pool_maxsize = 0  # watches must never use up the pool
-        try:
-            self._client = ApiClient(self._configuration)
-        except OSError as error:
-            raise Error(f"cannot load the certificates that the kubeconfig names: {error}") from None
-        self._client.user_agent = "nvlink-webhook"
+        self._access = await find_access(self._kubeconfig, self.context)
+        self.context, self.default_namespace = self._access.target.context, self._access.namespace
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # watches must never use up the pool
+            headers={"User-Agent": "nvlink-webhook"},
+            read_bufsize=2**17,  # a small buffer keeps a burst of watch events from holding the event loop
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        await self._session.close()
 
     async def request(
         self,
@@ -105,25 +102,31 @@ class Transport:
         headers: Mapping[str, str] | None,
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        async def send() -> aiohttp.ClientResponse:
-            _, url, signed, _, _ = await self._client.param_serialize(
-                method,
-                path,
-                query_params=list((query or {}).items()),
-                header_params={"Accept": JSON, "Accept-Encoding": "identity", **(headers or {})},
-                auth_settings=["BearerToken"],
-            )
-            async with asyncio.timeout(REQUEST_TIMEOUT):
-                reply = await self._client.call_api(method, url, signed, body, _request_timeout=limits)
-            response: aiohttp.ClientResponse = reply.response
-            return response
+        plain = {"Accept": JSON, "Accept-Encoding": "identity", "Content-Type": JSON, **(headers or {})}
 
-        response = await send()
-        if response.status == 401:  # the token may have been rotated
+        async def send(access: Access) -> aiohttp.ClientResponse:
+            async with asyncio.timeout(REQUEST_TIMEOUT):
+                return await self._session.request(
+                    method,
+                    access.server + path,
+                    params=query,
+                    data=None if body is None else json.dumps(body),
+                    headers=[*plain.items(), *access.credentials.headers(), *access.target.user.impersonation()],
+                    ssl=access.credentials.tls or True,
+                    server_hostname=access.target.cluster.tls_server_name or None,
+                    proxy=access.proxy,
+                    timeout=limits,
+                )
+
+        access = self._access
+        response = await send(access)
+        if response.status == 401:  # the credentials may have been rotated
             response.release()
-            with contextlib.suppress(Error):
-                await self._load_credentials()
-            response = await send()
+            try:
+                await self._renew(access)
+            except Error as error:
+                raise ApiError(401, f"{method} {path}: 401 Unauthorized, and {error}") from None
+            response = await send(self._access)
         if response.status < 300:
             return response
         async with response:
@@ -140,33 +143,28 @@ class Transport:
         try:
             yield
         except (aiohttp.ClientError, OSError) as error:
-            cause = "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-            raise ApiError(0, f"{method} {path}: no answer from {self._configuration.host}: {cause}") from None
+            route = " through the proxy" if self._access.proxy else ""
+            raise ApiError(
+                0, f"{method} {path}: no answer from {self._access.server}{route}: {_cause(error)}"
+            ) from None
 
-    async def _load_credentials(self) -> None:
-        in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and not (self._kubeconfig or self._context)
-        path = str(self._kubeconfig or config.KUBE_CONFIG_DEFAULT_LOCATION)
-        if self._kubeconfig and not self._kubeconfig.is_file():
-            raise Error(f"cannot use kubeconfig {path}: there is no such file")
-        try:
-            if in_cluster:
-                config.load_incluster_config(self._configuration)
-                self.default_namespace = own_namespace() or self.default_namespace
-            else:
-                loader: Any = await config.load_kube_config(
-                    path, self._context, self._configuration, persist_config=False
-                )
-                self.default_namespace = loader.current_context["context"].get("namespace") or "default"
-        except Exception as error:  # the loader lets through whatever a malformed file makes it raise
-            source = "the Pod's service account" if in_cluster else f"kubeconfig {path}"
-            # A YAML error's full text quotes the file, which may hold credentials, so use only its `problem`.
-            cause = " ".join(str(getattr(error, "problem", error)).split())
-            raise Error(f"cannot use {source}: {cause} (see --kubeconfig and --context)") from None
+    async def _renew(self, refused: Access) -> None:
+        """Load the credentials again, once for all the requests that they failed. We never move to another cluster."""
+        async with self._renewing:
+            if self._access is not refused:
+                return
+            renewed = await find_access(self._kubeconfig, self.context)
+            if renewed.server != refused.server:
+                raise Error(f"the kubeconfig now leads to {renewed.server}, not to {refused.server}")
+            self._access = renewed
 
 
-def own_namespace() -> str | None:
-    """The namespace of the Pod that we run in."""
-    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else None
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, aiohttp.ClientResponseError):  # its text has a URL, which may hold a proxy's password
+        return f"{error.status} {error.message}"
+    return str(error) or type(error).__name__
 
 
 def _message(body: bytes) -> str:
