@@ -239,12 +239,12 @@ def test_impersonation(home):
 
 
 def test_a_plugin_is_given_what_kubectl_gives_it(home):
-    script = f'echo "[$1, $OWN, $KUBERNETES_EXEC_INFO]" | tr -d "\\n" >> "$HOME/calls"; echo >> "$HOME/calls"; {printing(**home.admin)}'
+    script = f'echo "[$1, $OWN, $KUBERNETES_EXEC_INFO]" > "$HOME/call-$$"; {printing(**home.admin)}'
     user = home.plugin(script, args=["1"], env=[{"name": "OWN", "value": "2"}], provideClusterInfo=True)
     extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]
     home.use(home.config(user=user, cluster={"extensions": extensions, "tls-server-name": "localhost"}))
     assert home.agreed()["username"] == "admin"
-    ours, theirs = map(json.loads, (home.folder / "calls").read_text().splitlines())
+    ours, theirs = (json.loads(each.read_text()) for each in home.folder.glob("call-*"))
     assert ours == theirs
 
 

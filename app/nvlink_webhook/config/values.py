@@ -11,7 +11,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from nvlink_webhook.config import scalars
-from nvlink_webhook.config.documents import MERGE_TAG, DocumentError, Limits, Loader, check_size, mark_at, not_yaml
+from nvlink_webhook.config.documents import BOM, MERGE_TAG, DocumentError, Limits, Loader, check_size, mark_at, not_yaml
 from nvlink_webhook.model import names
 from nvlink_webhook.model.notices import quoted
 
@@ -43,6 +43,9 @@ class YamlReader:
         """
         check_size(text, self._limits)
         for part in self._parts(text):
+            if (before := part.find(f"\n{BOM}")) >= 0:
+                cause = "a byte order mark inside a document, which kubectl reads as text; save each file without one"
+                raise DocumentError(cause, mark_at(self._first_line + part.count("\n", 0, before + 1), 0))
             if (document := self.only_document(part)) is not None:
                 yield document
 
