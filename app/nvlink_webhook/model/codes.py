@@ -38,6 +38,8 @@ class Code(StrEnum):
     GROVE_CHANNEL = "GroveChannel"
     INDEX_JOINS_REPLICAS = "IndexJoinsReplicas"
     INVALID_MANIFEST = "InvalidManifest"
+    MISSPELT_KIND = "MisspeltKind"
+    MISSPELT_FIELD = "MisspeltField"
     NODE_NAME_ASSUMED = "NodeNameAssumed"
     OPT_OUT_MULTI_NODE = "OptOutMultiNode"
     OPT_OUT_WITH_MNNVL = "OptOutWithMNNVL"

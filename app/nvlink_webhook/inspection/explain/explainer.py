@@ -7,7 +7,7 @@ from typing import Any
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain import clique_lints, lints, sizes
+from nvlink_webhook.inspection.explain import clique_lints, lints, sizes, spelling
 from nvlink_webhook.inspection.explain.decided import Decided
 from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
@@ -132,6 +132,8 @@ class Explainer:
 
     async def _explain_object(self, manifest: Manifest) -> None:
         name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
+        slips = spelling.misspellings(manifest, self._policy_in(namespace))
+        self._findings += [from_notice("warning", name, each) for each in slips]
         if manifest.get("kind") == "AdmissionReview":
             subject = review.parse(json.dumps(manifest, default=str).encode()).subject
             if isinstance(subject, Decision):
