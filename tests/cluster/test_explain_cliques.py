@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.harness import objects
 from tests.harness.cluster import running_cluster
 from tests.harness.racks import CLIQUE, Racks, indexed_job
 
@@ -57,3 +58,11 @@ def test_a_tenant_who_may_not_see_the_nodes_gets_the_options_answer(cluster, tea
     found = findings(cluster, team, indexed_job("train", 19), kubeconfig=cluster.tenant(team.name))
     assert "a clique is taken to have 18 nodes" in found["CheckSkipped"]
     assert "a clique has 18" in found["GangWillSplit"]
+
+
+def test_a_tenant_who_may_not_read_the_webhooks_options_is_told_that_a_domains_name_is_a_guess(cluster, team):
+    manifests = json.dumps([indexed_job("train", 2), objects.pod(annotations={objects.GROUP: "named"})])
+    tenant = cluster.tenant(team.name, "edit")
+    report = cluster.report("explain", "-", "-n", team.name, stdin=manifests, kubeconfig=tenant)
+    job, named = (each["domainNote"] for each in report["workloads"])
+    assert (job.startswith("a guess"), named) == (True, None)

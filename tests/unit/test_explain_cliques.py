@@ -63,7 +63,7 @@ def test_each_known_mistake_with_an_index_fails_strict(case, code):
 
 @pytest.mark.parametrize("options", [[], ["--domain-scope=gang", "--placement=clique"]])
 def test_the_examples_have_no_findings(options):
-    assert json.loads(run(EXAMPLES, "-o", "json", *options).stdout)["findings"] == []
+    assert json.loads(run(EXAMPLES, "-o", "json", "--extra-gangs=disaggregatedset", *options).stdout)["findings"] == []
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,7 @@ def another_value(option, path):
         case "integer" | "number":
             return option.default + 1
         case "array":
-            return ["one", "two"]
+            return ["kueue", "volcano"]  # valid as names, as labels, and as rows of --extra-gangs
     return "/" if "path" in option.schema.get("format", "") else "other"
 
 

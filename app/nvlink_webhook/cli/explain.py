@@ -88,7 +88,8 @@ def _print(report: Explanation) -> None:
     for each in report.workloads:
         domain = f"{each.domain} ({each.domain_note})" if each.domain_note else each.domain
         reason = f"{each.reason} (gated)" if each.gated else each.reason
-        rows.append((each.namespace, each.workload, each.role, each.gpus, each.decision, reason, domain))
+        gpus = f"{each.gpus - each.gpu_parts} + {each.gpu_parts} part(s)" if each.gpu_parts else each.gpus
+        rows.append((each.namespace, each.workload, each.role, gpus, each.decision, reason, domain))
     if rows:
         printer.table(("NAMESPACE", "WORKLOAD", "ROLE", "GPUS", "DECISION", "REASON", "DOMAIN"), rows, "DECISION")
     else:

@@ -77,8 +77,9 @@ async def _read(settings: StatusSettings) -> Status:
         policy_in = installations.policies(settings.policy_over)
         settle = settings.settle_over(installations.serving(only or "").options("reconcile"))
         judging = await read_judging(api, snapshot, only, policy_in, settle)
-    # The kubectl commands that we print must act on the cluster that we read, so pass these options on to them.
-    cluster = [f"--{name}={value}" for name in ("kubeconfig", "context") if (value := getattr(settings, name))]
+    # The kubectl commands that we print must act on the cluster that we read, even after a `use-context`.
+    named = {"kubeconfig": settings.kubeconfig, "context": transport.context}
+    cluster = [f"--{name}={value}" for name, value in named.items() if value]
     return status_of(snapshot, only, installations, policy_in, cluster, judging)
 
 

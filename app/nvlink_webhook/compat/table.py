@@ -35,6 +35,7 @@ MOVED = {
     "reconciler.plan": "reconciler.domains.plan",
     # Single names. These take precedence over the entry for their module.
     "admission.app:LARGEST_REVIEW": "admission.bodies:LARGEST_REVIEW",
+    "inspection.mistakes:MNNVL": "inspection.explain.programs:MNNVL",
     "inspection.views:AllocatedClaim": "model.scheduling:AllocatedClaim",
     "inspection.views:NAMED_ITS_NODE": "model.names:NAMED_ITS_NODE",
     "inspection.views:Node": "model.scheduling:Node",

@@ -125,10 +125,8 @@ def has_own_required_affinity(pod: Pod) -> bool:
 def _names_its_clique(pod: Pod) -> bool:
     if names.CLIQUE_LABEL in (pod.spec.node_selector or ()):
         return True
-    affinity = pod.spec.affinity.node_affinity if pod.spec.affinity else None
-    selector = affinity.required_during_scheduling_ignored_during_execution if affinity else None
     return any(
         each.key == names.CLIQUE_LABEL and each.operator == "In"
-        for term in (selector and selector.node_selector_terms) or ()
+        for term in pod.spec.node_terms or ()
         for each in term.match_expressions or ()
     )

@@ -1,16 +1,20 @@
 """What the webhook will do with the Pods that some manifests lead to."""
 
+import contextlib
 import json
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain import clique_lints, lints, references, sizes, spelling
+from nvlink_webhook.inspection.explain import clique_lints, lints, references, sizes, spelling, together
 from nvlink_webhook.inspection.explain.decided import Decided
 from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
+from nvlink_webhook.inspection.explain.kueue import kueue_findings
+from nvlink_webhook.inspection.explain.spanning import spans_nodes
 from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
 from nvlink_webhook.inspection.installation import Installations
@@ -20,6 +24,7 @@ from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
@@ -28,7 +33,7 @@ from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.policy import groups
 from nvlink_webhook.policy.cliques import belonging_of
 from nvlink_webhook.policy.decision import Decision, Reason
-from nvlink_webhook.policy.gpus import gpu_use
+from nvlink_webhook.policy.gpus import GpuUse, gpu_use
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads.interface import Workload
@@ -46,6 +51,8 @@ class Explained(Result, frozen=True):
     patch: Sequence[dict[str, Any]] = ()
     diff: list[str] | None = None
     gated: bool = False
+    gpu_parts: int = 0
+    """How many of `gpus` are only MIG slices or time slices."""
 
 
 class Explanation(Result, frozen=True):
@@ -66,10 +73,17 @@ class Explainer:
         self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
         self._nodes_per_clique = nodes_per_clique
         self._api: Api | None = None
-        self._decided: list[Decided] = []
+        self._objects: list[list[Decided]] = []
+        """The roles of each object."""
+        self._guessing: set[str] = set()
+        """The namespaces whose webhook's options could not be read from the cluster."""
         self._workloads: list[Explained] = []
         self._findings: list[Finding] = []
         self._mini_services = MiniServices()
+
+    @property
+    def _decided(self) -> list[Decided]:
+        return [role for roles in self._objects for role in roles]
 
     async def consult_cluster(self, api: Api, installations: Installations) -> None:
         """The connection must stay open until `explain` has returned."""
@@ -82,6 +96,8 @@ class Explainer:
                 remedy = f"label it {names.ENABLED_LABEL}=true"
                 self._warn(Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{namespace}", message, remedy)
             await self._inputs.add_live_objects(api, namespace)
+            if not installations.serving(namespace).options("serve"):
+                self._guessing.add(namespace)
         if any(self._policy_in(namespace).follow_miniservices for namespace in self._inputs.namespaces):
             self._mini_services = await read_mini_services(api, self._inputs.reader)
             self._findings += self._mini_services.obstacles()
@@ -93,27 +109,21 @@ class Explainer:
         for namespace in self._inputs.namespaces:
             self._findings += config_findings(namespace, await self._inputs.source.config(namespace))
         for manifest in self._inputs.objects:
-            try:
+            with self._reporting_errors(manifests.describe(manifest)):
                 await self._explain_object(manifest)
-            except Error as error:
-                self._findings.append(
-                    Finding("error", Code.INVALID_MANIFEST, manifests.describe(manifest), str(error), "correct it")
-                )
+        await self._check_roles()
         await self._check_sizes()
         return Explanation(self._workloads, self._findings)
 
     async def _check_sizes(self) -> None:
-        """This comes last, because an index or a group can make one gang of several objects."""
         gangs = sizes.gangs_among(self._decided)
         fabric = await self._read_fabric(self._api, gangs[0].key.namespace) if gangs and self._api else None
         for gang in gangs:
             if fabric is None:
                 self._findings += sizes.against_a_number(gang, self._nodes_per_clique)
                 continue
-            try:
+            with self._reporting_errors(gang.subject):
                 self._findings += sizes.against_the_cluster(gang, fabric, self._policy_in(gang.key.namespace))
-            except Error as error:
-                self._findings.append(Finding("error", Code.INVALID_MANIFEST, gang.subject, str(error), "correct it"))
 
     async def _read_fabric(self, api: Api, namespace: str) -> Fabric | None:
         obstacle = "you may not list Nodes, Pods and DRA objects in the whole cluster"
@@ -131,7 +141,7 @@ class Explainer:
 
     async def _explain_object(self, manifest: Manifest) -> None:
         name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
-        slips = spelling.misspellings(manifest, self._policy_in(namespace))
+        slips = list(spelling.misspellings(manifest, self._policy_in(namespace)))
         self._findings += [from_notice("warning", name, each) for each in slips]
         if manifest.get("kind") == "AdmissionReview":
             subject = review.parse(json.dumps(manifest, default=str).encode()).subject
@@ -146,16 +156,29 @@ class Explainer:
         referenced, missing = await references.resolve(manifest, self._inputs, self._api)
         self._findings += missing
         workloads = registry.workloads_in(manifest, per_node, referenced)
-        if not workloads and registry.may_run_pods(manifest, self._policy_in(namespace).is_gpu_resource):
+        is_misspelt = any(each.code is Code.MISSPELT_KIND for each in slips)
+        if not (workloads or is_misspelt) and registry.may_run_pods(
+            manifest, self._policy_in(namespace).is_gpu_resource
+        ):
             message = "its Pods cannot be explained, as this kind or layout is unknown; the webhook still handles them"
             self._warn(Code.UNKNOWN_KIND, name, message, "explain a Pod that it has made")
 
         roles = [await self._decide(name, namespace, each) for each in workloads or ()]
-        self._decided += roles
-        for each in roles:
-            self._workloads.append(self._row(each))
-            spans_nodes = _spans_nodes(each, roles, per_node)
-            self._findings += [finding async for finding in self._findings_for(each, spans_nodes)]
+        self._workloads += map(self._row, roles)
+        self._objects.append(roles)
+
+    async def _check_roles(self) -> None:
+        """This follows the reading of all objects, because an index or a group can make one gang of several."""
+        peers = defaultdict(list)
+        for each in self._decided:
+            peers[each.namespace, each.belonging and each.belonging.gang].append(each)
+        for roles in self._objects:
+            for each in roles:
+                gang = peers[each.namespace, each.belonging.gang] if each.belonging else []
+                with self._reporting_errors(each.name):
+                    self._findings += [finding async for finding in self._findings_for(each, roles, gang)]
+        self._findings += together.shared_gpu_claims(self._decided, self._policy_in)
+        self._findings += together.split_domains(self._decided, self._policy_in)
 
     async def _decide(self, name: str, namespace: str, workload: Workload) -> Decided:
         source, policy = self._inputs.source, self._policy_in(namespace)
@@ -163,16 +186,15 @@ class Explainer:
         if not pod.spec.containers:
             raise Error("its Pod template has no containers")
         decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
-        gpus = 0 if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy).count
+        use = GpuUse(set(), 0) if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy)
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
-        belonging = belonging_of(pod, gpus, policy)
+        belonging = belonging_of(pod, use.count, policy)
         workload = registry.regrouped(workload, pod.metadata, policy.gang_labels, policy.extra_gangs)
-        return Decided(name, namespace, workload, pod, claims, decision, gpus, brings_channel, belonging)
+        return Decided(name, namespace, workload, pod, claims, decision, use.count, brings_channel, belonging, use)
 
     def _row(self, decided: Decided) -> Explained:
         workload, decision = decided.workload, decided.decision
         domain = decision.domain.name if decision.domain else None
-        from_gang = domain and not domain.startswith((domains.DEFAULT.name, "nvl-group-", "nvl-index-"))
         return Explained(
             workload=decided.name,
             role=workload.role,
@@ -181,13 +203,39 @@ class Explainer:
             decision=_outcome(decision),
             reason=decision.reason,
             domain=domain,
-            domain_note=workload.domain_note if from_gang else None,
+            domain_note=self._domain_note(decided) if domain else None,
             patch=decision.patch,
             diff=diff(workload.pod, decision.patch) if self._with_diff else None,
             gated=decision.placement is not None and decision.placement.gated,
+            gpu_parts=decided.use.parts,
         )
 
-    async def _findings_for(self, decided: Decided, spans_nodes: bool) -> AsyncIterator[Finding]:
+    def _domain_note(self, decided: Decided) -> str | None:
+        """Why the real Pods' domain may differ from the one that we show, or from the one that the user expects."""
+        metadata, policy = decided.pod.metadata, self._policy_in(decided.namespace)
+        if metadata.annotation(names.GROUP_ANNOTATION) not in (None, names.AUTO_GROUP):
+            return None
+        if decided.namespace in self._guessing:
+            return "a guess, since the webhook's options could not be read"
+        if decided.decision.domain != domains.DEFAULT:
+            return None if metadata.annotation(names.INDEX_ANNOTATION) else decided.workload.domain_note
+        off = registry.off_row_for(metadata, policy.extra_gangs, policy.gang_labels)
+        return f"its own with --extra-gangs {off.row}" if off and policy.domain_scope == "gang" else None
+
+    def _lost_nvlink(self, decided: Decided, roles: list[Decided], peers: list[Decided]) -> Iterator[Notice]:
+        pod, decision, config_maps = decided.pod, decided.decision, self._inputs.config_maps
+        # A launcher's variables matter where its workers get no channel, and its own annotation does not decide that.
+        is_launcher = decision.reason is Reason.OPTED_OUT and registry.may_pass_environment(pod.metadata)
+        if decision.domain or decided.brings_channel or not (decided.gpus or pod.spec.resource_claims or is_launcher):
+            return
+        spans = spans_nodes(decided, roles, peers, config_maps, self._policy_in(decided.namespace).gpus_per_node)
+        yield from lints.lost_nvlink(
+            decided.workload, decision, config_maps, spans_nodes=spans, containers=decided.use.containers
+        )
+
+    async def _findings_for(
+        self, decided: Decided, roles: list[Decided], peers: list[Decided]
+    ) -> AsyncIterator[Finding]:
         subject, namespace = decided.subject, decided.namespace
         workload, pod, decision = decided.workload, decided.pod, decided.decision
         # An invalid config is reported once for its namespace, not for each workload.
@@ -202,9 +250,7 @@ class Explainer:
         notices += lints.misplaced_annotations(workload, pod)
         notices += workload.warnings if decision.domain else ()
         notices += clique_lints.mistakes(decided)
-        may_use_nvlink = decided.gpus or pod.spec.resource_claims or registry.may_pass_environment(pod.metadata)
-        if may_use_nvlink and not decided.brings_channel:
-            notices += lints.lost_nvlink(workload, decision, self._inputs.config_maps, spans_nodes=spans_nodes)
+        notices += self._lost_nvlink(decided, roles, peers)
         for notice in notices:
             yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
 
@@ -214,31 +260,18 @@ class Explainer:
         if decision.domain:
             for notice in (*workload.notes, *registry.notes_on(pod.metadata)):
                 yield from_notice("info", subject, notice)
+            for finding in kueue_findings(decided, self._policy_in(namespace).gpus_per_node):
+                yield finding
+
+    @contextlib.contextmanager
+    def _reporting_errors(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self._findings.append(Finding("error", Code.INVALID_MANIFEST, subject, str(error), "correct it"))
 
     def _warn(self, code: Code, subject: str, message: str, remedy: str) -> None:
         self._findings.append(Finding("warning", code, subject, message, remedy))
-
-
-def _spans_nodes(role: Decided, roles: list[Decided], per_node: int) -> bool:
-    """Whether the role's Pods have GPUs, and either a domain index or peers with more GPUs than one node."""
-    if role.gpus and role.pod.metadata.annotation(names.INDEX_ANNOTATION):
-        return True
-    gang = [
-        each
-        for each in roles
-        if each.workload.gang == role.workload.gang
-        and each.gpus >= (per_node if each.workload.may_be_independent else 1)
-    ]
-    if role not in gang:
-        return False
-    if role.workload.may_be_independent and groups.declines(role.pod):  # its author has set it apart from the rest
-        gang = [each for each in gang if groups.declines(each.pod)]
-    # One small Pod beside larger ones, such as an evaluator, is no rank of their job.
-    if role.workload.replicas == 1 and role.gpus < min(per_node, max(each.gpus for each in gang)):
-        return False
-    pods = sum(each.workload.replicas for each in gang)
-    gpus = sum(each.gpus * each.workload.replicas for each in gang)
-    return role.workload.replicas > 0 and pods > 1 and gpus > per_node
 
 
 def _outcome(decision: Decision) -> str:

@@ -67,8 +67,14 @@ def gangs_among(decided: Iterable[Decided]) -> list[FutureGang]:
         has_channel = each.decision.allowed and (each.decision.domain or each.brings_channel)
         if each.belonging and each.gpus and has_channel and not each.workload.hypothetical and _pods_in_gang(each):
             roles[GangKey(each.namespace, each.belonging.gang)].append(each)
-    gangs = (FutureGang(key, found) for key, found in roles.items())
+    gangs = (FutureGang(key, _without_repeats(found)) for key, found in roles.items())
     return [gang for gang in gangs if gang.size > 1 and (gang.must_share_a_clique or Intent.ANY not in gang.intents)]
+
+
+def _without_repeats(roles: list[Decided]) -> list[Decided]:
+    """A Pod that has an operator's labels, beside that operator's object, is one of the object's own Pods."""
+    templates = [role for role in roles if role.workload.pod.get("kind") != "Pod"]
+    return templates if templates and not tie_of(roles[0].pod.metadata) else roles
 
 
 def against_a_number(gang: FutureGang, nodes_per_clique: int) -> Iterator[Finding]:

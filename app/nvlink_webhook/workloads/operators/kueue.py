@@ -23,6 +23,7 @@ GROUP_SIZE_ANNOTATION = "kueue.x-k8s.io/pod-group-total-count"
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 OWNER_UID_LABEL = "kueue.x-k8s.io/job-uid"
 """On a Workload, the uid of the object that it stands for."""
+_PARENT_ANNOTATION = "kueue.x-k8s.io/pod-suspending-parent"
 _PREFIX = "kueue.x-k8s.io/podset-"
 _REQUIRED, _PREFERRED = f"{_PREFIX}required-topology", f"{_PREFIX}preferred-topology"
 _SLICED, _SLICE_SIZE = f"{_PREFIX}slice-required-topology", f"{_PREFIX}slice-size"
@@ -54,6 +55,15 @@ def _overrule(restart: Restart, pod: Metadata, owner: Metadata) -> Restart:
     if restart.method is Method.SUSPEND and is_queued and (workload or uid):
         return Restart(restart.owner, Method.REQUEUE, workload=workload, workload_selector=f"{OWNER_UID_LABEL}={uid}")
     return restart
+
+
+def sees_our_patch(pod: Metadata) -> bool:
+    """For a plain Pod, a Pod group or a Deployment, Kueue reads the Pod itself, and not a template."""
+    return bool(pod.label(QUEUE_LABEL)) and pod.annotation(_PARENT_ANNOTATION) in (None, _GATED_KINDS["Deployment"])
+
+
+def asks_for_topology(pod: Pod) -> bool:
+    return _topology(pod) is not None
 
 
 def chose_the_node(pod: Pod) -> bool:
@@ -103,7 +113,7 @@ def _queued(workload: Workload) -> Workload:
         kind = str(wrapper.get("kind", "Job"))  # a Job's template has no kind
         if queue and kind in _GATED_KINDS:
             labels = {QUEUE_LABEL: queue, "kueue.x-k8s.io/managed": "true"}
-            return _with(workload, labels, {"kueue.x-k8s.io/pod-suspending-parent": _GATED_KINDS[kind]})
+            return _with(workload, labels, {_PARENT_ANNOTATION: _GATED_KINDS[kind]})
         if queue and kind in _SUSPENDED_KINDS and wrapper.get("apiVersion") != "batch.volcano.sh/v1alpha1":
             return _with(workload, {LOCAL_QUEUE_LABEL: queue, POD_SET_LABEL: workload.role.lower() or "main"}, {})
     return workload
