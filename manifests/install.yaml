@@ -447,6 +447,7 @@ spec:
         - '--host=::'
         - --log-format=json
         - --log-level=info
+        - --max-shares=1000
         - --placement=off
         - --watch-silence=90
         - --api-qps=50
@@ -567,6 +568,7 @@ spec:
         - '--host=::'
         - --log-format=json
         - --log-level=info
+        - --max-shares=1000
         - --placement=off
         - --watch-silence=90
         - --cpu-pod-affinity=auto

@@ -44,6 +44,12 @@ placement: "off"
 # does so by itself when it switches placement off. Set this where the chart is rendered without a cluster, as by Argo CD.
 releaseGatedPods: false
 
+# With webhook.subNodePods: share, the largest number of shared channel claims in one namespace.
+maxShares: 1000
+# Keep the reconciler's rights over shares with sharing off, so that it removes them as their Pods go. `helm upgrade` does
+# so by itself when it switches sharing off. Set this for later upgrades, and where the chart is rendered without a cluster.
+drainShares: false
+
 # Resource names that mean a GPU; * matches anything.
 gpuResources: [nvidia.com/gpu, nvidia.com/pgpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
 # DRA device classes that mean a GPU.
@@ -113,7 +119,8 @@ webhook:
   # label is left alone. * matches anything in VALUE.
   nonNvlinkSelectors: []
   # What a Pod with fewer GPUs than gpusPerNode gets. claim: a channel, with a warning. skip: no patch, unless it has a
-  # group or domain index annotation.
+  # group or domain index annotation. share: one channel together with other Pods of its domain; that needs
+  # placement: clique, and gives both processes more rights.
   subNodePods: claim
   # A directory of manifests from extraVolumes, read in place of the cluster. Needs tls.dir.
   configDir: ""

@@ -173,6 +173,7 @@ def test_a_cluster_with_nothing_in_it(control_plane_programs):
         {"tls": {"mode": "cert-manager"}},
         {"followMiniservices": True},
         {"placement": "clique"},
+        {"placement": "clique", "webhook": {"subNodePods": "share"}},
         {"placement": "clique", "watchNamespaces": ["a", "b"]},
     ],
 )
@@ -189,6 +190,6 @@ def test_the_chart_grants_exactly_the_rights_that_doctor_checks(helm, values, co
         for verb in rule["verbs"]
         for name in rule.get("resourceNames", [""])
     }
-    (deployment,) = [each for each in rendered if each["kind"] == "Deployment"]
-    running = Component.of(deployment)
-    assert granted == set(rights.needed_by(command, Installation(NAME, {command: running, "serve": running})))
+    deployments = [each for each in chart.render(values) if each["kind"] == "Deployment"]
+    running = {each.command: each for each in map(Component.of, deployments)}
+    assert granted == set(rights.needed_by(command, Installation(NAME, running)))

@@ -1,1 +1,1 @@
-"""The webhook: a review in, a response out. It only reads the cluster."""
+"""The webhook: a review in, a response out."""

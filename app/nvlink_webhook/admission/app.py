@@ -12,6 +12,7 @@ from nvlink_webhook.admission import review
 from nvlink_webhook.admission.bodies import LARGEST_SMALL_REVIEW, Bodies, DisconnectedError, RefusedError
 from nvlink_webhook.admission.handler import Handler
 from nvlink_webhook.admission.metrics import BAD_REQUESTS
+from nvlink_webhook.admission.seats import Seats
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.kube.repair import repaired_in_thread
 from nvlink_webhook.policy.settings import Policy
@@ -24,10 +25,10 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Webhook(FastAPI):
-    def __init__(self, source: Source, policy: Policy) -> None:
+    def __init__(self, source: Source, policy: Policy, seats: Seats | None = None) -> None:
         # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
         super().__init__(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-        self.router.routes.append(Route(PATH, _Endpoint(Handler(source, policy)), methods=["POST"]))
+        self.router.routes.append(Route(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
 
 
 class _Endpoint:

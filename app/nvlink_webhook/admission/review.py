@@ -9,6 +9,7 @@ from nvlink_webhook.errors import Error
 from nvlink_webhook.model.notices import printable
 from nvlink_webhook.model.objects import View
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.scheduling import PodDemands
 from nvlink_webhook.policy.decision import Decision, Reason, deny
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Request(Struct, frozen=True, gc=False):
     namespace: str
     subject: Pod | Decision
     """The Pod that is being created; for anything else, the answer."""
+    dry_run: bool = False
+    body: bytes = b""
 
 
 class _Kind(View, frozen=True):
@@ -40,6 +43,7 @@ class _Request(View, Generic[T], frozen=True):
     operation: str
     namespace: str = ""
     sub_resource: str | None = None
+    dry_run: bool | None = None
     object: T | UnsetType = UNSET
 
 
@@ -51,6 +55,7 @@ class _Review(View, Generic[T], frozen=True):
 
 _POD = _Kind("", "Pod")
 _with_pod = msgspec.json.Decoder(_Review[Pod]).decode
+_with_demands = msgspec.json.Decoder(_Review[PodDemands]).decode
 _with_anything = msgspec.json.Decoder(_Review[Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -77,7 +82,15 @@ def parse(body: bytes) -> Request:
         subject = deny(
             Reason.INVALID_POD, fault or "request.object or request.namespace is missing", "correct the request"
         )
-    return Request(request.uid, request.namespace, subject)
+    return Request(request.uid, request.namespace, subject, request.dry_run is True, body)
+
+
+def demands_of(request: Request) -> PodDemands | None:
+    """More of the Pod, which only one that may share a channel is read for. None if those fields are malformed."""
+    try:
+        return _with_demands(request.body).request.object or None
+    except (ValueError, RecursionError):
+        return None
 
 
 class _Response(View, frozen=True, omit_defaults=True):

@@ -87,7 +87,7 @@ def _print(report: Explanation) -> None:
     printer, rows = Printer(), []
     for each in report.workloads:
         domain = f"{each.domain} ({each.domain_note})" if each.domain_note else each.domain
-        reason = f"{each.reason} (gated)" if each.gated else each.reason
+        reason = f"{each.reason} ({'shared' if each.shared else 'gated'})" if each.gated else each.reason
         gpus = f"{each.gpus - each.gpu_parts} + {each.gpu_parts} part(s)" if each.gpu_parts else each.gpus
         rows.append((each.namespace, each.workload, each.role, gpus, each.decision, reason, domain))
     if rows:

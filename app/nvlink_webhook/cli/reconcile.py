@@ -15,6 +15,7 @@ from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
 from nvlink_webhook.kube.events import Recorder
+from nvlink_webhook.kube.fabric import FabricObserver
 from nvlink_webhook.kube.lease import Election, Work
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.kube.transport import Transport
@@ -24,7 +25,7 @@ from nvlink_webhook.reconciler.domains.controller import DomainController
 from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.reconciler.placement.controller import CLIQUE_WAIT, PlacementController
 from nvlink_webhook.reconciler.placement.health import GangWatcher
-from nvlink_webhook.reconciler.placement.observer import FabricObserver
+from nvlink_webhook.reconciler.shares.controller import ShareController
 from nvlink_webhook.reconciler.waste import HELD_IDLE, STRANDED
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.logs import log
@@ -103,7 +104,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains, placement and Events each have a rate limit of their own. The Lease and the certificate have none.
+    # Domains with their shares, placement, and Events each have a rate limit of their own. The Lease and the certificate have none.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
@@ -111,16 +112,27 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     domains = DomainController(
         api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
-    policy = settings.policy()
+    policy, is_enrolled = settings.policy(), domains.observer.is_enrolled
     fabric = FabricObserver(domains.caches, policy)
     placement = PlacementController(
         api, RateLimit(settings.api_qps), election.fence, fabric, recorder, policy, settings.clique_wait
     )
-    gangs = GangWatcher(api, fabric, placement.sizes, recorder, domains.observer.is_enrolled, settings.gang_settle)
+    gangs = GangWatcher(api, fabric, placement.sizes, recorder, is_enrolled, settings.gang_settle)
+    shares = ShareController(
+        api,
+        limit,
+        election.fence,
+        fabric,
+        domains.caches,
+        recorder,
+        policy,
+        domains.observer.is_enrolled,
+        settings.delete_grace,
+    )
     STRANDED.by_namespace = HELD_IDLE.by_namespace = settings.metrics_by_namespace
 
     caches = [*domains.caches, *fabric.own_caches]
-    jobs: list[Work] = [domains.run, placement.run, gangs.run, lambda: recorder.run(for_events)]
+    jobs: list[Work] = [domains.run, placement.run, gangs.run, shares.run, lambda: recorder.run(for_events)]
     if settings.tls_secret and settings.registration:
         keeper = CertificateKeeper(
             api, namespace, settings.tls_secret, settings.registration, settings.service, election.fence

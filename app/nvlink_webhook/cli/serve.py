@@ -14,6 +14,7 @@ from pydantic import DirectoryPath, Field, model_validator
 from nvlink_webhook.admission.app import Webhook
 from nvlink_webhook.admission.certificate import SecretPair
 from nvlink_webhook.admission.cluster import ClusterSource
+from nvlink_webhook.admission.seats import Seats
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import DaemonSettings, Name, PolicySettings, Port
@@ -50,6 +51,10 @@ class ServeSettings(PolicySettings, DaemonSettings):
     def _one_source(self) -> Self:
         if self.config_dir and self.tls_secret:
             raise ValueError("--tls-secret needs a cluster, and --config-dir uses none; use --tls-dir")
+        if self.sub_node_pods == "share" and self.placement != "clique":
+            raise ValueError("--sub-node-pods share needs --placement clique, whose gate steers each share to a node")
+        if self.sub_node_pods == "share" and self.config_dir:
+            raise ValueError("--sub-node-pods share needs a cluster, and --config-dir uses none")
         return self
 
 
@@ -79,6 +84,7 @@ async def _run(settings: ServeSettings) -> None:
         process.needs("a new certificate, because ours has expired", lambda: not certificate.expired)
 
         source: Source
+        seats: Seats | None = None
         caches: list[Cache[Any]] = []
         if settings.config_dir:
             source = DirectorySource(settings.config_dir, settings.follow_miniservices)
@@ -86,6 +92,10 @@ async def _run(settings: ServeSettings) -> None:
         else:
             source = ClusterSource(api, settings.watch_namespaces, settings.follow_miniservices)
             caches += source.caches
+            if settings.sub_node_pods == "share":
+                seats = Seats(api, source.caches, settings.namespace, settings.watch_namespaces, settings.policy())
+                caches += seats.caches
+                process.spawn("seats", seats.run())
         if settings.tls_secret:
             secret = SecretPair(settings.namespace, settings.tls_secret)
             caches.append(secret.cache)
@@ -98,7 +108,7 @@ async def _run(settings: ServeSettings) -> None:
         keep_running(process, caches, api, settings.watch_silence)
 
         server = Server(
-            Webhook(source, settings.policy()),
+            Webhook(source, settings.policy(), seats),
             settings.host,
             settings.port,
             ssl_context_factory=lambda *_: certificate.context,

@@ -118,6 +118,11 @@ def _print(report: Status) -> None:
     if report.stranded:
         printer.section(f"{sum(each.gpus for each in report.stranded)} stranded GPU(s)")
         printer.table(("HOLDER", "NODE", "IDLE"), [(each.holder, each.node, each.gpus) for each in report.stranded])
+    if shared := [
+        (node.name, f"{node.used} of {node.gpus}", some([*node.sharers], 4)) for node in report.nodes if node.sharers
+    ]:
+        printer.section("Shared channels")
+        printer.table(("NODE", "GPUS", "SHARERS"), shared)
     if report.nodes:
         _print_map(printer, report.nodes)
     printer.findings(report.findings)
@@ -153,7 +158,7 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
             printer.line(line)
         if clique:
             printer.line(f"  Free whole nodes: {sum(node.is_free for node in members)} of {len(members)}")
-    printer.line("  # in use   x stranded   . free   * channel held   ! no channel", "dim")
+    printer.line("  # in use   x stranded   . free   * channel held   + channel shared   ! no channel", "dim")
 
 
 def _note(node: NodeUse) -> str:
@@ -169,7 +174,9 @@ def _cell(node: NodeUse, width: int) -> Text:
     for mark, style, count in (("#", "green", used), ("x", "bold red", node.stranded), (".", "dim", free)):
         if count:
             bar.append(Text(f"{count}{mark}" if many else mark * count, style))
-    if node.channel_holder:
+    if node.sharers:
+        channel = "+"
+    elif node.channel_holder:
         channel = "*"
     elif node.has_channel:
         channel = " "

@@ -32,6 +32,7 @@ MOVED = {
     "reconciler.metrics": "reconciler.domains.metrics",
     "reconciler.observed": "reconciler.domains.observed",
     "reconciler.observer": "reconciler.domains.observer",
+    "reconciler.placement.observer": "kube.fabric",
     "reconciler.plan": "reconciler.domains.plan",
     # Single names. These take precedence over the entry for their module.
     "admission.app:LARGEST_REVIEW": "admission.bodies:LARGEST_REVIEW",

@@ -10,6 +10,7 @@ from nvlink_webhook.inspection.fabric import fabric_of, read_sizes
 from nvlink_webhook.inspection.findings import Finding, from_notice
 from nvlink_webhook.inspection.snapshot import Contents, Snapshot
 from nvlink_webhook.kube.api import Api
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.pod import Pod
@@ -17,8 +18,9 @@ from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.gangs import Sizes
 from nvlink_webhook.placement.members import GangKey, Member
 from nvlink_webhook.placement.verdict import Verdict, channel_faults, judge, lacks_channel
-from nvlink_webhook.policy import groups
+from nvlink_webhook.policy import groups, sharing
 from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy.patch import Seat
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 
@@ -57,7 +59,15 @@ def decision_now(pod: Pod, namespace: str, contents: Contents, policy: Policy) -
     """What the Pod would get if it were created again."""
     if pod.metadata.name not in contents.self_bound:
         pod = replace(pod, spec=replace(pod.spec, node_name=None))
-    return decide(pod, namespace, contents.config, contents.resolve_claims(pod), policy)
+    decision = decide(pod, namespace, contents.config, contents.resolve_claims(pod), policy)
+    if not sharing.is_candidate(decision):
+        return decision
+    if share := domains.share_of(pod):
+        return sharing.seated(decision, pod, Seat(share, pod.metadata.annotation(names.SEAT_ANNOTATION) or ""))
+    if policy.sub_node_pods != "share":
+        return decision
+    cause = sharing.obstacle(pod, contents.scheduling[pod.metadata.name], policy)
+    return sharing.unseated(decision, cause or "it got no seat at its admission; a replacement would")
 
 
 def owed_a_channel(decisions: Iterable[tuple[Pod, Decision]], contents: Contents, *, policy_known: bool) -> set[str]:

@@ -22,7 +22,7 @@ from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaimTemplate
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import ConfigMap, Metadata, Object
 from nvlink_webhook.model.pod import Pod, Quantity
-from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodScheduling, ResourceSlice
+from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodDemands, ResourceSlice
 from nvlink_webhook.policy.gpus import units
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.registry import RESTART_RESOURCES
@@ -49,7 +49,7 @@ class Contents:
     """Set by `Snapshot.follow_mini_services`, and only where the MiniService decides."""
     flag_uncertain: bool = False
     """A MiniService may decide here, and the user may not read it."""
-    scheduling: dict[str, PodScheduling] = field(default_factory=dict)
+    scheduling: dict[str, PodDemands] = field(default_factory=dict)
     """By name, the rest of each of `pods`."""
     owners: dict[str, Metadata] = field(default_factory=dict)
     """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
@@ -192,8 +192,8 @@ def read_pod(raw: Raw) -> Pod:
     return pod
 
 
-def read_scheduling(raw: Raw) -> PodScheduling:
-    scheduling = decode(raw, PodScheduling)
+def read_scheduling(raw: Raw) -> PodDemands:
+    scheduling = decode(raw, PodDemands)
     _check_quantities((scheduling.spec.overhead or {}).values())
     if scheduling.spec.resources:
         _check_quantities((scheduling.spec.resources.requests or {}).values())

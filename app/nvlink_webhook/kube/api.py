@@ -172,8 +172,10 @@ class Api:
         }
         await self._request("POST", f"{PODS.path(namespace, name)}/eviction", None, body)
 
-    async def delete(self, resource: Resource, namespace: str, name: str, uid: str) -> None:
-        await self._request("DELETE", self._path(resource, namespace, name), None, {"preconditions": {"uid": uid}})
+    async def delete(self, resource: Resource, namespace: str, name: str, uid: str, version: str = "") -> None:
+        """With a `version`, it fails with 409 if the object has changed at all."""
+        preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
+        await self._request("DELETE", self._path(resource, namespace, name), None, {"preconditions": preconditions})
 
     def _path(self, resource: Resource, namespace: str | None, name: str | None = None) -> str:
         return self._served.get(resource, resource).path(namespace, name)

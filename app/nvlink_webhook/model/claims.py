@@ -119,9 +119,9 @@ def unless_generated(claim: ResourceClaim) -> Devices | None:
 
 
 def others(pod: Pod) -> Iterator[PodClaim]:
-    """The Pod's claims, except those made from the templates of our own domains."""
+    """The Pod's claims, except those for the channels of our own domains."""
     for claim in pod.spec.resource_claims or ():
-        if not domains.for_template(claim.resource_claim_template_name):
+        if not domains.for_claim(claim):
             yield claim
 
 

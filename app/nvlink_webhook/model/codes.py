@@ -108,6 +108,11 @@ class Code(StrEnum):
     STALE_CLAIM = "StaleClaim"
     TEMPLATE_MISSING = "TemplateMissing"
 
+    # Shared channels
+    POD_RESEATED = "PodReseated"
+    SHARE_FULL = "ShareFull"
+    SHARE_MISSING = "ShareMissing"
+
     # A gang
     DOMAIN_NOT_READY = "DomainNotReady"
     DOMAIN_SPLIT = "DomainSplit"

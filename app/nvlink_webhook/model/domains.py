@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import ComputeDomain, Metadata
+from nvlink_webhook.model.pod import Pod, PodClaim
 
 
 class Domain(Struct, frozen=True):
@@ -38,6 +39,7 @@ DEFAULT = Domain(names.DEFAULT_DOMAIN, names.DEFAULT_TEMPLATE)
 _ALL_CHANNELS = "all"
 _LONGEST_SLUG = 27  # of a name's 48 characters, "nvl-" takes 4 and the hash 17
 _GROUP_NAME = re.compile(rf"(nvl-[a-z][-a-z0-9]{{0,{_LONGEST_SLUG - 1}}}-[0-9a-f]{{12}})([0-9a-f]{{4}})")
+_SHARE_NAME = re.compile(r"(.{1,48})-share-[0-9a-f]{16}")
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
 
 
@@ -82,6 +84,27 @@ def for_template(template: str | None) -> Domain | None:
         return DEFAULT
     match = _GROUP_NAME.fullmatch(template or "")
     return Domain(match[0], match[0]) if match and _digest(match[1])[:4] == match[2] else None
+
+
+def share_name(domain: Domain, milliseconds: int, salt: int) -> str:
+    """The name of a ResourceClaim for several Pods of the domain. Its end sorts by age, across all domains."""
+    return f"{domain.template}-share-{milliseconds:011x}{salt:05x}"
+
+
+def for_share(claim: str | None) -> Domain | None:
+    """The domain of ours that a ResourceClaim's name stands for, if it is the name of a share."""
+    match = _SHARE_NAME.fullmatch(claim or "")
+    return for_template(match[1]) if match else None
+
+
+def for_claim(claim: PodClaim) -> Domain | None:
+    """The domain of ours whose channel a Pod claims in this way: from the domain's template, or in a share."""
+    return for_template(claim.resource_claim_template_name) or for_share(claim.resource_claim_name)
+
+
+def share_of(pod: Pod) -> str | None:
+    """The share that a Pod names. Of several, only the first counts."""
+    return next(filter(for_share, (each.resource_claim_name for each in pod.spec.resource_claims or ())), None)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -13,7 +13,8 @@ NAMED_ITS_NODE = "f:nodeName"
 
 # NVIDIA's GPU operator and DRA driver
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
-GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
+WHOLE_GPU = "nvidia.com/gpu"
+GPU_RESOURCES = (WHOLE_GPU, "nvidia.com/pgpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*")
 PARTIAL_GPUS = ("nvidia.com/gpu.shared", "nvidia.com/mig-", "mig.nvidia.com")
 """The beginnings of the names of those resources and device classes that mean only a part of a GPU."""
 GPU_DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
@@ -56,6 +57,10 @@ NO_GROUP, AUTO_GROUP = "none", "auto"
 CHANNELS_ANNOTATION = "nvlink-webhook.io/channels"
 CLIQUE_ANNOTATION = "nvlink-webhook.io/clique"
 PLACEMENT_GATE = "nvlink-webhook.io/placement"
+SEAT_ANNOTATION = "nvlink-webhook.io/seat"
+SEATS_CONFIG_MAP = "nvlink-webhook-seats"
+STEER_MARK = "nvlink-webhook.steer"
+"""The first of the host names by which we steer a share. It is no node's, and tells our requirement from a user's."""
 WOKEN_ANNOTATION = "nvlink-webhook.io/template-uid"
 IN_USE_LABEL = "nvlink-webhook.io/in-use"
 EVICT_UNTIL_ANNOTATION = "nvlink-webhook.io/evict-until"

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import Object, View
 
 Quantity = str | int | float
@@ -34,6 +35,11 @@ class Requirement(View, frozen=True):
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] | None = None
+
+    @property
+    def is_steer(self) -> bool:
+        """Whether we added it to a Pod's node affinity, to steer its share to some nodes."""
+        return self.key == names.HOSTNAME_LABEL and (self.values or ())[:1] == (names.STEER_MARK,)
 
 
 class NodeSelectorTerm(View, frozen=True):

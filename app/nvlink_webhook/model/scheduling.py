@@ -139,3 +139,37 @@ class ReportedDomain(ComputeDomain, frozen=True):
     def driver_status(self) -> str | None:
         """Ready or NotReady. None until the controller has said."""
         return self.status.status if self.status else None
+
+
+class _Port(View, frozen=True):
+    host_port: int = 0
+
+
+class _Ports(View, frozen=True):
+    ports: tuple[_Port, ...] | None = None
+
+
+class _Spread(View, frozen=True):
+    when_unsatisfiable: str = ""
+
+
+class _VolumeClaim(View, frozen=True):
+    claim_name: str = ""
+
+
+class _Volume(View, frozen=True):
+    persistent_volume_claim: _VolumeClaim | None = None
+
+
+class _Demands(_Scheduling, frozen=True):
+    containers: tuple[_Ports, ...] | None = None
+    init_containers: tuple[_Ports, ...] | None = None
+    host_network: bool = False
+    topology_spread_constraints: tuple[_Spread, ...] | None = None
+    volumes: tuple[_Volume, ...] | None = None
+
+
+class PodDemands(PodScheduling, frozen=True):
+    """With the further fields that decide whether a Pod can run on the same node as others."""
+
+    spec: _Demands = _Demands()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
-from nvlink_webhook.model import names
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
@@ -19,12 +19,14 @@ class NodeUse(Result, frozen=True):
     gpus: int
     used: int
     stranded: int
-    """The idle GPUs that no other claiming Pod can use, because the node's only channel is held."""
+    """The idle GPUs that no other claiming Pod can use, because the node's only channel is held and not shared."""
     has_channel: bool
     channel_holder: str | None
     """The Pod that holds the channel, as namespace/name. For a claim that no Pod has reserved, the claim's name."""
     cordoned: bool = False
     ready: bool = True
+    sharers: tuple[str, ...] = ()
+    """If a share holds the channel, its Pods on this node, as namespace/name."""
 
     @property
     def is_free(self) -> bool:
@@ -60,7 +62,7 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
                 published[spec.node_name] += 1
 
     holders = {
-        device.pool: _holder_of(claim)
+        device.pool: claim
         for claim in snapshot.claims
         for device in claim.devices
         if is_channel(device.driver, device.device)
@@ -71,7 +73,9 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
         name, offered = node.metadata.name, node.status.allocatable or {}
         gpus = sum(units(count) for key, count in offered.items() if policy.is_gpu_resource(key)) or published[name]
         if gpus or node.clique:
-            stranded = max(0, gpus - used[name]) if name in holders else 0
+            claim = holders.get(name)
+            is_shared = claim is not None and domains.for_share(claim.metadata.name) is not None
+            stranded = max(0, gpus - used[name]) if claim and not is_shared else 0
             found.append(
                 NodeUse(
                     name,
@@ -80,18 +84,21 @@ def gpu_nodes(snapshot: Cluster, policy: Policy) -> list[NodeUse]:
                     used[name],
                     stranded,
                     name in channels,
-                    holders.get(name),
+                    _holder_of(claim) if claim else None,
                     cordoned=node.spec.unschedulable,
                     ready=node.ready,
+                    sharers=_users_of(claim) if claim and is_shared else (),
                 )
             )
     return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
 
 
 def _holder_of(claim: AllocatedClaim) -> str:
-    pods = claim.status.reserved_for
-    name = pods[0].name if pods else claim.metadata.name
-    return f"{claim.metadata.namespace}/{name}"
+    return next(iter(_users_of(claim)), f"{claim.metadata.namespace}/{claim.metadata.name}")
+
+
+def _users_of(claim: AllocatedClaim) -> tuple[str, ...]:
+    return tuple(f"{claim.metadata.namespace}/{pod.name}" for pod in claim.status.reserved_for)
 
 
 def is_channel(driver: str, device: str) -> bool:

@@ -124,12 +124,17 @@ class Fabric:
 
     def __init__(self, gpus_per_node: int, *, slices_known: bool) -> None:
         self.sees = Sight()
+        self.gpus_per_node = gpus_per_node
         self.hosts: dict[str, Host] = {}
         self.cliques: dict[str, dict[str, Host]] = {}
         self.gangs: dict[GangKey, dict[str, Member]] = {}
         self.replicas: dict[GangKey, dict[str, Member]] = {}
         """The members of the sets of prefill and decode once more, by `placed_with`."""
         self.placeable = ChainMap(self.gangs, self.replicas)
+        self.shares: dict[str, dict[str, dict[str, Member]]] = {}
+        """By namespace and share, the Pods that name it."""
+        self.unbound_sharers: dict[str, Counter[str]] = {}
+        """By namespace and share, how many of those are on no node."""
         self.gated: dict[Name, Member] = {}
         self.claims: dict[Name, Held] = {}
         self.templates: set[Name] = set()
@@ -152,6 +157,19 @@ class Fabric:
     def clique_of(self, node: str | None) -> str | None:
         host = self.hosts.get(node or "")
         return host.clique if host else None
+
+    def node_of_share(self, namespace: str, share: str) -> str | None:
+        """The node whose channel the share holds. That shows first in its claim, and then in a Pod."""
+        claim, pods = self.claims.get((namespace, share)), self.shares.get(namespace, {}).get(share, {})
+        nodes = (*(node for node, _ in (claim.devices if claim else ())), *(pod.node for pod in pods.values()))
+        return next(filter(None, nodes), None)
+
+    def node_for(self, member: Member) -> str | None:
+        """The node that a Pod is on, or that its share ties it to."""
+        return member.node or (member.sharing and self.node_of_share(member.namespace, member.sharing.share))
+
+    def free(self, host: Host, resource: str) -> int:
+        return self.capacity(host, resource) - self.used(host.name, resource)
 
     def capacity(self, host: Host, resource: str) -> int:
         if resource not in (CHANNEL, CLAIMED_GPUS):
@@ -230,10 +248,25 @@ class Fabric:
         if member.node:
             for resource, requested in (*member.needs.requests, (CHANNEL, 1000 * member.has_channel)):
                 _add(self._by_pods, member.node, resource, sign * requested)
+        if member.sharing:
+            self._count_sharer(member, member.sharing.share, sign)
         if member.gang and member.node:
             _add(self._gangs_on, member.node, member.gang, sign)
         if member.gang and member.template:
             _add(self._gangs_of_template, (member.namespace, member.template), member.gang, sign)
+
+    def _count_sharer(self, member: Member, share: str, sign: int) -> None:
+        shares = self.shares.setdefault(member.namespace, {})
+        if sign > 0:
+            shares.setdefault(share, {})[member.name] = member
+        else:
+            del shares[share][member.name]
+            if not shares[share]:
+                del shares[share]
+            if not shares:
+                del self.shares[member.namespace]
+        if not member.node:
+            _add(self.unbound_sharers, member.namespace, share, sign)
 
 
 def _swap(store: dict[K, Held], key: K, held: Held | None, totals: dict[str, Counter[str]]) -> None:

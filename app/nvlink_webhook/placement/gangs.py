@@ -1,11 +1,11 @@
 """One gang, as the judge and the planner both see it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from nvlink_webhook.placement.fabric import Fabric
-from nvlink_webhook.placement.members import GangKey, Member, Needs
+from nvlink_webhook.placement.members import GangKey, Member, Needs, together
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
 
@@ -60,22 +60,46 @@ class Gang:
 
     @cached_property
     def too_many(self) -> int:
-        """One Pod more than the largest clique has nodes. Lists of needs end there, so a huge gang costs no more."""
+        """One more than the largest clique has nodes. Lists of needs end there, so a huge gang costs no more."""
         return max(map(len, self._fabric.cliques.values()), default=0) + 1
 
     @property
     def to_come(self) -> list[Needs]:
-        """What its Pods that do not exist yet will need. They are taken to be like the one with the most GPUs."""
+        """What each further node must have for the Pods that do not exist yet.
+
+        They are taken to be like the one with the most GPUs. If that sits in a share, they fill shares too.
+        """
         missing = self.count - len(self.pods)
         if not missing:
             return []
-        return [max(reversed(self.pods), key=lambda member: member.gpus).needs] * min(missing, self.too_many)
+        like = max(reversed(self.pods), key=lambda member: member.gpus)
+        if like.sharing is None:
+            return [like.needs] * min(missing, self.too_many)
+        per_node, taken = self._fabric.gpus_per_node, Counter[str]()
+        for member in self.pods:
+            if member.sharing:
+                taken[member.sharing.share] += member.gpus
+        missing -= sum(max(0, per_node - gpus) // like.gpus for gpus in taken.values())
+        seats = max(1, per_node // like.gpus)
+        return [together([like.needs] * min(seats, left)) for left in range(missing, 0, -seats)[: self.too_many]]
 
     @property
     def needs(self) -> list[Needs]:
-        """What the whole gang needs."""
-        return ([member.needs for member in self.pods] + self.to_come)[: self.too_many]
+        """What the whole gang needs, node by node."""
+        return (_by_node(self.pods) + self.to_come)[: self.too_many]
+
+    def further_nodes(self, unbound: Iterable[Member]) -> list[Needs]:
+        """What these Pods need, node by node. One whose share has a node needs no other."""
+        return _by_node(member for member in unbound if not self._fabric.node_for(member))
 
     def cliques(self, members: Iterable[Member]) -> Counter[str]:
-        """How many of these members each clique has, whether bound there or pinned to it."""
-        return Counter(filter(None, (self._fabric.clique_of(member.node) or member.pin for member in members)))
+        """How many of these members each clique has, whether bound there, pinned to it or seated in it."""
+        fabric = self._fabric
+        return Counter(filter(None, (fabric.clique_of(fabric.node_for(member)) or member.pin for member in members)))
+
+
+def _by_node(members: Iterable[Member]) -> list[Needs]:
+    alone, shares = list[Needs](), defaultdict[str, list[Needs]](list)
+    for member in members:
+        (shares[member.sharing.share] if member.sharing else alone).append(member.needs)
+    return alone + [together(each) for each in shares.values()]

@@ -18,7 +18,7 @@ _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
 
 
 class Constraints(NamedTuple):
-    """A Pod's own limits on its node. Those on the clique label that we add are left out."""
+    """A Pod's own limits on its node. Those that we add are left out."""
 
     labels: tuple[tuple[str, str], ...] = ()
     terms: tuple[NodeSelectorTerm, ...] | None = None
@@ -33,15 +33,23 @@ class Constraints(NamedTuple):
         )
 
 
+UNKNOWN = Constraints(tolerations=(_ANY_TAINT,))
+"""Stands for constraints that are too large to keep, and allows every node."""
+
+
 def constraints_of(pod: Pod, scheduling: PodScheduling) -> Constraints:
-    """What the reconciler keeps for each Pod of a gang. Constraints that are too large to keep count as none."""
+    """What the reconciler keeps for each Pod of a gang or a share."""
     found = _all_constraints(pod, scheduling)
     found = found._replace(labels=tuple(each for each in found.labels if each[0] != names.CLIQUE_LABEL))
-    return found if len(msgspec.msgpack.encode(found)) <= _LARGEST else Constraints(tolerations=(_ANY_TAINT,))
+    return found if is_small(found) else UNKNOWN
+
+
+def is_small(value: object) -> bool:
+    return len(msgspec.msgpack.encode(value)) <= _LARGEST
 
 
 def may_use(pod: Pod, scheduling: PodScheduling, node: Node) -> bool:
-    """Whether the Pod's own constraints allow this node. The clique requirement that our patch adds is ignored."""
+    """Whether the Pod's own constraints allow this node. The requirements that we add are ignored."""
     taints = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
     constraints = _all_constraints(pod, scheduling)
     return not node.spec.unschedulable and constraints.allow(node.metadata.name, node.metadata.labels or {}, taints)
@@ -66,17 +74,26 @@ def avoids_more_than_a_node(scheduling: PodScheduling) -> bool:
 
 
 def _all_constraints(pod: Pod, scheduling: PodScheduling) -> Constraints:
-    terms = pod.spec.node_terms
-    if terms:  # an empty term matches no node
-        terms = tuple(term for term in terms if term.match_expressions or term.match_fields)
-    if terms and any(term.match_expressions == (_IN_A_CLIQUE,) and not term.match_fields for term in terms):
-        terms = None
+    terms = None
+    if pod.spec.node_terms is not None:
+        # An empty term matches no node. One that has only our requirements matches every node.
+        terms = tuple(
+            _without_ours(term) for term in pod.spec.node_terms if term.match_expressions or term.match_fields
+        )
+        if NodeSelectorTerm() in terms:
+            terms = None
     return Constraints(tuple(sorted((scheduling.spec.node_selector or {}).items())), terms, scheduling.spec.tolerations)
 
 
+def _without_ours(term: NodeSelectorTerm) -> NodeSelectorTerm:
+    own = tuple(each for each in term.match_expressions or () if each != _IN_A_CLIQUE and not each.is_steer)
+    return NodeSelectorTerm(own or None, term.match_fields or None)
+
+
 def _matches(term: NodeSelectorTerm, node: str, labels: Mapping[str, str]) -> bool:
-    expressions = (each for each in term.match_expressions or () if each != _IN_A_CLIQUE)
-    return labels_meet(labels, expressions) and all(_meets(node, each) for each in term.match_fields or ())
+    return labels_meet(labels, term.match_expressions or ()) and all(
+        _meets(node, each) for each in term.match_fields or ()
+    )
 
 
 def labels_meet(labels: Mapping[str, str], requirements: Iterable[Requirement]) -> bool:

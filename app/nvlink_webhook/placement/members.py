@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -12,12 +12,19 @@ from typing import NamedTuple, TypeVar
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.claims import CHANNEL, Resolved
 from nvlink_webhook.model.objects import LONGEST_NAME, Metadata, Owner
-from nvlink_webhook.model.pod import Pod, Quantity
+from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, Quantity, Requirement
 from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.placement.matching import Constraints, avoids_more_than_a_node, constraints_of, follows_other_pods
+from nvlink_webhook.placement.matching import (
+    Constraints,
+    avoids_more_than_a_node,
+    constraints_of,
+    follows_other_pods,
+    is_small,
+)
 from nvlink_webhook.policy.cliques import Belonging, belonging_of
 from nvlink_webhook.policy.gpus import amount, gpu_use
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads.registry import is_replaced_at_no_cost
 
 CLAIMED_GPUS = "GPUs through DRA"
 """Stands among the resource names for the GPUs that a node publishes as devices, and a Pod takes by a claim."""
@@ -36,9 +43,25 @@ class Needs(NamedTuple):
     constraints: Constraints
 
 
+def together(pods: Sequence[Needs]) -> Needs:
+    """What the Pods of a share ask of their node. Until it has one, they all have the same constraints."""
+    total = sum((Counter(dict(each.requests)) for each in pods), Counter[str]())
+    return Needs(tuple(sorted(total.items())), pods[0].constraints)
+
+
 class GangKey(NamedTuple):
     namespace: str
     name: str
+
+
+class Sharing(NamedTuple):
+    """What is kept of a Pod that sits in a share."""
+
+    share: str
+    steer: Requirement | None = None
+    node_terms: tuple[NodeSelectorTerm, ...] = ()
+    """While it is gated, its whole required node affinity, to which a steer is added."""
+    is_replaceable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +95,7 @@ class Member:
     revision: str = ""
     follows_others: bool = False
     """Where it may go depends on other Pods, by required affinity or anti-affinity that a pin could contradict."""
+    sharing: Sharing | None = None
 
     @property
     def gang(self) -> GangKey | None:
@@ -88,7 +112,7 @@ class Member:
 def member_of(
     pod: Pod, scheduling: PodScheduling, claims: Resolved, policy: Policy, *, in_full: bool = False
 ) -> Member | None:
-    """None for a Pod that is finished, or that is in no gang, on no node and not behind our gate.
+    """None for a Pod that is finished, or that is in no gang or share, on no node and not behind our gate.
 
     `claims` may be empty. A Pod that has our channel and no other sign of GPUs then counts as taking a whole node's.
     With `in_full`, as for a report, a Pod in no gang is kept with all its details too.
@@ -96,9 +120,9 @@ def member_of(
     if pod.finished:
         return None
     metadata, spec = pod.metadata, pod.without_withdrawn_claims().spec
-    ours = next(
-        (each for each in spec.resource_claims or () if domains.for_template(each.resource_claim_template_name)), None
-    )
+    ours = next((each for each in spec.resource_claims or () if domains.for_claim(each)), None)
+    domain = domains.for_claim(ours) if ours else None
+    share = ours.resource_claim_name if ours else None
     plain_gpus = gpu_use(pod, {}, policy).count
     gpus = gpu_use(pod, claims, policy).count if claims else plain_gpus
     if ours and not gpus:
@@ -110,11 +134,12 @@ def member_of(
     belonging = belonging_of(pod, gpus, policy) if in_a_gang else None
     gates = [gate.name for gate in spec.scheduling_gates or ()]
     namespace, node = sys.intern(metadata.namespace), sys.intern(spec.node_name) if spec.node_name else None
-    if belonging is None and names.PLACEMENT_GATE not in gates and not in_full:
+    if belonging is None and names.PLACEMENT_GATE not in gates and not (share or in_full):
         needs = _shared(Needs(requests, Constraints()))
         return Member(namespace, metadata.name, needs, node, gpus, has_channel) if node else None
 
     channel = ours or next((each for each in spec.resource_claims or () if claims.get(each.name) is CHANNEL), None)
+    own_template = channel.resource_claim_template_name if channel else None
     scheduled = next((each for each in scheduling.status.conditions if each.type == "PodScheduled"), None)
     bound_at = scheduled.last_transition_time if scheduled and node else None
     return Member(
@@ -127,8 +152,8 @@ def member_of(
         has_claims=bool(spec.resource_claims),
         uid=metadata.uid,
         belonging=belonging and _shared(belonging),
-        template=channel.resource_claim_template_name if channel else None,
-        claim=pod.generated_claims.get(channel.name) if channel else None,
+        template=domain.template if domain else own_template,
+        claim=share or (pod.generated_claims.get(channel.name) if channel else None),
         pin=(spec.node_selector or {}).get(names.CLIQUE_LABEL),
         gated=names.PLACEMENT_GATE in gates,
         other_gates=tuple(gate for gate in gates if gate != names.PLACEMENT_GATE)[:_MOST_GATES],
@@ -138,7 +163,19 @@ def member_of(
         owner=_owner(metadata),
         follows_others=follows_other_pods(pod) or avoids_more_than_a_node(scheduling),
         revision=metadata.label("controller-revision-hash") or metadata.label("pod-template-hash") or "",
+        sharing=_sharing(pod, share) if share else None,
     )
+
+
+def _sharing(pod: Pod, share: str) -> Sharing:
+    if pod.spec.node_name:
+        return Sharing(sys.intern(share))
+    terms = pod.spec.node_terms or ()
+    if not is_small(terms):
+        terms = ()
+    steer = next((each for term in terms for each in term.match_expressions or () if each.is_steer), None)
+    to_steer = _shared(terms) if pod.spec.scheduling_gates else ()
+    return Sharing(sys.intern(share), steer, to_steer, is_replaced_at_no_cost(pod.metadata))
 
 
 @functools.lru_cache(maxsize=1024)

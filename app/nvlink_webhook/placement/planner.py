@@ -5,6 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.gangs import Gang, Sizes
 from nvlink_webhook.placement.members import GangKey, Member, Needs
@@ -22,6 +23,8 @@ class Release(NamedTuple):
 
     pod: Member
     clique: str | None = None
+    steer: Requirement | None = None
+    """For a Pod of a share that has no node yet: a requirement to add to its node affinity."""
 
     @property
     def has_optional_pin(self) -> bool:
@@ -151,7 +154,7 @@ class _Planner:
 
     def _promise(self, key: GangKey, gang: Gang, clique: str, until: float) -> None:
         """Keep room for the gang's unbound Pods. Those yet to be made count only if the clique could hold them all."""
-        pods = [member.needs for member in gang.waiting if member.pin or member.gated]
+        pods = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
         if gang.to_come and self.room_when_empty.fits(clique, gang.needs):
             pods += gang.to_come
         if pods or key in self.unsized:
@@ -208,10 +211,10 @@ class _Planner:
             # Once a required gang holds GPUs, only the scheduler can make room for the rest, by preemption.
             if required and (has_gpus_there or self.wait is None or gang.size is None):
                 return home
-            unbound = [member.needs for member in gang.waiting if member.pin or member.gated]
+            unbound = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
             wanted = unbound if has_gpus_there else gang.needs
             return home if self.room.fits(home, wanted, self._promised_to_others(home, key)) else None
-        if gang.bound:  # on nodes whose clique we cannot tell just now
+        if any(map(self.fabric.node_for, gang.pods)):  # on nodes whose clique we cannot tell just now
             return None
 
         def spare(clique: str) -> tuple[int, str]:

@@ -1,4 +1,4 @@
-"""Whether some Pods fit a clique. Each needs a node to itself, because a node has one channel."""
+"""Whether some Pods fit a clique. Each Pod, or each share, needs a node to itself, because a node has one channel."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -87,5 +87,4 @@ class Room:
         return needs.constraints.allow(host.name, host.labels, taints)
 
     def _has(self, host: Host, resource: str, requested: int) -> bool:
-        used = self._fabric.used(host.name, resource) - self._freed.get((host.name, resource), 0)
-        return self._fabric.capacity(host, resource) - used >= requested
+        return self._fabric.free(host, resource) + self._freed.get((host.name, resource), 0) >= requested

@@ -197,7 +197,9 @@ class _Judge:
 
     def _has_room(self, stuck: Sequence[Member]) -> bool:
         tied = self.gang.intent is Intent.REQUIRED or any(member.pin or member.gated for member in stuck)
-        room, needs = Room(self.fabric), [member.needs for member in stuck]
+        room, needs = Room(self.fabric), self.gang.further_nodes(stuck)
+        if any(map(self.fabric.node_for, stuck)):
+            return True  # a seat may be waiting for its last Pod to go, so the verdict waits until the gang settles
         if len(set(needs)) > self.gang.too_many:
             return True  # trying each on every node would take too long, so the verdict waits until the gang settles
         seats = sum(room.seats(clique, needs) for clique in (self.cliques if tied else self.fabric.cliques))
@@ -250,12 +252,15 @@ class _Judge:
         if not held:
             return
         home = gang.cliques(gang.staying)
+        further = gang.further_nodes(held) or [held[0].needs]
+        nodes = len(gang.needs) if held[0].sharing else gang.count
         wanted = (
-            f"{len(held)} more node(s) in clique {some(sorted(home))}" if home else f"{gang.count} nodes in one clique"
+            f"{len(further)} more node(s) in clique {some(sorted(home))}" if home else f"{nodes} nodes in one clique"
         )
+        gpus = dict(further[0].requests).get(names.WHOLE_GPU, 0) // 1000 if held[0].sharing else held[0].gpus
         message = (
-            f"placement holds it until there are {wanted}, each with {held[0].gpus} GPU(s) and its channel free; "
-            f"of such nodes, {room_by_clique(self.fabric, held[0].needs)}"
+            f"placement holds it until there are {wanted}, each with {gpus} GPU(s) and its channel free; "
+            f"of such nodes, {room_by_clique(self.fabric, further[0])}"
         )
         if gang.intent is Intent.REQUIRED:
             remedy = "free nodes in one clique; it holds no GPUs meanwhile"

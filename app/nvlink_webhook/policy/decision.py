@@ -8,7 +8,7 @@ from msgspec import Struct
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.policy.patch import Operation, Placement
+from nvlink_webhook.policy.patch import Operation, Placement, Seat
 
 
 class Reason(StrEnum):
@@ -48,6 +48,11 @@ class Decision(Struct, frozen=True):
     @property
     def allowed(self) -> bool:
         return self.denial is None
+
+    @property
+    def seat(self) -> Seat | None:
+        claim = self.placement.claim if self.placement else None
+        return claim.seat if claim else None
 
 
 def deny(reason: Reason, message: str, remedy: str) -> Decision:

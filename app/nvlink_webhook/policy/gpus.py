@@ -100,7 +100,7 @@ def gpu_use(pod: Pod, claims: Resolved, policy: Policy) -> GpuUse:
     total = parts = 0
     for name, count in peak.items():
         total += count
-        if name != "nvidia.com/gpu" and _is_partial(name):
+        if name != names.WHOLE_GPU and _is_partial(name):
             parts += count
     for request, count in _gpu_requests(claims.values(), policy) if claims else ():
         total += count

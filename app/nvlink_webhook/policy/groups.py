@@ -44,7 +44,7 @@ def asks_for_a_domain(pod: Pod) -> bool:
 def held_domain(pod: Pod) -> Domain | None:
     """The domain of ours whose channel the Pod already claims."""
     for claim in pod.spec.resource_claims or ():
-        if domain := domains.for_template(claim.resource_claim_template_name):
+        if domain := domains.for_claim(claim):
             return domain
     return None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from nvlink_webhook.model import names
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.objects import NO_METADATA
 from nvlink_webhook.model.pod import NodeAffinity, Pod, PodAffinity, PodAffinityTerm, Requirement
 
@@ -23,10 +23,20 @@ _HAS_A_PARTITION = {"key": names.PARTITION_LABEL, "operator": "Exists"}
 _NAME = attrgetter("name")
 
 
+class Seat(Struct, frozen=True):
+    """A Pod's place in a share."""
+
+    share: str
+    ticket: str
+    """A random word by which the webhook knows the Pod again, since a Pod has no uid at admission."""
+
+
 class ChannelClaim(Struct, frozen=True):
     name: str
     template: str
     containers: Set[str]
+    seat: Seat | None = None
+    """With one, the Pod names the share instead of the template."""
 
 
 class Placement(Struct, frozen=True):
@@ -45,10 +55,13 @@ def operations(pod: Pod, placement: Placement) -> list[Operation]:
         patch += _gate(pod, placement.gated)
     if label := _label(pod, placement.partition):
         patch.append(label)
+    if placement.claim and placement.claim.seat:
+        patch += _ticket(pod, placement.claim.seat.ticket)
     kind, term = _partition_term(placement.partition, placement.required)
     if (affinity := pod.spec.affinity) is None:
         patch.append(_add("/spec/affinity", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": {kind: [term]}}))
         return patch
+    patch += _without_steer(pod)
     patch += _node_affinity(affinity.node_affinity)
     if affinity.pod_affinity is None:
         patch.append(_add("/spec/affinity/podAffinity", {kind: [term]}))
@@ -62,8 +75,13 @@ def operations(pod: Pod, placement: Placement) -> list[Operation]:
     return patch
 
 
-def without_gate(pod: Pod) -> list[Operation]:
-    return list(_gate(pod, wanted=False))
+def without_gate_or_seat(pod: Pod) -> list[Operation]:
+    """For a Pod that is otherwise left alone. If it names a share, it gets a claim of its own from the same domain."""
+    patch = [*_gate(pod, wanted=False)]
+    for number, claim in enumerate(pod.spec.resource_claims or ()):
+        if domain := domains.for_share(claim.resource_claim_name):
+            patch += [_set_claim(number, _entry(ChannelClaim(claim.name, domain.template, set())))]
+    return patch + _without_steer(pod)
 
 
 def _add(path: str, value: object) -> Operation:
@@ -78,8 +96,11 @@ def _append(path: str, present: object, value: object) -> Operation:
 def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
     spec, name, patch = pod.spec, claim.name, []
     if not spec.resource_claims or name not in map(_NAME, spec.resource_claims):
-        entry = {"name": name, "resourceClaimTemplateName": claim.template}
-        patch.append(_append("/spec/resourceClaims", spec.resource_claims, entry))
+        patch.append(_append("/spec/resourceClaims", spec.resource_claims, _entry(claim)))
+    else:
+        number = [*map(_NAME, spec.resource_claims)].index(name)
+        if spec.resource_claims[number].resource_claim_name != (claim.seat.share if claim.seat else None):
+            patch.append(_set_claim(number, _entry(claim)))
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for number, container in enumerate(containers or ()):
             # The Pod is not validated yet, so a container without `resources` may share a GPU container's name.
@@ -88,6 +109,35 @@ def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
                 if not used or name not in map(_NAME, used):
                     patch.append(_append(f"/spec/{field}/{number}/resources/claims", used, {"name": name}))
     return patch
+
+
+def _entry(claim: ChannelClaim) -> dict[str, str]:
+    if claim.seat:
+        return {"name": claim.name, "resourceClaimName": claim.seat.share}
+    return {"name": claim.name, "resourceClaimTemplateName": claim.template}
+
+
+def _set_claim(number: int, entry: dict[str, str]) -> Operation:
+    return {"op": "replace", "path": f"/spec/resourceClaims/{number}", "value": entry}
+
+
+def _ticket(pod: Pod, ticket: str) -> Iterator[Operation]:
+    """It follows the label's operation, which makes the metadata of a Pod that has none."""
+    if not pod.metadata.annotations:
+        yield _add("/metadata/annotations", {names.SEAT_ANNOTATION: ticket})
+    elif pod.metadata.annotation(names.SEAT_ANNOTATION) != ticket:
+        yield _add("/metadata/annotations/" + names.SEAT_ANNOTATION.replace("/", "~1"), ticket)
+
+
+def _without_steer(pod: Pod) -> list[Operation]:
+    """A copied or restored Pod may bring the steer of a share that it no longer sits in."""
+    path = f"/spec/affinity/nodeAffinity/{_REQUIRED}/nodeSelectorTerms"
+    return [
+        {"op": "remove", "path": f"{path}/{term_number}/matchExpressions/{number}"}
+        for term_number, term in enumerate(pod.spec.node_terms or ())
+        for number, requirement in reversed(list(enumerate(term.match_expressions or ())))
+        if requirement.is_steer and not all(each.is_steer for each in term.match_expressions or ())
+    ]
 
 
 def _gate(pod: Pod, wanted: bool) -> Iterator[Operation]:

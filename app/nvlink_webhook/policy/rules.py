@@ -10,7 +10,7 @@ from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy import cliques, gpus, groups, hardware, warnings
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations, without_gate
+from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations, without_gate_or_seat
 from nvlink_webhook.policy.settings import Policy
 
 _WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
@@ -18,9 +18,9 @@ _WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
 
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     decision = _by_the_rules(pod, namespace, config, claims, policy)
-    if pod.spec.scheduling_gates and decision.allowed and decision.placement is None:
-        # A copied or restored Pod may bring our gate with it. With placement off, nothing else could remove that.
-        return replace(decision, patch=without_gate(pod))
+    if decision.placement is None and decision.allowed and (pod.spec.scheduling_gates or pod.spec.resource_claims):
+        # A copied or restored Pod may bring our gate, which nothing else might remove, or a seat that is another's.
+        return replace(decision, patch=without_gate_or_seat(pod))
     return decision
 
 
@@ -142,7 +142,7 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
         return domain.name
     taken = set()
     for claim in pod.spec.resource_claims:
-        if claim.resource_claim_template_name == domain.template:
+        if domains.for_claim(claim) == domain:
             return claim.name
         taken.add(claim.name)
     name, number = domain.name, 1

@@ -11,7 +11,7 @@ from nvlink_webhook.model import names
 
 CpuPodAffinity = Literal["auto", "always", "never"]
 DomainScope = Literal["namespace", "gang"]
-SubNodePods = Literal["claim", "skip"]
+SubNodePods = Literal["claim", "skip", "share"]
 PlacementMode = Literal["off", "clique"]
 
 
@@ -29,6 +29,7 @@ class Policy:
     placement: PlacementMode = "off"
     non_nvlink_selectors: tuple[str, ...] = ()
     extra_gangs: tuple[str, ...] = ()
+    max_shares: int = 1000
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:

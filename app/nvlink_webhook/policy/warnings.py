@@ -12,6 +12,7 @@ from nvlink_webhook.policy.gpus import GpuUse
 from nvlink_webhook.policy.settings import Policy
 
 DECLINE = f"annotate the Pod {names.GROUP_ANNOTATION}: none"
+OPT_OUT = f"to opt out, set {names.OPT_OUT_FLAG} or {DECLINE}"
 NOT_FOR_NVLINK = f"if it is not meant for NVLink nodes, {DECLINE} or have its node label in --non-nvlink-selectors"
 
 NODE_NAME_SET = Notice(
@@ -67,7 +68,7 @@ def sub_node_notice(who: str, count: int, per_node: int, *, has_parts: bool = Fa
     return Notice(
         Code.SUB_NODE_CLAIM,
         f"{who} uses {used} and its only IMEX channel, which shuts other claiming Pods out of {idle}",
-        f"to opt out, set {names.OPT_OUT_FLAG} or {DECLINE}",
+        f"{OPT_OUT}; to keep NVLink, let small Pods share a channel with --sub-node-pods share",
     )
 
 

@@ -104,8 +104,13 @@ class Runner:
         """Start this key's backoff afresh, even if its reconcile goes on to fail."""
         self._failures.pop(key, None)
 
-    async def run(self, controller: Controller) -> None:
-        """Work until cancelled. The caches run elsewhere, so that a standby keeps them warm."""
+    async def run(self, controller: Controller, after: Iterable[Cache[Any]] = ()) -> None:
+        """Work until cancelled. The caches run elsewhere, so that a standby keeps them warm.
+
+        `after` holds further caches to wait for, whose new lists say nothing about the pending writes.
+        """
+        for cache in after:
+            await cache.synced.wait()
         for cache in controller.caches:
             await cache.synced.wait()
             cache.on_list = self._listed

@@ -221,6 +221,8 @@ class Operator:
     """Returns None unless this operator chooses the Pod's clique."""
     amend: Callable[[Workload], Workload] = lambda workload: workload
     """Adds what this operator puts on the Pods that other operators make."""
+    queues: Callable[[Pod], bool] = lambda _: False
+    """Whether this operator counts the Pod against a quota, and so must see a claim of the Pod's own."""
     opt_out_annotation: str | None = None
     """The operator's own Pod annotation in which `none` means no channel."""
     note: Callable[[Metadata], Notice | None] = lambda _: None

@@ -119,6 +119,18 @@ def topology_of(pod: Pod) -> Topology | None:
     return max((each for each in found if each is not None), key=lambda each: len(each.unit), default=None)
 
 
+def is_queued(pod: Pod) -> bool:
+    return any(operator.queues(pod) for operator in OPERATORS)
+
+
+def is_replaced_at_no_cost(pod: Metadata) -> bool:
+    """Whether its controller just makes another if it is deleted, counting no failure and restarting no peers."""
+    owner = pod.controller
+    if owner is None or (owner.group, owner.kind) not in (("apps", "ReplicaSet"), ("apps", "StatefulSet")):
+        return False
+    return restart_of(pod).owner.startswith(("deployment/", "replicaset/", "statefulset/"))
+
+
 def references_in(manifest: Manifest) -> list[Reference]:
     """The other objects that `workloads_in` needs for this one."""
     finder = _REFERENCES.get(_kind_of(manifest))

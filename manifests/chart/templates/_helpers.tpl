@@ -59,3 +59,21 @@ Not empty unless the value `enabled` is false. Like every value that release 0.1
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Not empty if a component is installed with an argument. Takes (list root component argument). */}}
+{{- define "nvlink.ranWith" -}}
+{{- $root := index . 0 }}
+{{- $name := printf "%s-%s" (include "nvlink.name" $root) (index . 1) }}
+{{- $argument := index . 2 }}
+{{- range dig "spec" "template" "spec" "containers" (list) (lookup "apps/v1" "Deployment" $root.Release.Namespace $name) }}
+  {{- if has $argument (.args | default list) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+A CEL expression: the request comes from the service account of this name. It names no namespace, because Kustomize can
+move the account to another, and a policy must not then stop matching.
+*/}}
+{{- define "nvlink.isAccount" -}}
+request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ replace "." "[.]" . }}$')
+{{- end }}

@@ -11,19 +11,13 @@ Not empty if the reconciler may remove our gate from Pods. The upgrade that swit
 the Pods that are gated at that moment would stay so. The next upgrade finds a Deployment without placement, and drops it.
 */}}
 {{- define "nvlink.releasesPods" -}}
-{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (printf "%s-reconciler" (include "nvlink.name" .)) }}
-{{- $placedUntilNow := false }}
-{{- range dig "spec" "template" "spec" "containers" (list) $installed }}
-  {{- if has "--placement=clique" (.args | default list) }}
-    {{- $placedUntilNow = true }}
-  {{- end }}
-{{- end }}
+{{- $placedUntilNow := include "nvlink.ranWith" (list . "reconciler" "--placement=clique") }}
 {{- if or (include "nvlink.places" .) $placedUntilNow .Values.releaseGatedPods }}true{{ end }}
 {{- end }}
 
 {{/*
 RBAC can grant only the right to patch all of a Pod, its images included. This policy narrows that for one account.
-Takes a dict: root, component, and optionally annotations.
+Takes a dict: root, component, and optionally annotations, and steers if it may steer shares.
 */}}
 {{- define "nvlink.confinement" -}}
 {{- $account := printf "%s-%s" (include "nvlink.name" .root) .component }}
@@ -45,9 +39,8 @@ spec:
         resources: [pods]
         operations: [UPDATE]
   matchConditions:
-    # This names no namespace. Kustomize can move the account to another, and the policy must not then stop matching.
     - name: is-our-account
-      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ replace "." "[.]" $account }}$')
+      expression: {{ include "nvlink.isAccount" $account }}
   variables:
     - {name: gates, expression: "object.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}
     - {name: oldGates, expression: "oldObject.spec.?schedulingGates.orValue([]).map(gate, gate.name)"}
@@ -69,7 +62,26 @@ spec:
     - expression: variables.selector.all(key, key in variables.oldSelector || key == 'nvidia.com/gpu.clique')
       message: nvlink-webhook may add only the clique to a nodeSelector
       reason: Forbidden
-    - expression: {{ include "nvlink.sameExcept" (list "spec" "oldSpec" (list "schedulingGates" "nodeSelector")) | quote }}
+    {{- $mayChange := list "schedulingGates" "nodeSelector" }}
+    {{- if .steers }}
+    {{- $mayChange = append $mayChange "affinity" }}
+    # The API server itself keeps pod affinity as it is, and lets a term of required node affinity only grow.
+    - expression: >-
+        object.spec.?affinity == oldObject.spec.?affinity || (
+        object.spec.?resourceClaims.orValue([]).exists(claim,
+        claim.?resourceClaimName.orValue('').matches('{{ include "nvlink.shareRegex" . }}')) &&
+        object.spec.affinity.nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution ==
+        oldObject.spec.affinity.nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution &&
+        object.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(term,
+        [term.?matchExpressions.orValue([]).filter(each, each.key != 'kubernetes.io/hostname').size(),
+        term.?matchFields.orValue([]).size()]) ==
+        oldObject.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(term,
+        [term.?matchExpressions.orValue([]).filter(each, each.key != 'kubernetes.io/hostname').size(),
+        term.?matchFields.orValue([]).size()]))
+      message: nvlink-webhook may add only host names to a node affinity, and only for a Pod in a share
+      reason: Forbidden
+    {{- end }}
+    - expression: {{ include "nvlink.sameExcept" (list "spec" "oldSpec" $mayChange) | quote }}
       message: nvlink-webhook may change nothing else in a Pod's spec
       reason: Forbidden
     # The API server changes these two with every update of a spec.

@@ -1,3 +1,3 @@
 {{- if and (include "nvlink.enabled" .) (include "nvlink.releasesPods" .) }}
-{{- include "nvlink.confinement" (dict "root" . "component" "reconciler") }}
+{{- include "nvlink.confinement" (dict "root" . "component" "reconciler" "steers" (include "nvlink.tendsShares" .)) }}
 {{- end }}

@@ -11,9 +11,24 @@
 - apiGroups: [resource.nvidia.com]
   resources: [computedomains]
   verbs: [list, watch]
+{{- if include "nvlink.shares" . }}
+# To see which seats are taken, and how much room each node has.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}
 
 {{- define "nvlink.rules.webhook.own" }}
+{{- if include "nvlink.shares" . }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nvlink-webhook-seats]
+  verbs: [get, list, watch, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+{{- end }}
 {{- if not .Values.tls.dir }}
 - apiGroups: [""]
   resources: [secrets]
@@ -31,6 +46,14 @@
 {{- end }}
 
 {{- define "nvlink.rules.webhook.cluster" }}
+{{- if include "nvlink.shares" . }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices]
+  verbs: [list, watch]
+{{- end }}
 {{- include "nvlink.rules.miniservices" . }}
 {{- end }}
 
@@ -45,7 +68,7 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
-# To wake a Pod that waits for its template. This cannot change a Pod's spec.
+# To wake a Pod that waits for its template, or to withdraw a needless claim. This cannot change a Pod's spec.
 - apiGroups: [""]
   resources: [pods/status]
   verbs: [patch]
@@ -69,6 +92,18 @@
   resources: [{{ $resources }}]
   verbs: [get]
 {{- end }}
+{{- end }}
+{{- if include "nvlink.tendsShares" . }}
+# The policy in share-confinement.yaml narrows these writes to shares and their unbound Pods.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [get]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [create, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
 {{- end }}
 {{- if eq .Values.reconciler.onOptOut "evict" }}
 - apiGroups: [""]

@@ -44,9 +44,13 @@ webhooks:
         expression: >-
           !object.spec.?resourceClaims.orValue([]).map(claim, claim.?resourceClaimTemplateName.orValue(''))
           .exists(template, template == 'nvcf-cd-channel-0' || template.startsWith('nvl-'))
+          {{- if include "nvlink.shares" $ }} &&
+          !object.spec.?resourceClaims.orValue([])
+          .exists(claim, claim.?resourceClaimName.orValue('').matches('{{ include "nvlink.shareRegex" $ }}'))
+          {{- end }}
   {{- end }}
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: {{ include "nvlink.shares" $ | empty | ternary "None" "NoneOnDryRun" }}
     reinvocationPolicy: IfNeeded
     clientConfig:
       service:

@@ -13,6 +13,8 @@
 {{- fail "tls.caBundle needs tls.mode=provided" }}
 {{- else if and $tls.issuerRef (ne $tls.mode "cert-manager") }}
 {{- fail "tls.issuerRef needs tls.mode=cert-manager" }}
+{{- else if and (include "nvlink.shares" .) (not (include "nvlink.places" .)) }}
+{{- fail "webhook.subNodePods=share needs placement=clique, whose gate steers each share to a node" }}
 {{- else if and .Values.webhook.configDir (not $tls.dir) }}
 {{- fail "webhook.configDir uses no cluster, so it needs tls.dir" }}
 {{- end }}

@@ -111,6 +111,8 @@ def _doubt_about_peers(case: Case) -> str | None:
 def _nodes_with_our_patch(case: Case) -> set[str]:
     fabric, member = case.judging.fabric, case.member
     cliques = [member.pin] if member.pin else affinity.cliques_of_peers(case) or fabric.cliques
+    if node := fabric.node_for(member):
+        return {node}
     if case.channels:
         return {node for clique in cliques for node in Room(fabric).nodes(clique, member.needs)}
     return {node for clique in cliques for node in fabric.cliques.get(clique, ())}

@@ -55,8 +55,7 @@ class Case:
         return [
             each
             for each in self.pod.spec.resource_claims or ()
-            if domains.for_template(each.resource_claim_template_name)
-            or (each.name in self.claims and self.claims[each.name].has_channel)
+            if domains.for_claim(each) or (each.name in self.claims and self.claims[each.name].has_channel)
         ]
 
     @property

@@ -35,6 +35,8 @@ def no_free_channel(case: Case, roomy: list[NodeUse]) -> Finding | None:
         return packed
     remedy = "end one of those Pods"
     if groups.held_domain(case.pod):
+        if case.member.gpus < case.policy.gpus_per_node and case.policy.sub_node_pods != "share":
+            remedy += "; or let small Pods share a channel, with --sub-node-pods share"
         remedy += f"; or, if it needs no NVLink between nodes, set {names.OPT_OUT_FLAG} and restart it"
     message = f"each node with room has its one IMEX channel held: {held}"
     return case.say(Code.CHANNEL_HELD, message, restart_advice(case) or f"{remedy}; {case.room()}")

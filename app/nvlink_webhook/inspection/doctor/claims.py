@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from nvlink_webhook.inspection.doctor.case import Case
 from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, COMPUTE_DOMAINS, Resource
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, Resource
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.gpus import amount
@@ -30,6 +30,12 @@ def fault_in_claims(case: Case) -> Finding | None:
                 return _template_missing(case, template)
             if claim in case.channels and (refused := _claim_refused(case)):
                 return refused
+        share = claim.resource_claim_name or ""
+        if (domain := domains.for_share(share)) and _lacks(case, CLAIMS, share, contents.claims):
+            if _lacks(case, CLAIM_TEMPLATES, domain.template, contents.templates):
+                return _template_missing(case, domain.template)
+            remedy = "read the ShareMissing Events of its owner, and check the reconciler and its rights with `doctor`"
+            return _claim_refused(case) or case.say(Code.SHARE_MISSING, f"its share {share} has no claim yet", remedy)
         devices = contents.claims.get(claim.resource_claim_name or made.get(claim.name) or "")
         if devices and devices.domain_uid and _lacks(case, COMPUTE_DOMAINS, devices.domain_uid, live):
             message = f"its claim belongs to ComputeDomain uid {devices.domain_uid}, which was deleted or replaced"

@@ -26,6 +26,7 @@ def _rights(verbs: str, resource: str, namespace: str = "", name: str = "") -> I
 def needed_by(command: str, installation: Installation) -> Iterator[Right]:
     options, own, serving = installation.options(command), installation.namespace, command == "serve"
     places = not serving and options.get("placement") == "clique"
+    shares = installation.options("serve").get("sub_node_pods") == "share"
     for scope in installation.watched or [""]:
         for name in names.CONFIG_MAPS:
             yield from _rights("get list watch", "configmaps", scope, name)
@@ -40,10 +41,20 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield from _rights("create patch", "events", scope)
             if options.get("on_opt_out") == "evict":
                 yield Right("create", "pods/eviction", scope)
+        if shares and serving:
+            yield from _rights("list watch", "pods", scope)
+        elif shares:
+            yield Right("get", "resourceclaimtemplates.resource.k8s.io", scope)
+            yield from _rights("create delete", "resourceclaims.resource.k8s.io", scope)
+            yield Right("delete", "pods", scope)
         if places:
             yield Right("patch", "pods", scope)
             yield from (Right("get", f"{plural}.{group}", scope) for group, plural in OWNER_RESOURCES)
-    if places:
+    if shares and serving:
+        yield from _rights("list watch", "nodes")
+        yield from _rights("get list watch update", "configmaps", own, names.SEATS_CONFIG_MAP)
+        yield Right("create", "configmaps", own)
+    if places or (shares and serving):
         yield from _rights("list watch", "resourceslices.resource.k8s.io")
     if installation.follows_mini_services(command):
         yield from _rights("get list watch", "miniservices.nvca.nvcf.nvidia.io")

@@ -61,7 +61,7 @@ def _link(case: Case) -> Finding:
     if not (clique := fabric.clique_of(member.node)):
         message = f"it is on {member.node}, which has no label {names.CLIQUE_LABEL}"
         return case.say(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
-    message = f"it is running in clique {clique}, with an IMEX channel"
+    message = f"it is running in clique {clique}, with {'a shared' if member.sharing else 'an'} IMEX channel"
     if domain := fabric.domains.get((member.namespace, member.template or "")):
         message += f" of ComputeDomain {domain.name}"
         if domain.not_ready:

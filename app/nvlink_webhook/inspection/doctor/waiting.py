@@ -3,6 +3,7 @@
 from nvlink_webhook.inspection.doctor import affinity, blame
 from nvlink_webhook.inspection.doctor.case import Case
 from nvlink_webhook.inspection.doctor.channels import no_free_channel, restart_advice
+from nvlink_webhook.inspection.doctor.shares import kept_by_its_share
 from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
@@ -28,6 +29,8 @@ def _obstacle(case: Case) -> Finding | None:
         message = f"its nodeSelector keeps it in clique {pin}, and no node has that label"
         remedy = "if NVIDIA's driver is restarting there, wait; otherwise restart all the Pods of its gang"
         return case.say(Code.CLIQUE_GONE, message, f"{remedy}; {case.room()}")
+    if kept := kept_by_its_share(case):
+        return kept
     need = gpu_use(case.pod, case.claims, case.policy).count
     allowed = {node.metadata.name for node in case.allowed_nodes}
     large = [node for node in gpu_nodes(case.snapshot, case.policy) if node.name in allowed and node.gpus >= need]

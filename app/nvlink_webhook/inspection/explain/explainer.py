@@ -28,15 +28,17 @@ from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
+from nvlink_webhook.model.scheduling import PodDemands
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.placement.fabric import Fabric
-from nvlink_webhook.policy import groups
+from nvlink_webhook.policy import groups, sharing
 from nvlink_webhook.policy.cliques import belonging_of
 from nvlink_webhook.policy.decision import Decision, Reason
 from nvlink_webhook.policy.gpus import GpuUse, gpu_use
+from nvlink_webhook.policy.patch import Seat
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads.interface import Workload
+from nvlink_webhook.workloads.interface import PLACEHOLDER, Workload
 
 
 class Explained(Result, frozen=True):
@@ -53,6 +55,7 @@ class Explained(Result, frozen=True):
     gated: bool = False
     gpu_parts: int = 0
     """How many of `gpus` are only MIG slices or time slices."""
+    shared: bool = False
 
 
 class Explanation(Result, frozen=True):
@@ -119,11 +122,12 @@ class Explainer:
         gangs = sizes.gangs_among(self._decided)
         fabric = await self._read_fabric(self._api, gangs[0].key.namespace) if gangs and self._api else None
         for gang in gangs:
+            policy = self._policy_in(gang.key.namespace)
             if fabric is None:
-                self._findings += sizes.against_a_number(gang, self._nodes_per_clique)
+                self._findings += sizes.against_a_number(gang, self._nodes_per_clique, policy.gpus_per_node)
                 continue
             with self._reporting_errors(gang.subject):
-                self._findings += sizes.against_the_cluster(gang, fabric, self._policy_in(gang.key.namespace))
+                self._findings += sizes.against_the_cluster(gang, fabric, policy)
 
     async def _read_fabric(self, api: Api, namespace: str) -> Fabric | None:
         obstacle = "you may not list Nodes, Pods and DRA objects in the whole cluster"
@@ -186,6 +190,11 @@ class Explainer:
         if not pod.spec.containers:
             raise Error("its Pod template has no containers")
         decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
+        if policy.sub_node_pods == "share" and decision.domain and sharing.is_candidate(decision):
+            demands = manifests.view({"spec": workload.pod["spec"]}, PodDemands, "its Pod template")
+            seat = Seat(f"{decision.domain.template}-share-{PLACEHOLDER}", PLACEHOLDER)
+            cause = sharing.obstacle(pod, demands, policy)
+            decision = sharing.unseated(decision, cause) if cause else sharing.seated(decision, pod, seat)
         use = GpuUse(set(), 0) if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy)
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
         belonging = belonging_of(pod, use.count, policy)
@@ -208,6 +217,7 @@ class Explainer:
             diff=diff(workload.pod, decision.patch) if self._with_diff else None,
             gated=decision.placement is not None and decision.placement.gated,
             gpu_parts=decided.use.parts,
+            shared=decision.seat is not None,
         )
 
     def _domain_note(self, decided: Decided) -> str | None:

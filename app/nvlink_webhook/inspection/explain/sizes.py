@@ -1,4 +1,4 @@
-"""Whether the gangs in the input fit a clique. Each Pod needs a node to itself, because a node has one channel."""
+"""Whether the gangs in the input fit a clique. Each Pod or share needs a node to itself, since a node has one channel."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from nvlink_webhook.model.scheduling import PodScheduling
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.gangs import LARGEST
-from nvlink_webhook.placement.members import GangKey, Needs, member_of
+from nvlink_webhook.placement.members import GangKey, Needs, member_of, together
 from nvlink_webhook.placement.room import Room, When
 from nvlink_webhook.placement.verdict import room_by_clique
 from nvlink_webhook.policy.cliques import Intent
@@ -42,6 +42,23 @@ class FutureGang:
     @property
     def size(self) -> int:
         return sum(map(_pods_in_gang, self.roles))
+
+    def shares(self, per_node: int) -> list[list[Decided]]:
+        """A role for each Pod that gets a seat, grouped as the Pods would fill nodes."""
+        shares: list[list[Decided]] = []
+        free = 0
+        for role in sorted((each for each in self.roles if each.decision.seat), key=lambda each: -each.gpus):
+            for _ in range(min(_pods_in_gang(role), LARGEST)):
+                if role.gpus > free:
+                    shares.append([])
+                    free = per_node
+                shares[-1].append(role)
+                free -= role.gpus
+        return shares
+
+    def nodes(self, per_node: int) -> int:
+        alone = sum(_pods_in_gang(role) for role in self.roles if not role.decision.seat)
+        return alone + len(self.shares(per_node))
 
     @property
     def intents(self) -> set[Intent]:
@@ -77,14 +94,17 @@ def _without_repeats(roles: list[Decided]) -> list[Decided]:
     return templates if templates and not tie_of(roles[0].pod.metadata) else roles
 
 
-def against_a_number(gang: FutureGang, nodes_per_clique: int) -> Iterator[Finding]:
-    if gang.size > nodes_per_clique:
-        yield _too_large(gang, f"a clique has {nodes_per_clique} (--nodes-per-clique)")
+def against_a_number(gang: FutureGang, nodes_per_clique: int, per_node: int) -> Iterator[Finding]:
+    if (nodes := gang.nodes(per_node)) > nodes_per_clique:
+        yield _too_large(gang, nodes, f"a clique has {nodes_per_clique} (--nodes-per-clique)")
 
 
 def against_the_cluster(gang: FutureGang, fabric: Fabric, policy: Policy) -> Iterator[Finding]:
     """If the gang is running already, the room of its own Pods counts as free."""
-    pods = [needs for role in gang.roles for needs in [_needs(role, policy)] * min(_pods_in_gang(role), LARGEST)]
+    of_role, nodes = {id(role): _needs(role, policy) for role in gang.roles}, gang.nodes(policy.gpus_per_node)
+    alone = (role for role in gang.roles if not role.decision.seat)
+    pods = [needs for role in alone for needs in [of_role[id(role)]] * min(_pods_in_gang(role), LARGEST)]
+    pods += [together([of_role[id(role)] for role in share]) for share in gang.shares(policy.gpus_per_node)]
     cliques = sorted(gang.pins or fabric.cliques)
     empty = Room(fabric, When.EMPTY)
     most = max(empty.seats(clique, pods) for clique in cliques)
@@ -94,10 +114,10 @@ def against_the_cluster(gang: FutureGang, fabric: Fabric, policy: Policy) -> Ite
         yield Finding("info", Code.CLIQUE_ROOM, gang.subject, message, "check its selectors, tolerations and requests")
         most = max(len(fabric.cliques.get(clique, ())) for clique in cliques)
         if most < len(pods):
-            yield _too_large(gang, f"no clique that they may use has more than {most}")
+            yield _too_large(gang, nodes, f"no clique that they may use has more than {most}")
         return
     if most < len(pods):
-        yield _too_large(gang, f"even when empty no clique has more than {most} that they may use")
+        yield _too_large(gang, nodes, f"even when empty no clique has more than {most} that they may use")
         return
     now = Room(fabric, without=fabric.gangs.get(gang.key, {}).values())
     if roomy := [clique for clique in cliques if now.fits(clique, pods)]:
@@ -109,8 +129,8 @@ def against_the_cluster(gang: FutureGang, fabric: Fabric, policy: Policy) -> Ite
     yield Finding("info", Code.CLIQUE_ROOM, gang.subject, message, remedy)
 
 
-def _too_large(gang: FutureGang, limit: str) -> Finding:
-    need = f"its {gang.size} Pods need a node each, and {limit}"
+def _too_large(gang: FutureGang, nodes: int, limit: str) -> Finding:
+    need = f"its {gang.size} Pods need {'a node each' if nodes == gang.size else f'{nodes} nodes'}, and {limit}"
     on_purpose = f"annotate its Pods {names.CLIQUE_ANNOTATION}: any"
     if gang.must_share_a_clique:
         message = f"{need}; they must share a clique, so they can never all run"

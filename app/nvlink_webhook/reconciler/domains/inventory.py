@@ -147,7 +147,8 @@ class Inventory:
         """Whether a plan may do more with this Pod than count it as a user: mend it, or report the GPUs it strands."""
         if pod.awaited or pod.added_claim:
             return True
-        return pod.bound and 0 < gpus_of(pod, self._templates, self._claims, self._policy) < self._policy.gpus_per_node
+        gpus = gpus_of(pod, self._templates, self._claims, self._policy) if pod.bound and not pod.in_a_share else 0
+        return 0 < gpus < self._policy.gpus_per_node
 
 
 def _put(values: dict[str, V], name: str, value: V | None) -> None:

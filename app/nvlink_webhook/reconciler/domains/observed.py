@@ -24,6 +24,7 @@ class Claimant:
     name: str
     uid: str = ""
     templates: tuple[str, ...] = ()
+    """Those that it names, and that of its share's domain."""
     claims: tuple[str, ...] = ()
     """The ResourceClaims that it names directly."""
     awaited: tuple[str, ...] = ()
@@ -42,6 +43,7 @@ class Claimant:
     """It may have other claims than these: it has too many, or we cannot read it."""
     added_claim: PodClaim | None = None
     """The claim that the webhook added, while the Pod is unbound and has others beside it."""
+    in_a_share: bool = False
 
 
 def claimant(pod: Pod, policy: Policy) -> Claimant | None:
@@ -51,15 +53,16 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         return None
     kept = list(claims)
     if len(kept) > MOST_CLAIMS:  # keep those for our templates, since they say which domains to create
-        kept.sort(key=lambda each: domains.for_template(each.resource_claim_template_name) is None)
+        kept.sort(key=lambda each: domains.for_claim(each) is None)
         del kept[MOST_CLAIMS:]
     templates = {each.name: sys.intern(name) for each in kept if (name := each.resource_claim_template_name)}
+    shared = [domain.template] if (domain := domains.for_share(domains.share_of(pod))) else []
     made = pod.generated_claims
     woken_for = pod.metadata.annotation(names.WOKEN_ANNOTATION)
     return Claimant(
         name=pod.metadata.name,
         uid=pod.metadata.uid,
-        templates=tuple(dict.fromkeys(templates.values())),
+        templates=tuple(dict.fromkeys([*templates.values(), *shared])),
         claims=tuple(each.resource_claim_name for each in kept if each.resource_claim_name),
         awaited=tuple(template for name, template in templates.items() if name not in made),
         woken_for=woken_for and woken_for[:LONGEST_UID],
@@ -71,6 +74,7 @@ def claimant(pod: Pod, policy: Policy) -> Claimant | None:
         generated=tuple((template, claim) for name, template in templates.items() if (claim := made.get(name))),
         incomplete=len(kept) < len(claims),
         added_claim=_added_claim(pod, kept) if len(kept) > 1 and not pod.spec.node_name else None,
+        in_a_share=bool(shared),
     )
 
 

@@ -150,7 +150,8 @@ class _Planner:
         """
         size = self.rules.gpus.gpus_per_node
         templates, claims = self.part.templates, self.part.claims
-        counts = {pod.name: gpus_of(pod, templates, claims, self.rules.gpus) for pod in pods if pod.bound}
+        alone = (pod for pod in pods if pod.bound and not pod.in_a_share)
+        counts = {pod.name: gpus_of(pod, templates, claims, self.rules.gpus) for pod in alone}
         small = {name: count for name, count in counts.items() if 0 < count < size}
         if small:
             self.plan.stranded_gpus += sum(size - count for count in small.values())

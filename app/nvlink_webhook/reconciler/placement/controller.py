@@ -12,6 +12,7 @@ from prometheus_client import Gauge
 from nvlink_webhook.kube import events
 from nvlink_webhook.kube.api import Api, Gate
 from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.fabric import FabricObserver
 from nvlink_webhook.kube.gates import REFUSALS, release
 from nvlink_webhook.kube.owners import NoAnswerError, ask_for_size
 from nvlink_webhook.kube.transport import ApiError
@@ -19,9 +20,9 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.placement.gangs import Gang
 from nvlink_webhook.placement.members import GangKey
 from nvlink_webhook.placement.planner import Release, Timers, gangs_in_play, plan_releases, timers_of_a_new_leader
+from nvlink_webhook.placement.shares import steered
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.placement.health import owner_of
-from nvlink_webhook.reconciler.placement.observer import FabricObserver
+from nvlink_webhook.reconciler.owners import owner_of
 from nvlink_webhook.reconciler.runner import Runner
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import Clock, RateLimit, backoff
@@ -93,10 +94,8 @@ class PlacementController:
         _GATED.set_function(lambda: len(self._fabric.gated))
 
     async def run(self) -> None:
-        for cache in self._observer.caches:
-            await cache.synced.wait()
         try:
-            await self._runner.run(self)
+            await self._runner.run(self, after=self._observer.caches)
         finally:
             self._timers = None
             for memory in (self.sizes, self._next_read, self._unanswered, self._refused_until, self._failing):
@@ -124,7 +123,8 @@ class PlacementController:
         _HELD.set(len(gated - made.keys()) - len(plan.releases))
 
         releases = [each for each in plan.releases if each.pod.uid not in retries]
-        outcomes = await asyncio.gather(*map(self._release, _one_turn(releases)), return_exceptions=True)
+        turn = steered(self._fabric, _one_turn(releases), made)
+        outcomes = await asyncio.gather(*map(self._release, turn), return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -204,6 +204,9 @@ class PlacementController:
     async def _refused(self, decided: Release, error: ApiError) -> None:
         """One namespace's admission policy must not hold up the others, nor keep room promised to its Pods."""
         pod = decided.pod
+        if decided.steer:
+            await self._release(decided._replace(steer=None))  # the policy may object only to the steer
+            return
         if pod.gang and self._timers:
             self._timers.promised_until.pop(pod.gang, None)
         if decided.has_optional_pin:

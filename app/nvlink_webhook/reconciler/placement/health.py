@@ -12,12 +12,13 @@ from prometheus_client import Gauge
 from nvlink_webhook.kube import events
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.fabric import FabricObserver
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice, printable
 from nvlink_webhook.placement.gangs import Sizes
 from nvlink_webhook.placement.members import GangKey, Member
 from nvlink_webhook.placement.verdict import Health, Verdict, judge
-from nvlink_webhook.reconciler.placement.observer import FabricObserver
+from nvlink_webhook.reconciler.owners import owner_of
 from nvlink_webhook.reconciler.runner import Runner
 from nvlink_webhook.reconciler.waste import HELD_IDLE
 from nvlink_webhook.runtime.logs import log
@@ -63,10 +64,8 @@ class GangWatcher:
             _GANGS.labels(health.value).set_function(partial(self._count, health))
 
     async def run(self) -> None:
-        for cache in self._observer.caches:
-            await cache.synced.wait()
         try:
-            await self._runner.run(self)
+            await self._runner.run(self, after=self._observer.caches)
         finally:
             self._records.clear()
 
@@ -121,10 +120,3 @@ class GangWatcher:
         for gang, record in self._records.items():
             gpus[gang.namespace] += record.idle_gpus
         return gpus
-
-
-def owner_of(member: Member) -> dict[str, str]:
-    """What an Event about this Pod's gang refers to: its controller, or else the Pod itself."""
-    if owner := member.owner:
-        return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid}
-    return {"apiVersion": "v1", "kind": "Pod", "name": member.name, "uid": member.uid}

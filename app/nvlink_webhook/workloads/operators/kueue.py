@@ -62,6 +62,12 @@ def sees_our_patch(pod: Metadata) -> bool:
     return bool(pod.label(QUEUE_LABEL)) and pod.annotation(_PARENT_ANNOTATION) in (None, _GATED_KINDS["Deployment"])
 
 
+def _queues(pod: Pod) -> bool:
+    keys = (*(pod.metadata.labels or ()), *(pod.metadata.annotations or ()))
+    gates = (gate.name for gate in pod.spec.scheduling_gates or ())
+    return any(key.startswith("kueue.x-k8s.io/") for key in (*keys, *gates))
+
+
 def asks_for_topology(pod: Pod) -> bool:
     return _topology(pod) is not None
 
@@ -144,4 +150,5 @@ OPERATOR = Operator(
     overrule=_overrule,
     topology=_topology,
     amend=_amend,
+    queues=_queues,
 )

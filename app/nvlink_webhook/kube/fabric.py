@@ -28,6 +28,8 @@ class FabricObserver:
         self.fabric = fabric = Fabric(policy.gpus_per_node, slices_known=self._places)
         self.listeners: list[Callable[[set[GangKey]], None]] = []
         """Each is called after every change, with the gangs that it touches."""
+        self.namespace_listeners: list[Callable[[str], None]] = []
+        """Each is called after every change, with the namespace of the object that changed."""
         by_name: Mapping[str, Cache[Any]] = {cache.name: cache for cache in shared}
 
         def read_along(resource: resources.Resource, shape: type, trim: Callable[[Any], Any], put: Any) -> Cache[Any]:
@@ -71,6 +73,8 @@ class FabricObserver:
             touched = put(namespace, name, value)
             for listener in self.listeners:
                 listener(touched)
+            for of_namespace in self.namespace_listeners:
+                of_namespace(namespace)
 
         return on_value
 

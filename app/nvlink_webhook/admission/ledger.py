@@ -1,0 +1,83 @@
+"""The seats that have been given to Pods which may not have appeared yet, in a ConfigMap that all replicas write.
+
+Each write is a compare-and-swap, so two replicas never give away the same seat. A seat is listed for seconds only:
+after that its Pod shows it, or it has expired. Losing the ConfigMap therefore loses nothing that lasts.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube.cache import Cache
+from nvlink_webhook.kube.resources import CONFIG_MAPS, Selection
+from nvlink_webhook.model import names
+from nvlink_webhook.placement.seating import Sitter
+
+_KEY = "seats.json"
+
+
+class Reservation(Struct, frozen=True):
+    namespace: str
+    pod: str
+    """Its name, or its generateName."""
+    share: str
+    ticket: str
+    sitter: Sitter
+    at: float
+    """In seconds since 1970."""
+
+
+class _Content(Struct, frozen=True):
+    turn: int = 0
+    """It grows with each write, and so tells which of two copies is the newer."""
+    reservations: tuple[Reservation, ...] = ()
+
+
+class Page(Struct, frozen=True):
+    """One version of the ledger."""
+
+    content: _Content = _Content()
+    version: str | None = None
+    """None while the ConfigMap does not exist."""
+
+
+class Ledger:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+        self._known = Page()
+        self.cache: Cache[Any] = Cache(
+            [Selection(CONFIG_MAPS, namespace, names.SEATS_CONFIG_MAP)], Json, _page, name="seats"
+        )
+
+    @property
+    def latest(self) -> Page:
+        """The newest version that we know of. The watch spares us a conflict after each write of another replica."""
+        watched: Page | None = self.cache[self._namespace].get(names.SEATS_CONFIG_MAP)
+        return watched if watched and watched.content.turn > self._known.content.turn else self._known
+
+    async def swap(self, before: Page, reservations: list[Reservation]) -> Page | None:
+        """Write, and return None. If the ledger is no longer `before`, write nothing and return what it is now."""
+        metadata = {"name": names.SEATS_CONFIG_MAP, "labels": {names.MANAGED_BY_LABEL: names.PRODUCT}}
+        data = {_KEY: msgspec.json.encode(_Content(before.content.turn + 1, tuple(reservations))).decode()}
+        with ignoring(404, 409):
+            if before.version is None:
+                written = await self._api.create(CONFIG_MAPS, self._namespace, {"metadata": metadata, "data": data})
+            else:
+                body = {"metadata": metadata | {"resourceVersion": before.version}, "data": data}
+                written = await self._api.update(CONFIG_MAPS, self._namespace, body)
+            self._known = _page(written)
+            return None
+        found = await self._api.get(CONFIG_MAPS, Json, self._namespace, names.SEATS_CONFIG_MAP)
+        self._known = _page(found) if found else Page()
+        return self._known
+
+
+def _page(config_map: Json) -> Page:
+    """Content that we cannot read, as from another release, counts as none."""
+    try:
+        content = msgspec.json.decode((config_map.get("data") or {}).get(_KEY, "{}"), type=_Content)
+    except ValueError:
+        content = _Content()
+    return Page(content, config_map["metadata"]["resourceVersion"])
