@@ -69,6 +69,30 @@ def test_a_free_channel_on_a_node_without_cpu_does_not_hide_a_held_one(product, 
     )
 
 
+def test_preemption_frees_no_channel(product, nodes, team):
+    nodes("a")
+    product.cluster.run("kubectl", "create", "priorityclass", "urgent", "--value=1000")
+    team.create(objects.pod("low"))
+    team.running("low")
+    code, message = diagnosis(
+        product, team, refused_by_scheduler(team, objects.pod("high", priorityClassName="urgent"))
+    )
+    assert (code, "preemption frees no claim" in message) == ("ChannelHeld", True)
+
+
+def test_a_pod_that_we_left_alone_may_wait_for_one_that_we_patched(product, nodes, team):
+    nodes("a")
+    team.create(objects.pod("holder", 1))
+    team.running("holder")
+    refused_by_scheduler(team, objects.pod("server", 1, labels={"app": "server"}))
+    term = {"labelSelector": {"matchLabels": {"app": "server"}}, "topologyKey": "kubernetes.io/hostname"}
+    client = objects.pod(
+        "client", 0, affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    )
+    code, message = diagnosis(product, team, refused_by_scheduler(team, client))
+    assert (code, "depends on Pod server" in message) == ("CauseUnknown", True)
+
+
 def test_another_scheduler_may_mind_the_claim_and_hold_the_gangs_other_pods_too(product, nodes, team):
     nodes("a")
     team.create(objects.pod("worker", schedulerName="volcano"))

@@ -41,6 +41,13 @@ def test_a_charts_bare_pod_runs_with_its_own_channel_alone(product, team, tmp_pa
     until(lambda: not team.domain(), "our domain to go, since the Pod does not use it")
 
 
+def test_a_late_channel_that_no_container_lists_is_not_called_healthy(product, team):
+    team.create(objects.pod("pod", resourceClaims=[{"name": "imex", "resourceClaimTemplateName": "mine"}]))
+    team.create(objects.domain("mine", "mine"))
+    team.running("pod")
+    assert diagnosis(product, team, "pod")[0] == "UnusedChannel"
+
+
 def test_a_charts_job_gets_no_second_channel(product, team, tmp_path):
     job = objects.workload("Job", "ring", 2, templates={"channel": "ring"})
     helm_install(product.cluster, team, tmp_path, yaml.safe_dump_all([job, objects.domain("ring", "ring")]))

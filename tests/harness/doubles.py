@@ -3,6 +3,7 @@
 import json
 import threading
 import traceback
+from collections import defaultdict
 
 import httpx
 
@@ -166,7 +167,7 @@ class Kubelet(Double):
     plural = "pods"
 
     def __init__(self, kube):
-        self._channels = {}
+        self._channels = defaultdict(set)
         super().__init__(kube)
 
     def sync(self, kind, pod):
@@ -175,9 +176,10 @@ class Kubelet(Double):
             return
         leaving = "deletionTimestamp" in metadata and objects.LINGER not in metadata.get("annotations", {})
         if kind == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed"):
-            if self._channels.get(node) == metadata["uid"]:
+            users = self._channels[node]
+            if users == {metadata["uid"]}:
                 label_node(self.kube, node, None)
-                del self._channels[node]
+            users.discard(metadata["uid"])
             if leaving and kind != "DELETED":
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self.kube.delete("pods", metadata["namespace"], metadata["name"], **options)
@@ -203,7 +205,7 @@ class Kubelet(Double):
                 if all(each["metadata"]["uid"] != uid for each in self.kube.list("computedomains", namespace)):
                     return False
                 label_node(self.kube, node, uid)
-                self._channels[node] = pod["metadata"]["uid"]
+                self._channels[node].add(pod["metadata"]["uid"])
         return True
 
 

@@ -46,6 +46,8 @@ def test_a_sidecars_setting_says_nothing_of_the_gpu_container():
         (running(line="torchrun --nnodes=1"), False),
         (running({"PET_NNODES": "4"}), True),
         (running(line="vllm serve --tensor-parallel-size 8"), True),
+        (running(line="vllm serve --data-parallel-size 16 --data-parallel-size-local 4"), True),
+        (running(line="vllm serve --data-parallel-size 4"), False),
         (running(line="vllm serve -tp 4 -pp 2"), True),
         (running(line="vllm serve --tensor-parallel-size 4"), False),
         (running(line="vllm serve --tensor-parallel-size $(TP)"), False),
@@ -105,3 +107,29 @@ def test_kueue_sees_our_claim_only_where_it_reads_the_pod(kind, noted):
 def test_a_pod_beside_the_job_that_made_it_is_not_counted_twice():
     job = objects.workload("Job", "rack", 18)
     assert explain(job, objects.pod(labels={"batch.kubernetes.io/job-name": "rack"}))["codes"] == []
+
+
+def test_a_ray_group_has_at_least_its_minimum_of_replicas():
+    template = {"spec": objects.pod()["spec"]}
+    spec = {
+        "headGroupSpec": {"template": {"spec": objects.pod(gpus=0)["spec"]}},
+        "workerGroupSpecs": [{"groupName": "gpu", "replicas": 1, "minReplicas": 4, "template": template}],
+    }
+    cluster = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "wide"}, "spec": spec}
+    assert explain(OPT_OUT, cluster)["codes"] == ["OptOutMultiNode"]
+
+
+def test_an_operator_whose_group_ends_like_those_of_kubernetes_is_reported_too():
+    spark = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "etl"}}
+    spark["spec"] = {"executor": {"gpu": {"name": "nvidia.com/gpu", "quantity": 1}}}
+    assert explain(spark)["codes"] == ["UnknownKind"]
+
+
+def test_a_train_jobs_oldest_form_of_override_reaches_its_pods():
+    job = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob", "metadata": {"name": "old"}}
+    job["spec"] = {
+        "runtimeRef": {"name": "absent"},
+        "trainer": {"resourcesPerNode": {"limits": {"nvidia.com/gpu": 4}}},
+        "podSpecOverrides": [{"targetJobs": [{"name": "node"}], "nodeSelector": {"nvidia.com/gpu.product": "H100"}}],
+    }
+    assert "SelectsOtherGPUs" in explain(job)["codes"]

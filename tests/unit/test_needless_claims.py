@@ -33,6 +33,7 @@ def limited(**limits):
         ({"nodeSelector": {"cloud.google.com/gke-accelerator": "nvidia-b200"}}, ["SelectsOtherGPUs"]),
         ({"nodeSelector": {PRODUCT: "NVIDIA-GB200"}}, []),
         ({"nodeSelector": {PRODUCT: "NVIDIA-GH200-480GB"}}, []),
+        ({"nodeSelector": {"karpenter.k8s.aws/instance-gpu-name": "b200"}}, []),
         ({"nodeSelector": {"team": "ada"}}, []),
         (terms((PRODUCT, "In", ["NVIDIA-L40S", "Tesla-T4"])), ["SelectsOtherGPUs"]),
         (terms((PRODUCT, "In", ["NVIDIA-H200", "NVIDIA-GB300"])), []),
@@ -72,7 +73,8 @@ def test_a_pod_that_rules_out_every_clique_is_left_alone_with_no_option():
 
 
 def test_parts_of_a_gpu_are_not_whole_ones():
-    assert admit(objects.pod(**limited(mig=4)), sub_node_pods="skip").reason == "SubNode"
+    # A member of a running gang that claims must be replaced by one that claims too.
+    assert admit(objects.pod(**limited(sliced=4)), sub_node_pods="skip").reason == "Claimed"
     report = explain(objects.workload_config(True), objects.workload("StatefulSet", "slices", 3, **limited(mig=4)))
     assert (report["codes"], report["workloads"][0]["gpuParts"]) == ([], 4)
     assert admit(objects.pod(gpus=0, annotations={"gpu-fraction": "0.5"})).reason == "SharedGPU"
@@ -82,6 +84,9 @@ def test_an_own_channel_that_no_container_uses():
     claims = [{"name": "imex", "resourceClaimTemplateName": "ring"}]
     assert explain(objects.domain("ring", "ring"), objects.pod(resourceClaims=claims))["codes"] == ["UnusedChannel"]
     assert explain(objects.domain("ring", "ring"), objects.pod(templates={"imex": "ring"}))["codes"] == []
+    on_a_sidecar = [objects.container(gpus=4), objects.container("logs", claims=["imex"])]
+    pod = objects.pod(containers=on_a_sidecar, resourceClaims=claims)
+    assert explain(objects.domain("ring", "ring"), pod)["codes"] == ["UnusedChannel"]
 
 
 def test_pods_that_share_one_gpu_claim():

@@ -104,7 +104,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains with their shares, placement, and Events each have a rate limit of their own. The Lease and the certificate have none.
+    # Domains and shares have one rate limit, placement another, and Events a third. Nothing else has any.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
@@ -118,17 +118,8 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
         api, RateLimit(settings.api_qps), election.fence, fabric, recorder, policy, settings.clique_wait
     )
     gangs = GangWatcher(api, fabric, placement.sizes, recorder, is_enrolled, settings.gang_settle)
-    shares = ShareController(
-        api,
-        limit,
-        election.fence,
-        fabric,
-        domains.caches,
-        recorder,
-        policy,
-        domains.observer.is_enrolled,
-        settings.delete_grace,
-    )
+    grace = settings.delete_grace
+    shares = ShareController(api, limit, election.fence, fabric, domains.caches, recorder, policy, is_enrolled, grace)
     STRANDED.by_namespace = HELD_IDLE.by_namespace = settings.metrics_by_namespace
 
     caches = [*domains.caches, *fabric.own_caches]

@@ -208,7 +208,7 @@ class _Planner:
         if cliques := gang.cliques(gang.staying):
             home = cliques.most_common(1)[0][0]
             has_gpus_there = bool(gang.cliques(gang.pods))  # an index can tie it there by a Pod without GPUs
-            # Once a required gang holds GPUs, only the scheduler can make room for the rest, by preemption.
+            # Once a required gang holds GPUs, its other Pods belong with the scheduler, which takes the first room.
             if required and (has_gpus_there or self.wait is None or gang.size is None):
                 return home
             unbound = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)

@@ -45,7 +45,13 @@ def is_for_other_nodes(pod: Pod, policy: Policy) -> bool:
 
 def other_gpus_selected(pod: Pod) -> str | None:
     """The label, as KEY=VALUE, by which the Pod asks for a model of GPU that is not built into NVLink racks."""
-    return _confining_label(pod, lambda key, value: key in _GPU_MODEL_LABELS and bool(_OTHER_GPU.search(value or "")))
+    return _confining_label(pod, _names_another_gpu)
+
+
+def _names_another_gpu(key: str, value: str | None) -> bool:
+    if key.endswith("/instance-gpu-name") and value in ("b200", "b300"):  # AWS may name a GB200's GPU so too
+        return False
+    return key in _GPU_MODEL_LABELS and bool(_OTHER_GPU.search(value or ""))
 
 
 def _confining_label(pod: Pod, test: _Test) -> str | None:

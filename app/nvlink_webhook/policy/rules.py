@@ -30,7 +30,7 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
     if groups.declines(pod):
         return Decision(Reason.GROUP_NONE)
     if claims and any(devices.has_channel for devices in claims.values()):
-        return Decision(Reason.OWN_CHANNEL, warnings=tuple(warnings.about_own_channel(pod, claims)))
+        return Decision(Reason.OWN_CHANNEL, warnings=tuple(warnings.about_own_channel(pod, claims, policy)))
     try:
         decision = _for_pod(pod, namespace, config, claims, policy)
     except gpus.QuantityError as error:
@@ -80,7 +80,7 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         return Decision(Reason.NODE_NAME_SET, warnings=(warnings.NODE_NAME_SET,))
 
     intent = cliques.intent_of(pod)
-    is_small = bool(use.containers) and use.whole < policy.gpus_per_node
+    is_small = bool(use.containers) and use.count < policy.gpus_per_node
     if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
 

@@ -1,5 +1,6 @@
 """The warnings about a Pod that is admitted."""
 
+import contextlib
 from collections.abc import Iterator
 
 from nvlink_webhook.model import names
@@ -8,7 +9,7 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import Notice, quoted, some
 from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.policy import groups, hardware
-from nvlink_webhook.policy.gpus import GpuUse
+from nvlink_webhook.policy.gpus import GpuUse, QuantityError, gpu_use
 from nvlink_webhook.policy.settings import Policy
 
 DECLINE = f"annotate the Pod {names.GROUP_ANNOTATION}: none"
@@ -32,15 +33,18 @@ _TWO_CHANNELS = Notice(
 )
 
 
-def about_own_channel(pod: Pod, claims: Resolved) -> Iterator[Notice]:
+def about_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Iterator[Notice]:
     if groups.held_domain(pod):
         yield _TWO_CHANNELS
         return
     containers = (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
+    with contextlib.suppress(QuantityError):  # the API server refuses such a Pod itself
+        with_gpus = gpu_use(pod, claims, policy).containers
+        containers = tuple(each for each in containers if each.name in with_gpus) or containers
     used = {claim.name for each in containers if each.resources for claim in each.resources.claims or ()}
     channels = [name for name, devices in claims.items() if devices.has_channel]
-    if used.isdisjoint(channels):
-        message = f"no container uses this Pod's own IMEX channel {quoted(channels[0])}, so it runs without one"
+    if channels and used.isdisjoint(channels):
+        message = f"no GPU container uses this Pod's own IMEX channel {quoted(channels[0])}, so it runs without one"
         yield Notice(Code.UNUSED_CHANNEL, message, "list that name in resources.claims of each GPU container")
 
 

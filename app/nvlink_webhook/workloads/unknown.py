@@ -8,7 +8,7 @@ from nvlink_webhook.model.objects import Manifest
 
 # Objects of these API groups and kinds count, limit, offer or describe GPUs, and run nothing on them.
 _PASSIVE_GROUPS = re.compile(
-    r"|autoscaling|policy|.*\.k8s\.io|scheduling\..*|kueue\.x-k8s\.io|karpenter\..*|(.*\.)?kyverno\.io"
+    r"|autoscaling|policy|(?!sparkoperator\.).*\.k8s\.io|scheduling\..*|kueue\.x-k8s\.io|karpenter\..*|(.*\.)?kyverno\.io"
     r"|.*\.gatekeeper\.sh|monitoring\.coreos\.com|resource\.nvidia\.com"
 )
 _PASSIVE_KINDS = {("nvidia.com", "ClusterPolicy"), ("nvidia.com", "NVIDIADriver")}

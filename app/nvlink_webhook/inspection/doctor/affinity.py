@@ -46,14 +46,14 @@ def _matches_all(pod: Pod, case: Case) -> bool:
     for term in case.required_terms:
         if term.namespaces or term.namespace_selector:
             listed = pod.metadata.namespace in (term.namespaces or ())
-            if not (listed or _selects(term.namespace_selector, (home.labels if home else None) or {})):
+            if not (listed or selects(term.namespace_selector, (home.labels if home else None) or {})):
                 return False
-        if not _selects(term.label_selector, pod.metadata.labels or {}):
+        if not selects(term.label_selector, pod.metadata.labels or {}):
             return False
     return True
 
 
-def _selects(selector: LabelSelector | None, labels: dict[str, str]) -> bool:
+def selects(selector: LabelSelector | None, labels: dict[str, str]) -> bool:
     if selector is None:
         return False
     has_labels = (selector.match_labels or {}).items() <= labels.items()

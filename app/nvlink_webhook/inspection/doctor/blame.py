@@ -37,7 +37,7 @@ def bound_pod(case: Case) -> Finding:
 
 
 def unbound_pod(case: Case) -> Finding:
-    if doubt := _doubt(case) if case.is_patched else _doubt_about_peers(case):
+    if doubt := _doubt_about_pods_that_it_follows(case) or (_doubt if case.is_patched else _doubt_about_peers)(case):
         message = f"it is not scheduled, and we cannot tell whether it would be without our patch, because {doubt}"
         said = f"; the scheduler says: {case.scheduler_says}" if case.scheduler_says else ""
         return case.say(Code.CAUSE_UNKNOWN, message + said, _TRY_WITHOUT)
@@ -90,6 +90,20 @@ def _doubt(case: Case) -> str | None:
         return f"we do not know how {case.pod.spec.scheduler_name} treats its channel claim"
     if case.channels and any(each in case.scheduler_says.lower() for each in ("resourceclaim", "allocate all claims")):
         return "the scheduler names a claim"
+    return None
+
+
+def _doubt_about_pods_that_it_follows(case: Case) -> str | None:
+    """Its required affinity or anti-affinity is to Pods whose place, or lack of one, our patch has decided."""
+    apart = case.scheduling.spec.affinity and case.scheduling.spec.affinity.pod_anti_affinity
+    avoided = (apart and apart.required_during_scheduling_ignored_during_execution) or ()
+    selectors = [term.label_selector for term in case.required_terms if term not in case.our_terms]
+    selectors += [term.label_selector for term in avoided]
+    for pod in case.contents.pods if selectors else ():
+        is_patched = pod is not case.pod and pod.metadata.label(names.PARTITION_LABEL)
+        is_in_doubt = is_patched and not (pod.spec.node_name and case.is_patched)
+        if is_in_doubt and any(affinity.selects(each, pod.metadata.labels or {}) for each in selectors):
+            return f"where it may go depends on Pod {pod.metadata.name}, which has our patch"
     return None
 
 

@@ -7,6 +7,7 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.placement.verdict import Health
+from nvlink_webhook.policy import groups, warnings
 from nvlink_webhook.policy.decision import Reason
 
 _ON_PURPOSE = {
@@ -28,6 +29,9 @@ def running_findings(case: Case) -> list[Finding]:
         faults = [
             case.say(each.code, each.message, each.remedy) for each in case.judging.faults_alone(member, case.owed)
         ]
+    if not groups.held_domain(case.pod):
+        unused = warnings.about_own_channel(case.pod, case.claims, case.policy)
+        faults += [case.say(each.code, each.message, each.remedy) for each in unused]
     return faults or [_link(case) if case.channels else _without_channel(case)]
 
 

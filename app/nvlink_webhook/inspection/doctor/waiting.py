@@ -22,6 +22,9 @@ def why_unbound(case: Case) -> Finding:
 def _obstacle(case: Case) -> Finding | None:
     if unsatisfiable := affinity.unsatisfiable(case):
         return unsatisfiable
+    if case.channels and "cannot allocate all claims" in case.scheduler_says.partition("preemption:")[2]:
+        message = "it would preempt a Pod, but that Pod holds its node's IMEX channel, and preemption frees no claim"
+        return case.say(Code.CHANNEL_HELD, message, "delete or evict a Pod of lower priority yourself")
     if not case.snapshot.whole_cluster:
         message = "no fault shows in its claims, and you may not read the nodes"
         return case.say(Code.CHECK_SKIPPED, message, restart_advice(case) or "ask an administrator")

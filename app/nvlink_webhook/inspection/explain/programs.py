@@ -28,6 +28,7 @@ _SHARD_OPTIONS = (
     r"--pipeline[-_]parallel[-_]size|--pp[-_]size|--?pp",
 )
 """A model is cut into as many shards as the product of these two, and each shard takes a GPU."""
+_REPLICAS_OPTION = r"--data[-_]parallel[-_]size"
 _ASSIGNMENT = re.compile(r"""(?<![\w$])([A-Z][A-Z_]{0,63}+)=["']?(\w+)""")
 
 
@@ -92,7 +93,9 @@ class Programs:
         for line, variables in zip(self._lines, self._variables, strict=True):
             nodes = [_option(_NODE_OPTIONS, line), *(_count(variables.get(name, "")) for name in _NODE_VARIABLES)]
             tensor, pipeline = (_option(each, line) for each in _SHARD_OPTIONS)
-            if max(nodes) > 1 or tensor * pipeline > max(1, gpus):
+            replicas = _option(_REPLICAS_OPTION, line)
+            here = _option(f"{_REPLICAS_OPTION}[-_]local", line, default=replicas)
+            if max(nodes) > 1 or here < replicas or tensor * pipeline > max(1, gpus):
                 return True
         return False
 
@@ -108,10 +111,10 @@ def _environment(container: _Container, config_maps: Mapping[str, Manifest]) -> 
     return {name: str(value) for name, value in found.items() if value is not None}
 
 
-def _option(names: str, line: str) -> int:
-    """The number that follows an option, or 1. Of torchrun's range MIN:MAX it is the largest."""
+def _option(names: str, line: str, default: int = 1) -> int:
+    """The number that follows an option. Of torchrun's range MIN:MAX it is the largest."""
     match = re.search(rf"""(?<!\S)(?:{names})[= ]+["']?(?:\d{{1,9}}:)?(\d+)""", line)
-    return _count(match[1]) if match else 1
+    return _count(match[1]) if match else default
 
 
 def _count(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Whether the gangs in the input fit a clique. Each Pod or share needs a node to itself, since a node has one channel."""
+"""Whether the gangs in the input fit a clique. Each Pod or share needs a node's one channel, and so a node."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -44,7 +44,8 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
             with unless_replaced():
                 await api.withdraw_claim(namespace, about.name, about.uid, claim)
                 message = (
-                    f"This Pod has an IMEX channel of its own, made after the Pod, so our claim {claim} is withdrawn"
+                    f"This Pod's own IMEX channel was made after it, so our claim {claim} is withdrawn. "
+                    "Only the containers that list its own have IMEX"
                 )
                 return Event(about, Code.CHANNEL_WITHDRAWN, message)
         case Mark(about, field, key, value):

@@ -35,6 +35,8 @@ def _read(cluster: Submitted) -> Iterator[Workload]:
     for group in at(cluster.spec, "workerGroupSpecs", list):
         role, template = at(group, "groupName", str), at(group, "template", dict)
         hosts, replicas = at(group, "numOfHosts", int, 1), at(group, "replicas", int, 1)
+        replicas = max(replicas, at(group, "minReplicas", int))
+        replicas = min(replicas, at(group, "maxReplicas", int, replicas))
         labels = {"ray.io/worker-group-replica-index": "0"}
         if hosts > 1:
             labels |= {REPLICA_LABEL: f"{role}-{PLACEHOLDER}", "ray.io/replica-host-index": "0"}

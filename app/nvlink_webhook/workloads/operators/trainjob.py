@@ -47,7 +47,14 @@ def _read(job: Submitted) -> Iterator[Workload]:
 def _patches(spec: Manifest) -> Iterator[Manifest]:
     """The TrainJob's changes to the runtime's template. Releases before `runtimePatches` had the other fields."""
     yield {"metadata": fields_among(spec, "labels", "annotations")}
-    for override in at(spec, "podTemplateOverrides", list):
+    oldest = [
+        {
+            "targetJobs": at(each, "targetJobs", list),
+            "spec": {key: value for key, value in each.items() if key != "targetJobs"},
+        }
+        for each in at(spec, "podSpecOverrides", list)
+    ]
+    for override in (*oldest, *at(spec, "podTemplateOverrides", list)):
         change = {"spec": {"template": fields_among(override, "metadata", "spec")}}
         targets = [at(each, "name", str) for each in at(override, "targetJobs", list)]
         yield {"spec": {"replicatedJobs": [{"name": name, "template": change} for name in targets]}}

@@ -1,0 +1,64 @@
+"""Small Pods that share channels, as the API server shows them."""
+
+from collections import Counter
+
+from tests.harness import objects
+from tests.harness.waiting import until
+
+VALUES = {"placement": "clique", "webhook": {"subNodePods": "share"}}
+SEAT = "nvlink-webhook.io/seat"
+
+
+def share_of(pod):
+    return next((claim.get("resourceClaimName") for claim in pod["spec"].get("resourceClaims", [])), None)
+
+
+def shares(namespace):
+    claims = namespace.kube.list("resourceclaims", namespace.name)
+    return {claim["metadata"]["name"]: claim for claim in claims if "-share-" in claim["metadata"]["name"]}
+
+
+def gpus_of(pod):
+    return int(pod["spec"]["containers"][0]["resources"].get("limits", {}).get("nvidia.com/gpu", 0))
+
+
+def gpus_by_node(pods):
+    used = Counter()
+    for pod in pods:
+        if "nodeName" in pod["spec"]:
+            used[pod["spec"]["nodeName"]] += gpus_of(pod)
+    return used
+
+
+def domain_uid_of(pod, claims):
+    """The domain whose channel is allocated to this bound Pod, on its own node. `claims` holds the claims by name."""
+    named = [*pod["spec"].get("resourceClaims", []), *pod["status"].get("resourceClaimStatuses", [])]
+    (claim,) = [claims[each["resourceClaimName"]] for each in named if "resourceClaimName" in each]
+    (device,) = claim["status"]["allocation"]["devices"]["results"]
+    assert (device["driver"], device["pool"]) == (objects.CHANNEL_DRIVER, pod["spec"]["nodeName"])
+    assert pod["metadata"]["uid"] in [each["uid"] for each in claim["status"]["reservedFor"]]
+    assert "deletionTimestamp" not in claim["metadata"]
+    return claim["spec"]["devices"]["config"][0]["opaque"]["parameters"]["domainID"]
+
+
+def all_bound(namespace, count):
+    """Wait until there are exactly this many Pods, all bound. Return the uids of the domains that they are in."""
+
+    def settled():
+        pods = namespace.pods()
+        staying = [pod for pod in pods if "nodeName" in pod["spec"] and "deletionTimestamp" not in pod["metadata"]]
+        return len(pods) == len(staying) == count and pods
+
+    pods = until(settled, f"{count} bound Pods")
+    claims = {each["metadata"]["name"]: each for each in namespace.kube.list("resourceclaims", namespace.name)}
+    return {domain_uid_of(pod, claims) for pod in pods}
+
+
+def stateful_set(name, replicas, gpus, policy="Parallel"):
+    manifest = objects.workload("StatefulSet", name, replicas, gpus)
+    manifest["spec"]["podManagementPolicy"] = policy
+    return manifest
+
+
+def scale(namespace, name, replicas):
+    namespace.kube.patch("deployments", namespace.name, name, {"spec": {"replicas": replicas}})
