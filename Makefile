@@ -41,7 +41,7 @@ format: .venv/dev ## Fix what ruff can
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-demo-cluster: .venv/dev ## Show an opt-out, and a split gang's cure, on a real control plane with fake GPU nodes
+demo-cluster: .venv/dev ## Show an opt-out, shared channels and a split gang's cure, on a real control plane with fake GPU nodes
 	@$(BIN)/python -m tests.harness.story
 
 bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
@@ -50,7 +50,7 @@ bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
 bench-cluster: .venv/dev ## Measure both processes on a real control plane, at two sizes (needs wrk)
 	@$(BIN)/python -m benchmarks.cluster $(ARGS)
 
-bench-placement: .venv/dev ## Count split gangs with placement off and on, and measure placement at 2,000 Nodes
+bench-placement: .venv/dev ## Count split gangs, measure placement at 2,000 Nodes, and compare the choices for small Pods
 	@$(BIN)/python -m benchmarks.placement $(ARGS)
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart

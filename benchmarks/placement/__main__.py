@@ -1,4 +1,7 @@
-"""Where gangs land with placement off and on, and what placement costs at scale. It fails if a promise is broken."""
+"""Where gangs land with placement off and on, what placement costs at scale, and what sharing a channel gains.
+
+It fails if a promise is broken.
+"""
 
 import argparse
 import sys
@@ -6,11 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchmarks.measure import print_columns, progress
-from benchmarks.placement import oracle, planner, rounds, scale
+from benchmarks.placement import oracle, planner, rounds, scale, sharing
 from benchmarks.placement.oracle import Outcome, Result
 from benchmarks.placement.scenario import seeded_rounds
 
-PARTS = ["rounds", "scale", "planner"]
+PARTS = ["rounds", "scale", "planner", "sharing"]
 
 
 def share(answers: Sequence[bool]) -> str:
@@ -57,9 +60,15 @@ def parse_options() -> argparse.Namespace:
     add("--pods", type=int, default=5000, help="in the large cluster")
     add("--gangs", type=int, default=50, help="that arrive in the large cluster")
     add("--planner-nodes", type=int, default=5000, help="for the planner alone")
+    add("--churn", type=int, default=12, help="steps in which workloads are resized, for sharing")
+    add("--creations", type=int, default=100, help="Pods of each kind whose creation is timed, for sharing")
     options = parser.parse_args()
-    if min(options.nodes, options.planner_nodes) < 18 or min(options.rounds, options.gangs) < 1 or options.pods < 4:
-        parser.error("it needs at least 18 nodes, 4 Pods, one round and one gang")
+    if (
+        min(options.nodes, options.planner_nodes) < 18
+        or min(options.rounds, options.gangs, options.churn) < 1
+        or options.pods < 4
+    ):
+        parser.error("it needs at least 18 nodes, 4 Pods, one round, one gang and one step")
     return options
 
 
@@ -73,6 +82,11 @@ def main() -> None:
     if "planner" in options.only:
         progress("the planner alone")
         print_columns({f"The planner alone, {options.planner_nodes:,} nodes": planner.measure(options.planner_nodes)})
+    if "sharing" in options.only:
+        columns, use = sharing.measure(options.seed, options.churn, options.creations)
+        print_columns(columns)
+        if use < sharing.LEAST_USE:
+            sys.exit(f"Sharing used less than {sharing.LEAST_USE:.0%} of the GPUs that the opt-out did.")
     if violations:
         sys.exit("Placement broke its promises in the rounds named above.")
 

@@ -197,10 +197,10 @@ def test_a_client_certificate_or_password_is_shown(home, way):
     assert (shown["certified"], shown["header"]) == ((False, "Basic YW5uOmI=") if way == "password" else (True, None))
 
 
-def test_no_credential_goes_over_plain_http_and_netrc_is_not_read(home):
+def test_netrc_is_not_read(home):
     home.write(".netrc", "default login ann password b\n")
     with mirror() as url:
-        home.use(home.config(cluster={"server": url}))
+        home.use(home.config(cluster={"server": url}, user={"as": "ann"}))
         assert home.agreed()["header"] is None
 
 

@@ -4,14 +4,17 @@ from tests.harness.product import installed
 from tests.harness.tools import ROOT
 
 
-def test_an_opt_out_turns_4_bound_pods_into_16_and_back(product, new_namespace):
+def test_an_opt_out_turns_4_bound_pods_into_16_and_back_and_sharing_into_16_with_imex(product, new_namespace):
     told = []
-    story.play(product.cluster, new_namespace(labels={}), told.append)
+    namespace = new_namespace(labels={})
+    story.play(product.cluster, namespace, told.append)
+    story.play_shared(product, namespace, told.append)
     assert "the scheduler binds 4." in "".join(told)
     assert "The scheduler binds 16." in "".join(told)
     readme = (ROOT / "README.md").read_text()
     maps = [line.strip() for line in "\n".join(told).splitlines() if "gb200-1 [" in line or "GPUs in use" in line]
-    assert [line.count("[#xxx]*") + 10 * line.count("[####]") for line in maps] == [0, 4, 0, 40]
+    assert [line.count("[#xxx]*") + 10 * line.count("[####]") for line in maps] == [0, 4, 0, 40, 0, 40]
+    assert maps[-1].count("[####]+") == 4
     assert all(line in readme for line in maps)
 
 

@@ -1,6 +1,11 @@
 """Small Pods that share channels, as the API server shows them."""
 
+import base64
+import json
 from collections import Counter
+
+import httpx
+import jsonpatch
 
 from tests.harness import objects
 from tests.harness.waiting import until
@@ -62,3 +67,11 @@ def stateful_set(name, replicas, gpus, policy="Parallel"):
 
 def scale(namespace, name, replicas):
     namespace.kube.patch("deployments", namespace.name, name, {"spec": {"replicas": replicas}})
+
+
+def admitted_by(replica, pod, namespace):
+    """The Pod as one replica patches it. It is not created."""
+    url = f"https://127.0.0.1:{replica.port}/mutate"
+    answer = httpx.post(url, json=objects.review(pod, namespace), verify=False, trust_env=False, timeout=30)
+    patch = answer.json()["response"].get("patch")
+    return jsonpatch.apply_patch(pod, json.loads(base64.b64decode(patch))) if patch else pod

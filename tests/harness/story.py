@@ -1,10 +1,10 @@
-"""The two main jobs from end to end. `make demo-cluster` tells them, and tests assert them."""
+"""The three main jobs from end to end. `make demo-cluster` tells them, and tests assert them."""
 
 import signal
 import sys
 import textwrap
 
-from tests.harness import daemon, objects, tools
+from tests.harness import daemon, objects, sharing, tools
 from tests.harness.cluster import running_cluster
 from tests.harness.product import installed
 from tests.harness.racks import Racks, indexed_job
@@ -65,6 +65,20 @@ def play(cluster, namespace, say):
     namespace.create(objects.pod("trainer", 4))
     assert objects.templates_of(namespace.running("trainer")) == [objects.TEMPLATE]
     say("   The domain returns, and a new Pod claims its channel and runs.")
+    namespace.delete_pod("trainer")
+
+
+def play_shared(product, namespace, say):
+    """The product starts with sharing off, and the nodes are free."""
+    say("6. Sharing is switched on, with placement=clique and webhook.subNodePods=share. The 16 Pods come back.")
+    product.stop()
+    product.upgrade(sharing.VALUES)
+    product.start()
+    namespace.create(objects.workload("Deployment", "embedder", 16, gpus=1))
+    assert sharing.all_bound(namespace, 16) == {namespace.domain_uid()}
+    claims = len(sharing.shares(namespace))
+    say(f"   The scheduler binds {len(namespace.bound())} on {claims} shared claims, and each Pod has IMEX.")
+    show_status(product.cluster, namespace, say)
 
 
 def play_split(product, say):
@@ -81,14 +95,14 @@ def play_split(product, say):
         return " and ".join(f"{count} in rack {rack}" for rack, count in sorted(spread.items()))
 
     racks.leave_free(b=0)
-    say(f"6. There are two racks of 4 nodes. The Job tune has its Pods running: {run_job('tune', 2)}.")
+    say(f"7. There are two racks of 4 nodes. The Job tune has its Pods running: {run_job('tune', 2)}.")
     racks.leave_free(b=4)
 
-    say("7. The Job train needs 4 nodes. Rack b is empty, but the namespace's affinity draws it to rack a.")
+    say("8. The Job train needs 4 nodes. Rack b is empty, but the namespace's affinity draws it to rack a.")
     say(f"   The scheduler binds {run_job('train', 4)}. There is no NVLink between the two.")
     show_status(cluster, namespace, say, "--gang-settle=0")
 
-    say("8. Placement is switched on, with the chart value placement=clique, and the same Job is submitted again.")
+    say("9. Placement is switched on, with the chart value placement=clique, and the same Job is submitted again.")
     cluster.kube.delete("jobs", namespace.name, "train", propagationPolicy="Background")
     until(lambda: len(namespace.pods()) == 2, "its Pods to go")
     product.stop()
@@ -102,9 +116,11 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     print("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with 4 fake nodes of 4 GPUs.")
     try:
-        with running_cluster() as cluster, installed(cluster):
+        with running_cluster() as cluster, installed(cluster) as product:
             print("The chart is installed; the webhook and the reconciler run under their own service accounts.\n")
-            play(cluster, cluster.namespace("inference", labels={}), print)
+            namespace = cluster.namespace("inference", labels={})
+            play(cluster, namespace, print)
+            play_shared(product, namespace, print)
         print("\nStarting another control plane, for a cluster with more than one rack.\n")
         with running_cluster(nodes=0) as cluster, installed(cluster) as product:
             play_split(product, print)

@@ -41,9 +41,10 @@ class _Claims(msgspec.Struct):
 
 
 async def credentials_for(cluster: Cluster, user: User) -> Credentials:
-    """As in kubectl, no credential goes over plain HTTP, and a plugin runs only for a user who has no other."""
-    if not cluster.server.lower().startswith("https:"):
-        return Credentials()
+    """As in kubectl, a plugin runs only for a user who has no other credential.
+
+    Unlike kubectl, we send a token to an http:// server too, since that may be a local proxy in front of the cluster.
+    """
     authorization = _authorization(user)
     certificate = _content(user.client_certificate, user.client_certificate_data)
     key = _content(user.client_key, user.client_key_data)

@@ -183,12 +183,15 @@ class Seating:
         claim, domain = fabric.claims.get((namespace, name)), fabric.domains.get((namespace, of.template if of else ""))
         is_stale = claim is not None and (domain is None or domain.uid != claim.domain_uid)
         share = _Share(name, fabric.node_of_share(namespace, name), is_stale)
+        refusals = []
         for member in fabric.shares.get(namespace, {}).get(name, {}).values():
             if member.node and member.terminating:
                 share.leaving.update(dict(member.needs.requests))
             elif not (member.node or member.terminating):
                 share.waiting.append(Sitter.of(member)._replace(pin=member.pin or pin))
-                share.was_refused |= member.unschedulable
+                refusals.append(member.unschedulable)
+        # While the scheduler allocates the claim for one Pod, it refuses the others.
+        share.was_refused = bool(refusals) and all(refusals)
         return share
 
     def _home(self, namespace: str, sitter: Sitter, shares: list[_Share]) -> set[str]:
