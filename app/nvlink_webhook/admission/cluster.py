@@ -128,19 +128,18 @@ class ClusterSource:
         if name is not None:
             one = await self._api.get(resource, _SHAPES[resource], namespace, name)
             return {name: devices_of(one)} if one else {}
-        found = {}
         with ignoring(404):
-            async for page in self._api.pages(Selection(resource, namespace)):
-                for item in (decode(raw, _SHAPES[resource]) for raw in page.items or ()):
-                    found[item.metadata.name] = devices_of(item)
-        return found
+            items = (
+                decode(raw, _SHAPES[resource]) async for raw in self._api.raw_items(Selection(resource, namespace))
+            )
+            return {item.metadata.name: devices_of(item) async for item in items}
+        return {}
 
     async def _read_domain_templates(self, namespace: str) -> set[str]:
-        found: set[str] = set()
         with ignoring(404):
-            async for page in self._api.pages(Selection(COMPUTE_DOMAINS, namespace)):
-                found.update(decode(raw, ComputeDomain).template for raw in page.items or ())
-        return found
+            listed = self._api.raw_items(Selection(COMPUTE_DOMAINS, namespace))
+            return {decode(raw, ComputeDomain).template async for raw in listed}
+        return set()
 
 
 async def _or_none(read: Awaitable[T]) -> T | None:

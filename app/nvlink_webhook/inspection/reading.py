@@ -35,14 +35,13 @@ class Reader:
     async def each(self, api: Api, selection: Selection, read: Callable[[Raw], T]) -> list[T]:
         """What `read` returns for each object on which it does not fail."""
         found = []
-        async for page in api.pages(selection):
-            for raw in page.items or ():
-                try:
-                    found.append(read(raw))
-                except Exception as error:  # whatever a tenant's object provokes, the report goes on
-                    identity = decode(raw, _Identified).metadata
-                    path = filter(None, (selection.resource.plural, identity.namespace, identity.name))
-                    self.findings.append(unreadable_object("/".join(path), error))
+        async for raw in api.raw_items(selection):
+            try:
+                found.append(read(raw))
+            except Exception as error:  # whatever a tenant's object provokes, the report goes on
+                identity = decode(raw, _Identified).metadata
+                path = filter(None, (selection.resource.plural, identity.namespace, identity.name))
+                self.findings.append(unreadable_object("/".join(path), error))
         return found
 
 

@@ -101,8 +101,14 @@ class Api:
             if len(body) < LARGEST_PAGE // 2:
                 limit = min(PAGE_SIZE, limit * 2)
 
+    async def raw_items(self, selection: Selection) -> AsyncIterator[Raw]:
+        """The objects of all pages, undecoded. Only one page is in memory at a time."""
+        async for page in self.pages(selection):
+            for raw in page.items or ():
+                yield raw
+
     async def items(self, selection: Selection, shape: type[T]) -> list[T]:
-        return [decode(item, shape) async for page in self.pages(selection) for item in page.items or ()]
+        return [decode(raw, shape) async for raw in self.raw_items(selection)]
 
     async def watch(self, selection: Selection, since: str, silence: float) -> AsyncIterator[list[WatchEvent]]:
         query = selection.query | {

@@ -146,11 +146,10 @@ class Cache(Generic[V]):
     async def read_live(self, api: Api, selection: Selection) -> dict[str, V]:
         """List objects from the API server, by name, and read them exactly as the cache does. Nothing is stored."""
         found = {}
-        async for page in api.pages(selection):
-            for raw in page.items or ():
-                identity = decode(raw, _Identified).metadata
-                if (value := self._read(identity.namespace, identity.name, raw)) is not None:
-                    found[identity.name] = value
+        async for raw in api.raw_items(selection):
+            identity = decode(raw, _Identified).metadata
+            if (value := self._read(identity.namespace, identity.name, raw)) is not None:
+                found[identity.name] = value
         return found
 
     async def catch_up(self, condition: Callable[[], bool], seconds: float) -> None:

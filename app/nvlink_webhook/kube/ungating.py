@@ -11,7 +11,7 @@ from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import NODES, PODS, Selection, across
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
-from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.model.pod import Gate, Pod
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.model.scheduling import Node, PodScheduling
 from nvlink_webhook.placement.fabric import Fabric, host_of
@@ -35,12 +35,8 @@ class _Identity(Struct):
     uid: str
 
 
-class _Gate(Struct):
-    name: str
-
-
 class _Gates(Struct, rename="camel"):
-    scheduling_gates: tuple[_Gate, ...] = ()
+    scheduling_gates: tuple[Gate, ...] = ()
 
 
 class _BarePod(Struct):
@@ -83,18 +79,12 @@ async def _pods(api: Api, namespaces: Sequence[str]) -> AsyncIterator[Raw]:
     """The Pods of the whole cluster, since all of them take room; failing that, those of `namespaces`."""
     if namespaces:
         with ignoring(403):
-            async for raw in _pods_in(api, ()):
+            async for raw in api.raw_items(Selection(PODS)):
                 yield raw
             return
-    async for raw in _pods_in(api, namespaces):
-        yield raw
-
-
-async def _pods_in(api: Api, namespaces: Sequence[str]) -> AsyncIterator[Raw]:
     for selection in across(namespaces, PODS):
-        async for page in api.pages(selection):
-            for raw in page.items or ():
-                yield raw
+        async for raw in api.raw_items(selection):
+            yield raw
 
 
 def _member(raw: Raw, policy_in: Callable[[str], Policy]) -> Member | None:
@@ -104,6 +94,6 @@ def _member(raw: Raw, policy_in: Callable[[str], Policy]) -> Member | None:
     try:
         return member_of(decode(raw, Pod), decode(raw, PodScheduling), {}, policy_in(identity.namespace))
     except (Error, ValueError):
-        if _Gate(names.PLACEMENT_GATE) not in bare.spec.scheduling_gates:
+        if Gate(names.PLACEMENT_GATE) not in bare.spec.scheduling_gates:
             return None
         return Member(identity.namespace, identity.name, Needs((), Constraints()), uid=identity.uid, gated=True)

@@ -87,8 +87,13 @@ def for_template(template: str | None) -> Domain | None:
 
 
 def share_name(domain: Domain, milliseconds: int, salt: int) -> str:
-    """The name of a ResourceClaim for several Pods of the domain. Its end sorts by age, across all domains."""
+    """The name of a ResourceClaim for several Pods of the domain."""
     return f"{domain.template}-share-{milliseconds:011x}{salt:05x}"
+
+
+def share_number(share: str) -> str:
+    """The end of a share's name. An older share has a lower one."""
+    return share.rpartition("-")[2]
 
 
 def for_share(claim: str | None) -> Domain | None:

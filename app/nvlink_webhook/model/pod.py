@@ -94,6 +94,10 @@ class PodSpec(View, frozen=True):
     scheduling_gates: tuple[Gate, ...] | None = None
 
     @property
+    def has_other_scheduler(self) -> bool:
+        return self.scheduler_name not in ("", "default-scheduler")
+
+    @property
     def node_terms(self) -> tuple[NodeSelectorTerm, ...] | None:
         """The terms of its required node affinity, of which a node must match one. None if it has no such affinity."""
         affinity = self.affinity.node_affinity if self.affinity else None

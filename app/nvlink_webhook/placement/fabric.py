@@ -11,7 +11,7 @@ from nvlink_webhook.model.claims import devices_of
 from nvlink_webhook.model.objects import LONGEST_NAME
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ReportedDomain, ResourceSlice, Taint
 from nvlink_webhook.placement.capacity import is_channel
-from nvlink_webhook.placement.members import CLAIMED_GPUS, GangKey, Member, thousandths
+from nvlink_webhook.placement.members import CLAIMED_GPUS, Amounts, GangKey, Member, thousandths
 from nvlink_webhook.policy.settings import Policy
 
 CHANNEL = "IMEX channel"
@@ -58,6 +58,10 @@ def host_of(node: Node, policy: Policy) -> Host | None:
         tuple(taint for taint in taints if taint.key.startswith(_PASSING_TAINTS)),
         usable=bool(node.clique) and node.ready and not node.spec.unschedulable,
     )
+
+
+def held_on_its_node(member: Member) -> Amounts:
+    return (*member.needs.requests, (CHANNEL, 1000 * member.has_channel))
 
 
 class Held(NamedTuple):
@@ -246,7 +250,7 @@ class Fabric:
 
     def _count(self, member: Member, sign: int) -> None:
         if member.node:
-            for resource, requested in (*member.needs.requests, (CHANNEL, 1000 * member.has_channel)):
+            for resource, requested in held_on_its_node(member):
                 _add(self._by_pods, member.node, resource, sign * requested)
         if member.sharing:
             self._count_sharer(member, member.sharing.share, sign)

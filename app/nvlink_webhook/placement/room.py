@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
-from nvlink_webhook.placement.fabric import CHANNEL, Fabric, Host
+from nvlink_webhook.placement.fabric import CHANNEL, Fabric, Host, held_on_its_node
 from nvlink_webhook.placement.members import Member, Needs
 
 
@@ -21,7 +21,7 @@ class Room:
         self._fabric, self._when = fabric, when
         self._freed: defaultdict[tuple[str, str], int] = defaultdict(int)
         for member in without:
-            for resource, requested in (*member.needs.requests, (CHANNEL, 1000 * member.has_channel)):
+            for resource, requested in held_on_its_node(member):
                 self._freed[member.node or "", resource] += requested
         self._nodes: dict[tuple[str, Needs], list[str]] = {}
 

@@ -102,7 +102,9 @@ class Seating:
         known = (
             self._share((namespace, name)) for name in self._names_in(namespace) if name.rpartition("-")[0] == prefix
         )
-        shares = sorted((share for share in known if not share.is_stale), key=lambda share: _age(share.name))
+        shares = sorted(
+            (share for share in known if not share.is_stale), key=lambda share: domains.share_number(share.name)
+        )
         home = self._home(namespace, sitter, shares)
         on_nodes = [(share, host) for share in shares if (host := self._fabric.hosts.get(share.node or ""))]
         at_home = [(share, host) for share, host in on_nodes if not sitter.gang or host.clique in home]
@@ -236,7 +238,7 @@ class Seating:
             for name in shares:
                 self._share((namespace, name))
         plan = {}
-        for share in sorted(self._shares.values(), key=lambda share: _age(share.name)):
+        for share in sorted(self._shares.values(), key=lambda share: domains.share_number(share.name)):
             if share.waiting and not (share.node or share.was_refused) and (host := self._next_node(share.waiting)):
                 plan[share] = self._unplanned.pop(host.name)
         return plan
@@ -266,7 +268,3 @@ def _load(*sitters: Sitter) -> Counter[str]:
     for sitter in sitters:
         total.update(dict(sitter.needs.requests))
     return total
-
-
-def _age(share: str) -> str:
-    return share.rpartition("-")[2]

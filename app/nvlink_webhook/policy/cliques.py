@@ -92,7 +92,7 @@ def belonging_of(pod: Pod, gpus: int, policy: Policy) -> Belonging | None:
     if not part and (owner := metadata.controller):
         part = f"{owner.kind}/{owner.name}"
 
-    chosen_elsewhere = topology is not None or pod.spec.scheduler_name not in ("", "default-scheduler")
+    chosen_elsewhere = topology is not None or pod.spec.has_other_scheduler
     ours_to_place = intent is not Intent.ANY and not chosen_elsewhere and not _names_its_clique(pod)
     return Belonging(gang, intent, shortened(part), size, ours_to_place, is_unit, in_a_set)
 

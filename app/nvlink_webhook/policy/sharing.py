@@ -36,7 +36,7 @@ def obstacle(pod: Pod, demands: PodDemands, policy: Policy) -> str | None:
         return "it has other claims"
     if set(filter(policy.is_gpu_resource, resources)) != {names.WHOLE_GPU}:
         return f"it has other GPUs than whole ones of {names.WHOLE_GPU}"
-    if pod.spec.scheduler_name not in ("", "default-scheduler") or (topology and topology.within):
+    if pod.spec.has_other_scheduler or (topology and topology.within):
         return "another scheduler or an operator's topology places it"
     if cliques.has_own_required_affinity(pod) or (apart and apart.required_during_scheduling_ignored_during_execution):
         return "it has required affinity or anti-affinity to other Pods"

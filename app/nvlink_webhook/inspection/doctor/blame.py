@@ -77,7 +77,7 @@ def nodes_without_our_patch(case: Case) -> list[Node]:
 
 
 def _doubt(case: Case) -> str | None:
-    if not (case.scheduler_says or case.pod.spec.scheduler_name not in ("", "default-scheduler")):
+    if not (case.scheduler_says or case.pod.spec.has_other_scheduler):
         made = case.pod.generated_claims
         if any(each.resource_claim_template_name and each.name not in made for each in case.channels):
             return "kube-controller-manager has yet to make its channel claim"
@@ -86,7 +86,7 @@ def _doubt(case: Case) -> str | None:
         return None
     if excluded := possible - _nodes_with_our_patch(case):
         return f"our patch keeps it off {some(sorted(excluded), 4)}, where it might fit"
-    if case.channels and case.pod.spec.scheduler_name not in ("", "default-scheduler"):
+    if case.channels and case.pod.spec.has_other_scheduler:
         return f"we do not know how {case.pod.spec.scheduler_name} treats its channel claim"
     if case.channels and any(each in case.scheduler_says.lower() for each in ("resourceclaim", "allocate all claims")):
         return "the scheduler names a claim"
@@ -110,7 +110,7 @@ def _doubt_about_pods_that_it_follows(case: Case) -> str | None:
 def _doubt_about_peers(case: Case) -> str | None:
     """A gang scheduler holds a Pod that we left alone for as long as a patched one of its gang cannot be bound."""
     scheduler = case.pod.spec.scheduler_name
-    if scheduler in ("", "default-scheduler"):
+    if not case.pod.spec.has_other_scheduler:
         return None
     for pod in case.contents.pods:
         if (

@@ -18,6 +18,7 @@ from nvlink_webhook.kube.gates import REFUSALS
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, PODS, Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.domains import share_number
 from nvlink_webhook.model.objects import Object, View
 from nvlink_webhook.model.pod import PodClaim, PodStatus
 from nvlink_webhook.placement.members import Member
@@ -121,7 +122,7 @@ class ShareController:
             self._claims[namespace],
             self._runner.pending(namespace),
         )
-        missing = sorted(shares.keys() - made.keys() - pending, key=lambda name: name.rpartition("-")[2])
+        missing = sorted(shares.keys() - made.keys() - pending, key=share_number)
         memory.reported &= set(missing)
         if missing and not self._is_enrolled(namespace):
             return PATIENCE  # our cache may not show the namespace's label yet
