@@ -120,6 +120,36 @@ def test_a_gangs_shares_keep_to_its_clique_and_it_takes_no_free_seat_elsewhere(r
     assert (report["codes"], report["namespaces"][0]["gangs"][0]["health"]) == ([], "Whole")
 
 
+def test_gangs_smaller_than_a_node_that_come_together_fill_the_nodes_and_each_is_in_one_clique(racks, team):
+    racks.leave_free(a=2, b=2)
+    with ThreadPoolExecutor(8) as clients:
+        list(clients.map(team.create, (indexed_job(f"pair-{number}", 2, gpus=1) for number in range(8))))
+    assert all_bound(team, 16) == {team.domain_uid()}
+    assert [len(racks.wait_for(team, f"pair-{number}", 2)) for number in range(8)] == [1] * 8
+
+
+@pytest.mark.parametrize("intent", ["preferred", "required"])
+def test_a_gang_whose_pods_come_in_turn_gets_the_clique_that_has_seats_for_all(racks, team, intent):
+    racks.leave_free(a=1, b=3)
+    use_partly(racks, b_0=2, b_1=2, b_2=2)
+    gang = stateful_set("turns", 6, 1, "OrderedReady")
+    gang["spec"]["template"]["metadata"]["annotations"] = {objects.GROUP: "auto", "nvlink-webhook.io/clique": intent}
+    team.create(gang)
+    assert racks.wait_for(team, "turns", 6) == {"b": 6}
+    assert reseated(team) == 0
+
+
+def test_a_pod_shares_only_if_many_nodes_can_mount_its_volume_claims(racks, team):
+    def shares_with(*claims):
+        volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+        return bool(share_of(team.create(objects.pod("reader", 1, volumes=volumes), dryRun="All")))
+
+    team.create(objects.volume_claim("models", "ReadWriteMany"))
+    team.create(objects.volume_claim("scratch", "ReadWriteOnce"))
+    until(lambda: shares_with("models"), "the namespace to be enrolled")
+    assert [shares_with("models", "scratch"), shares_with("missing")] == [False, False]
+
+
 @pytest.mark.parametrize("kind", ["Deployment", "Indexed Job"])
 def test_beside_partly_used_nodes_every_free_gpu_is_used_with_no_repair(racks, team, kind):
     use_partly(racks, a_0=3, a_1=2, a_2=1)

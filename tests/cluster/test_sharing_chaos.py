@@ -4,6 +4,7 @@ import os
 import random
 import time
 from datetime import datetime
+from functools import partial
 
 import pytest
 
@@ -81,6 +82,12 @@ def waiting_beside_room(cluster, namespaces):
     ]
 
 
+def has_only_whole_jobs(team):
+    jobs = team.kube.list("jobs", team.name)
+    running = [job for job in jobs if "Failed" not in [each["type"] for each in job["status"].get("conditions", [])]]
+    return len(team.pods()) == len(team.bound()) == sum(job["spec"]["parallelism"] for job in running)
+
+
 def test_no_pod_lacks_a_channel_or_waits_beside_room_and_nothing_is_deleted_under_one_or_leaked(product, new_namespace):
     rng, kube, others = random.Random(int(os.environ.get("CHAOS_SEED", 1))), product.kube, product.cluster.racks.others
     teams = [new_namespace() for _ in range(2)]
@@ -136,8 +143,6 @@ def test_no_pod_lacks_a_channel_or_waits_beside_room_and_nothing_is_deleted_unde
             )
         time.sleep(rng.uniform(0, 0.4))
 
-    for team in teams:
-        kube.delete("jobs", team.name, propagationPolicy="Background")
     until(
         lambda: not any(waiting_beside_room(product.cluster, names) or time.sleep(0.3) for _ in range(5)),
         "none to wait beside room",
@@ -145,6 +150,14 @@ def test_no_pod_lacks_a_channel_or_waits_beside_room_and_nothing_is_deleted_unde
     )
     for team, plural, name in workloads:
         kube.delete(plural, team.name, name, propagationPolicy="Background")
+    # A Job's Pods keep their seats, so they may have had to wait. Once the nodes are free, none may be left behind.
+    product.cluster.racks.reset()
+    for node in NODES:
+        kube.patch("nodes", None, node, {"spec": {"unschedulable": None}})
+    for team in teams:
+        until(partial(has_only_whole_jobs, team), "every Pod of the last Job to be bound", 90)
+    for team in teams:
+        kube.delete("jobs", team.name, propagationPolicy="Background")
     until(
         lambda: not any(team.pods() or kube.list("resourceclaims", team.name) for team in teams), "no claim to be left"
     )
@@ -152,6 +165,8 @@ def test_no_pod_lacks_a_channel_or_waits_beside_room_and_nothing_is_deleted_unde
     assert witness.crashes == []
     assert all(team.domains() == {objects.DOMAIN} for team in teams)
 
+    reseated = [entry["objectRef"] for entry in product.requests("reconciler") if entry["verb"] == "delete"]
+    assert [each["name"] for each in reseated if each["name"].startswith("job-")] == []
     deleted = [
         (entry["objectRef"], datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp())
         for entry in product.requests("reconciler")

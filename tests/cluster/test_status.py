@@ -156,7 +156,7 @@ def test_explain_takes_the_live_config_unless_the_input_replaces_it(product, tea
     team.set_flag(True)
     assert explain(team, objects.pod())["workloads"][0]["reason"] == "OptedOut"
     assert explain(team, objects.pod(gpus=1), objects.workload_config(False))["workloads"][0]["reason"] == "SubNode"
-    assert explain(new_namespace(labels={}), objects.pod())["codes"] == ["NamespaceNotEnrolled"]
+    assert explain(new_namespace(labels={}), objects.pod(gpus=2))["codes"] == ["NamespaceNotEnrolled"]
 
 
 def test_a_namespace_that_does_not_exist_is_named(product):

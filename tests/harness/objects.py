@@ -51,6 +51,11 @@ def workload(kind, name, replicas, gpus=4, *, labels=None, **pod_fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {**spec, "template": template}}
 
 
+def volume_claim(name, mode):
+    spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}
+
+
 def config_map(name, data, namespace=None):
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}

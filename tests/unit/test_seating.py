@@ -1,99 +1,26 @@
 """Which seat a small Pod gets, where its share is steered, and when it is reseated."""
 
-import itertools
-
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
-from nvlink_webhook.model import domains
 from nvlink_webhook.placement.fabric import CHANNEL, Held
-from nvlink_webhook.placement.matching import Constraints
-from nvlink_webhook.placement.members import Needs
-from nvlink_webhook.placement.planner import Release
-from nvlink_webhook.placement.seating import Seating, Sitter
-from nvlink_webhook.placement.shares import steered
 from nvlink_webhook.reconciler.shares.reseating import MOST_IN_VAIN, PATIENCE, Reseater
 from tests.harness import objects
 from tests.harness.explaining import explain
-from tests.harness.fabrics import NAMESPACE, World
+from tests.harness.fabrics import NAMESPACE
 from tests.harness.offline import admit
-from tests.harness.racks import GATE, indexed_job
+from tests.harness.racks import indexed_job
+from tests.harness.seating import HOSTNAME, REFUSED, Nodes
 
-GPU, HOSTNAME = "nvidia.com/gpu", "kubernetes.io/hostname"
 SHARE = ["--sub-node-pods=share", "--placement=clique"]
-REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
-IN_A_CLIQUE = {"matchExpressions": [{"key": "nvidia.com/gpu.clique", "operator": "Exists"}]}
-
-
-class Nodes(World):
-    """`Nodes(4, 1)` has the nodes n0 and n1, with that many free GPUs."""
-
-    def __init__(self, *free):
-        super().__init__()
-        self._numbers = itertools.count()
-        for number, gpus in enumerate(free):
-            self.node(f"n{number}", "a", {HOSTNAME: f"n{number}"})
-            if gpus < 4:
-                self.put(objects.pod(f"other-{number}", 4 - gpus, nodeName=f"n{number}"))
-
-    def new_share(self):
-        return domains.share_name(domains.DEFAULT, next(self._numbers), 0)
-
-    def admit(self, gpus=1, cpu=0, owner=None):
-        """Seat a Pod as the webhook does, and create it."""
-        requests = tuple((name, 1000 * count) for name, count in (("cpu", cpu), (GPU, gpus)) if count)
-        choice = Seating(self.fabric).seat(NAMESPACE, Sitter(Needs(requests, Constraints())), self.new_share())
-        return self.sharer(choice.share, gpus, cpu, owner), choice
-
-    def sharer(self, share, gpus=1, cpu=0, owner=None, **spec):
-        name, required = f"pod-{next(self._numbers)}", {"nodeSelectorTerms": [IN_A_CLIQUE]}
-        pod = objects.pod(
-            name,
-            containers=[objects.container(resources={"limits": {GPU: gpus, "cpu": cpu}})],
-            resourceClaims=[{"name": "channel", "resourceClaimName": share}],
-            affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
-            **{"schedulingGates": [GATE], **spec},
-        )
-        if owner:
-            reference = {"apiVersion": owner[0], "kind": owner[1], "name": "web", "uid": "web", "controller": True}
-            pod["metadata"]["ownerReferences"] = [reference]
-        self.put(pod | {"status": {}})
-        return name
-
-    def release(self, name):
-        (release,) = steered(self.fabric, [Release(self.fabric.member(NAMESPACE, name))], {})
-        steer = [
-            {"key": HOSTNAME, "operator": each.operator, "values": each.values} for each in [release.steer] if each
-        ]
-        terms = [{"matchExpressions": IN_A_CLIQUE["matchExpressions"] + steer}]
-        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-        self.change(name, "spec", schedulingGates=[], affinity=affinity)
-        return release.steer
-
-    def schedule(self, name, choose=min):
-        """As the scheduler would. `choose` picks among the nodes that are possible."""
-        fabric = self.fabric
-        pod = fabric.member(NAMESPACE, name)
-        tied_to = fabric.node_for(pod)
-        possible = [
-            host.name
-            for host in fabric.hosts.values()
-            if (host.name == tied_to if tied_to else fabric.free(host, CHANNEL) > 0)
-            if fabric.free(host, GPU) >= 1000 * pod.gpus and Sitter.of(pod).may_use(host)
-        ]
-        if possible:
-            self.change(name, "spec", nodeName=choose(possible))
-        else:
-            self.change(name, "status", **REFUSED)
-        return bool(possible)
 
 
 @given(free=st.lists(st.integers(0, 4), min_size=1, max_size=6), data=st.data())
 def test_a_pod_that_is_promised_room_is_bound_whatever_the_order_and_the_schedulers_choice(free, data):
-    world, gated, released, promised = Nodes(*free), [], [], 0
+    world, gated, released, promised = Nodes(n=free), [], [], 0
     to_come = data.draw(st.lists(st.sampled_from([1, 1, 2, 3]), max_size=12))
     all_ones = set(to_come) == {1} and len(to_come)
     while steps := [step for step, pods in (("admit", to_come), ("release", gated), ("bind", released)) if pods]:
@@ -116,13 +43,13 @@ def test_a_pod_that_is_promised_room_is_bound_whatever_the_order_and_the_schedul
 
 
 def test_a_share_is_filled_only_as_far_as_its_nodes_cpu_allows():
-    world = Nodes(4, 4)
+    world = Nodes(n=[4, 4])
     shares = [world.admit(cpu=60)[1].share for _ in range(4)]
     assert shares[0] == shares[1] != shares[2] == shares[3]
 
 
 def test_a_share_keeps_its_node_while_the_scheduler_refuses_only_some_of_its_pods():
-    world = Nodes(4, 4)
+    world = Nodes(n=[4, 4])
     (_, first), (second, _) = world.admit(), world.admit()
     world.change(second, "status", **REFUSED)
     assert world.admit()[1] == first
@@ -130,24 +57,24 @@ def test_a_share_keeps_its_node_while_the_scheduler_refuses_only_some_of_its_pod
 
 def test_a_steer_lists_the_nodes_to_avoid_or_if_they_are_many_some_to_take():
     for free, steer in [((4, 4), None), ((4, 1, 0), ("NotIn", ["n1"])), ((4, *[1] * 70), ("In", ["n0"]))]:
-        world = Nodes(*free)
+        world = Nodes(n=free)
         found = world.release(world.admit()[0])
         assert (found and (found.operator, list(found.values[1:]))) == steer
 
 
 def test_a_terminating_pods_seat_is_given_only_when_there_is_no_other_room():
-    world = Nodes(4)
+    world = Nodes(n=[4])
     pods = [world.admit() for _ in range(4)]
     for name, _ in pods:
         world.release(name)
         world.schedule(name)
     world.change(pods[0][0], "metadata", deletionTimestamp="2026-01-01T00:00:00Z")
-    assert world.admit()[1] == (pods[0][1].share, False)
+    assert world.admit()[1] == (pods[0][1].share, False, None)
     assert world.admit()[1].share != pods[0][1].share
 
 
 def test_a_share_whose_claim_is_of_another_domain_is_not_handed_out():
-    world = Nodes(4, 4)
+    world = Nodes(n=[4, 4])
     name, first = world.admit()
     world.schedule(name)
     world.fabric.put_claim(NAMESPACE, first.share, Held((("n0", CHANNEL),), "uid-1"))
@@ -156,9 +83,17 @@ def test_a_share_whose_claim_is_of_another_domain_is_not_handed_out():
     assert world.admit()[1].share != first.share
 
 
+def test_a_share_whose_claim_is_being_deleted_is_not_handed_out():
+    world = Nodes(n=[4, 4])
+    name, first = world.admit()
+    world.schedule(name)
+    world.fabric.put_claim(NAMESPACE, first.share, Held((("n0", CHANNEL),), "uid-1", terminating=True))
+    assert world.admit()[1].share != first.share
+
+
 def stranded(owner):
     """The share's node n0 is full, and n1 is free."""
-    world = Nodes(1, 4)
+    world = Nodes(n=[1, 4])
     share = world.new_share()
     world.sharer(share, owner=owner, nodeName="n0", schedulingGates=[])
 
@@ -219,13 +154,21 @@ APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST
         ({"affinity": {"podAntiAffinity": APART}}, "anti-affinity"),
         ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, "spread"),
         ({"containers": [objects.container(gpus=1, ports=[{"containerPort": 80, "hostPort": 80}])]}, "ports"),
-        ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data-pod"}}]}, "volume"),
+        ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}, "volume claim"),
     ],
 )
 def test_explain_says_why_a_small_pod_does_not_share(fields, cause):
     report = explain(objects.pod("pod", 1, **fields), options=SHARE)
     assert (report["workloads"][0]["shared"], report["codes"]) == (False, ["SubNodeClaim"])
     assert cause in report["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "shared"), [("ReadWriteOnce", False), ("ReadWriteMany", True), ("ReadOnlyMany", True)]
+)
+def test_explain_reads_the_volume_claims_among_its_input(mode, shared):
+    pod = objects.pod("pod", 1, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "models"}}])
+    assert explain(objects.volume_claim("models", mode), pod, options=SHARE)["workloads"][0]["shared"] == shared
 
 
 def test_explain_knows_that_sharers_need_fewer_nodes_and_that_the_opt_out_wins():
@@ -237,7 +180,7 @@ def test_explain_knows_that_sharers_need_fewer_nodes_and_that_the_opt_out_wins()
 
 
 def test_with_sharing_off_a_restored_pod_loses_its_seat_and_its_steer():
-    world = Nodes(4, 1)
+    world = Nodes(n=[4, 1])
     name, _ = world.admit()
     assert world.release(name)
     pod = admit(world.pods[name]).pod

@@ -13,7 +13,7 @@ from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CONFIG_MAPS, Selection
 from nvlink_webhook.model import names
-from nvlink_webhook.placement.seating import Sitter
+from nvlink_webhook.placement.sitters import Sitter
 
 _KEY = "seats.json"
 

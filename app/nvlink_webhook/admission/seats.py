@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,17 +12,21 @@ from prometheus_client import Counter as MetricCounter
 
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.ledger import Ledger, Page, Reservation
+from nvlink_webhook.kube import volumes
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.fabric import FabricObserver
 from nvlink_webhook.kube.resources import PODS, across
+from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.objects import LONGEST_NAME, Object
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.placement import seating
 from nvlink_webhook.placement.matching import UNKNOWN
 from nvlink_webhook.placement.members import member_of
-from nvlink_webhook.placement.seating import Seating, Sitter
+from nvlink_webhook.placement.share_plan import SharePlan
+from nvlink_webhook.placement.sitters import Sitter
 from nvlink_webhook.policy import sharing
 from nvlink_webhook.policy.decision import Decision
 from nvlink_webhook.policy.gpus import QuantityError
@@ -33,6 +37,7 @@ from nvlink_webhook.runtime.pacing import Clock
 
 TIMEOUT = 2.0
 """Seconds that a Pod waits for its seat to be written."""
+VOLUME_TIMEOUT = 1.0
 EXPIRY = 20.0
 """Seconds after which a seat is free again if its Pod has not appeared, as when a quota refused it."""
 WATCH_LAG = 2.0
@@ -68,7 +73,7 @@ class Seats:
         policy: Policy,
         clock: Clock = time.time,
     ) -> None:
-        self._policy, self._clock = policy, clock
+        self._api, self._policy, self._clock = api, policy, clock
         self._ledger = Ledger(api, own_namespace)
         self._seen: dict[tuple[str, str], float] = {}
         """By namespace and ticket, when each recent Pod appeared, the oldest first. It may be gone again."""
@@ -82,7 +87,7 @@ class Seats:
     async def offer(self, request: review.Request, pod: Pod, decision: Decision) -> Decision:
         """For a Pod that `sharing.is_candidate` accepts."""
         assert decision.domain is not None
-        outcome: _Wish | Seat | str = self._wish(request, pod, decision.domain)
+        outcome: _Wish | Seat | str = await self._wish(request, pod, decision.domain)
         if isinstance(outcome, _Wish):
             outcome = (
                 self._choose(self._ledger.latest, [outcome])[0][0] if request.dry_run else await self._take(outcome)
@@ -108,7 +113,7 @@ class Seats:
                 if not answer.done():
                     answer.set_result(outcome)
 
-    def _wish(self, request: review.Request, pod: Pod, domain: Domain) -> _Wish | str:
+    async def _wish(self, request: review.Request, pod: Pod, domain: Domain) -> _Wish | str:
         demands = review.demands_of(request)
         try:
             member = member_of(pod, demands, {}, self._policy, in_full=True) if demands else None
@@ -116,14 +121,23 @@ class Seats:
             member = None
         if demands is None or member is None or member.needs.constraints == UNKNOWN:
             return "its requests or constraints cannot be read"
-        if cause := sharing.obstacle(pod, demands, self._policy):
-            return cause
         if not all(cache.in_touch(request.namespace) for cache in self._relied_on):
             return _AWAY
+        shared_volumes = await self._shared_volumes(request.namespace, demands.volume_claims)
+        if cause := sharing.obstacle(pod, demands, self._policy, shared_volumes):
+            return cause
         share, ticket = domains.share_of(pod), pod.metadata.annotation(names.SEAT_ANNOTATION)
         name = (pod.metadata.generate_name or pod.metadata.name)[:LONGEST_NAME]
         held = Seat(share, ticket) if share and ticket else None
-        return _Wish(request.namespace, name, domain, Sitter.of(member)._replace(steer=None), held)
+        return _Wish(request.namespace, name, domain, Sitter.of(member).afresh(), held)
+
+    async def _shared_volumes(self, namespace: str, claims: Set[str]) -> Set[str]:
+        try:
+            async with asyncio.timeout(VOLUME_TIMEOUT):
+                return await volumes.for_many_nodes(self._api, namespace, claims)
+        except (ApiError, TimeoutError) as error:
+            log.warning("cannot read a Pod's volume claims; it does not share", error=repr(error)[:300])
+            return set()
 
     async def _take(self, wish: _Wish) -> Seat | str:
         answer: asyncio.Future[Seat | str] = asyncio.get_running_loop().create_future()
@@ -151,7 +165,7 @@ class Seats:
             if abs(now - each.at) < EXPIRY and now < self._seen.get((each.namespace, each.ticket), now) + WATCH_LAG
         ]
         awaited = [each for each in kept if (each.namespace, each.ticket) not in self._seen]
-        seating = Seating(self._fabric, [((each.namespace, each.share), each.sitter) for each in awaited])
+        plan = SharePlan(self._fabric, now, [((each.namespace, each.share), each.sitter) for each in awaited])
         on_their_way = {(each.namespace, each.pod, Seat(each.share, each.ticket)) for each in awaited}
         counts, size = Counter(each.namespace for each in kept), len(msgspec.json.encode(kept))
 
@@ -165,14 +179,15 @@ class Seats:
                 continue
             # The number keeps the shares of one batch in the order in which they were planned.
             new_share = domains.share_name(wish.domain, int(1000 * now), number % 256 * 4096 + secrets.randbelow(4096))
-            may_open = seating.count(wish.namespace) < self._policy.max_shares
-            if (choice := seating.seat(wish.namespace, wish.sitter, new_share, may_open=may_open)) is None:
+            choice = seating.seat(plan, wish.namespace, wish.sitter, new_share, self._policy.max_shares)
+            if choice is None:
                 outcomes.append(
                     f"its namespace has {self._policy.max_shares} shares, the most that --max-shares allows"
                 )
                 continue
-            seat = Seat(choice.share, secrets.token_hex(8))
-            kept.append(Reservation(wish.namespace, wish.pod, seat.share, seat.ticket, wish.sitter, now))
+            seat = Seat(choice.share, "@".join(filter(None, (secrets.token_hex(8), choice.clique))))
+            sitter = wish.sitter._replace(seated_in=choice.clique)
+            kept.append(Reservation(wish.namespace, wish.pod, seat.share, seat.ticket, sitter, now))
             counts[wish.namespace] += 1
             size += len(msgspec.json.encode(kept[-1]))
             outcomes.append(seat)
@@ -187,4 +202,4 @@ class Seats:
 
 
 def _ticket_of(pod: Object) -> str | None:
-    return (pod.metadata.annotation(names.SEAT_ANNOTATION) or "")[:16] or None
+    return (pod.metadata.annotation(names.SEAT_ANNOTATION) or "")[: names.LONGEST_TICKET] or None

@@ -12,15 +12,18 @@ REFUSALS = (400, 403, 413, 422)
 """The statuses with which the API server would refuse the same patch again."""
 
 
-async def release(api: Api, decided: Release) -> None:
-    """Remove our gate and add the pin in one patch, so that the scheduler never sees the one without the other."""
+async def release(api: Api, decided: Release, steer: Requirement | None = None) -> None:
+    """Remove our gate and add the pin in one patch, so that the scheduler never sees the one without the other.
+
+    `steer` is added to the node affinity of a Pod that sits in a share.
+    """
     pod = decided.pod
     spec: Json = {"schedulingGates": [{"name": names.PLACEMENT_GATE, "$patch": "delete"}]}
     if decided.clique:
         spec["nodeSelector"] = {names.CLIQUE_LABEL: decided.clique}
-    if decided.steer and pod.sharing:
+    if steer and pod.sharing:
         # A patch replaces the list of terms as a whole. The API server accepts it only if each term merely grows.
-        terms = [_with(term, decided.steer) for term in pod.sharing.node_terms]
+        terms = [_with(term, steer) for term in pod.sharing.node_terms]
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": msgspec.to_builtins(terms)}}
         spec["affinity"] = {"nodeAffinity": required}
     with unless_replaced():

@@ -58,6 +58,8 @@ CHANNELS_ANNOTATION = "nvlink-webhook.io/channels"
 CLIQUE_ANNOTATION = "nvlink-webhook.io/clique"
 PLACEMENT_GATE = "nvlink-webhook.io/placement"
 SEAT_ANNOTATION = "nvlink-webhook.io/seat"
+"""A ticket: 16 hex digits, and for a gang's Pod "@" and the clique in which it was seated."""
+LONGEST_TICKET = 16 + 1 + 63
 SEATS_CONFIG_MAP = "nvlink-webhook-seats"
 STEER_MARK = "nvlink-webhook.steer"
 """The first of the host names by which we steer a share. It is no node's, and tells our requirement from a user's."""

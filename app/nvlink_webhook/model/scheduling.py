@@ -153,12 +153,12 @@ class _Spread(View, frozen=True):
     when_unsatisfiable: str = ""
 
 
-class _VolumeClaim(View, frozen=True):
+class _VolumeSource(View, frozen=True):
     claim_name: str = ""
 
 
 class _Volume(View, frozen=True):
-    persistent_volume_claim: _VolumeClaim | None = None
+    persistent_volume_claim: _VolumeSource | None = None
 
 
 class _Demands(_Scheduling, frozen=True):
@@ -173,3 +173,20 @@ class PodDemands(PodScheduling, frozen=True):
     """With the further fields that decide whether a Pod can run on the same node as others."""
 
     spec: _Demands = _Demands()
+
+    @property
+    def volume_claims(self) -> set[str]:
+        sources = (each.persistent_volume_claim for each in self.spec.volumes or ())
+        return {each.claim_name for each in sources if each}
+
+
+class _Access(View, frozen=True):
+    access_modes: tuple[str, ...] = ()
+
+
+class VolumeClaim(Object, frozen=True):
+    spec: _Access = _Access()
+
+    @property
+    def is_for_many_nodes(self) -> bool:
+        return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(self.spec.access_modes)

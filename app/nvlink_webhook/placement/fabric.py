@@ -69,12 +69,13 @@ class Held(NamedTuple):
 
     devices: tuple[tuple[str, str], ...]
     domain_uid: str | None = None
+    terminating: bool = False
 
 
 def held_by(claim: AllocatedClaim, policy: Policy) -> Held | None:
     devices = _gpus_and_channels(((each.pool, each.driver, each.device) for each in claim.devices), policy)
     domain_uid = devices_of(claim).domain_uid
-    return Held(devices, domain_uid) if devices or domain_uid else None
+    return Held(devices, domain_uid, bool(claim.metadata.deletion_timestamp)) if devices or domain_uid else None
 
 
 def offered_by(resource_slice: ResourceSlice, policy: Policy) -> Held | None:
@@ -152,6 +153,7 @@ class Fabric:
         self._gangs_on: dict[str, Counter[GangKey]] = {}
         # Each of these holds, for each node, thousandths of each resource.
         self._by_pods: dict[str, Counter[str]] = {}
+        self._by_cpu_pods: dict[str, Counter[str]] = {}
         self._by_claims: dict[str, Counter[str]] = {}
         self._published: dict[str, Counter[str]] = {}
 
@@ -174,6 +176,9 @@ class Fabric:
 
     def free(self, host: Host, resource: str) -> int:
         return self.capacity(host, resource) - self.used(host.name, resource)
+
+    def free_without_gpu_pods(self, host: Host, resource: str) -> int:
+        return self.capacity(host, resource) - self._by_cpu_pods.get(host.name, Counter())[resource]
 
     def capacity(self, host: Host, resource: str) -> int:
         if resource not in (CHANNEL, CLAIMED_GPUS):
@@ -252,6 +257,8 @@ class Fabric:
         if member.node:
             for resource, requested in held_on_its_node(member):
                 _add(self._by_pods, member.node, resource, sign * requested)
+                if not member.gpus:
+                    _add(self._by_cpu_pods, member.node, resource, sign * requested)
         if member.sharing:
             self._count_sharer(member, member.sharing.share, sign)
         if member.gang and member.node:

@@ -1,11 +1,14 @@
 """One gang, as the judge and the planner both see it."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from nvlink_webhook.placement import packing
 from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.members import GangKey, Member, Needs, together
+from nvlink_webhook.placement.room import Room
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
 
@@ -65,41 +68,60 @@ class Gang:
 
     @property
     def to_come(self) -> list[Needs]:
-        """What each further node must have for the Pods that do not exist yet.
+        """The Pods that do not exist yet. They are taken to be like the one with the most GPUs."""
+        missing = min(self.count - len(self.pods), self.too_many)
+        return [self._largest.needs] * missing if missing else []
 
-        They are taken to be like the one with the most GPUs. If that sits in a share, they fill shares too.
-        """
-        missing = self.count - len(self.pods)
-        if not missing:
-            return []
-        like = max(reversed(self.pods), key=lambda member: member.gpus)
-        if like.sharing is None:
-            return [like.needs] * min(missing, self.too_many)
-        per_node, taken = self._fabric.gpus_per_node, Counter[str]()
-        for member in self.pods:
-            if member.sharing:
-                taken[member.sharing.share] += member.gpus
-        missing -= sum(max(0, per_node - gpus) // like.gpus for gpus in taken.values())
-        seats = max(1, per_node // like.gpus)
-        return [together([like.needs] * min(seats, left)) for left in range(missing, 0, -seats)[: self.too_many]]
-
-    @property
+    @cached_property
     def needs(self) -> list[Needs]:
-        """What the whole gang needs, node by node."""
-        return (_by_node(self.pods) + self.to_come)[: self.too_many]
+        """What the whole gang needs of an empty clique, node by node."""
+        return self._with_those_to_come(self.pods, None)[: self.too_many]
 
     def further_nodes(self, unbound: Iterable[Member]) -> list[Needs]:
         """What these Pods need, node by node. One whose share has a node needs no other."""
-        return _by_node(member for member in unbound if not self._fabric.node_for(member))
+        alone, shares = _by_node(member for member in unbound if not self._fabric.node_for(member))
+        return alone + list(map(together, shares))
+
+    def needs_in(self, clique: str, unbound: Iterable[Member]) -> list[Needs]:
+        """What these Pods and those yet to come need of the clique as it is now, node by node."""
+        return self._with_those_to_come([member for member in unbound if not self._fabric.node_for(member)], clique)
 
     def cliques(self, members: Iterable[Member]) -> Counter[str]:
         """How many of these members each clique has, whether bound there, pinned to it or seated in it."""
         fabric = self._fabric
         return Counter(filter(None, (fabric.clique_of(fabric.node_for(member)) or member.pin for member in members)))
 
+    @cached_property
+    def _largest(self) -> Member:
+        return max(reversed(self.pods), key=lambda member: member.gpus)
 
-def _by_node(members: Iterable[Member]) -> list[Needs]:
+    @cached_property
+    def _free_seats(self) -> Counter[str]:
+        return packing.free_seats(self._fabric, self._largest)
+
+    @cached_property
+    def _whole_node(self) -> packing.Space:
+        return packing.whole_node(self._fabric, self._largest.needs)
+
+    def _with_those_to_come(self, members: list[Member], clique: str | None) -> list[Needs]:
+        """Pods that are going to share fill the clique's free seats and free nodes. With no clique, whole nodes."""
+        alone, shares = _by_node(members)
+        missing = self.count - len(self.pods)
+        if not (missing and self._largest.sharing):
+            return alone + list(map(together, shares)) + self.to_come
+        fabric, like, free = self._fabric, self._largest.needs, []
+        if clique:
+            missing -= self._free_seats[clique]
+            free = [packing.free_space(fabric, fabric.hosts[node], like) for node in Room(fabric).nodes(clique, like)]
+            free.sort(key=lambda space: -packing.seats(space, like))
+        shares.sort(key=len, reverse=True)
+        filled = packing.filled(shares, like, missing, itertools.chain(free, itertools.repeat(self._whole_node)))
+        return alone + list(itertools.islice(filled, self.too_many))
+
+
+def _by_node(members: Iterable[Member]) -> tuple[list[Needs], list[list[Needs]]]:
+    """The Pods that have a node to themselves, and those of each share."""
     alone, shares = list[Needs](), defaultdict[str, list[Needs]](list)
     for member in members:
         (shares[member.sharing.share] if member.sharing else alone).append(member.needs)
-    return alone + [together(each) for each in shares.values()]
+    return alone, list(shares.values())

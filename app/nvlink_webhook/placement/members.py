@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -43,10 +43,16 @@ class Needs(NamedTuple):
     constraints: Constraints
 
 
+def total_of(pods: Iterable[Needs]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for each in pods:
+        total.update(dict(each.requests))
+    return total
+
+
 def together(pods: Sequence[Needs]) -> Needs:
-    """What the Pods of a share ask of their node. Until it has one, they all have the same constraints."""
-    total = sum((Counter(dict(each.requests)) for each in pods), Counter[str]())
-    return Needs(tuple(sorted(total.items())), pods[0].constraints)
+    """What a gang's Pods in one share ask of their node. The first stands for all in its constraints."""
+    return Needs(tuple(sorted(total_of(pods).items())), pods[0].constraints)
 
 
 class GangKey(NamedTuple):
@@ -62,6 +68,8 @@ class Sharing(NamedTuple):
     node_terms: tuple[NodeSelectorTerm, ...] = ()
     """While it is gated, its whole required node affinity, to which a steer is added."""
     is_replaceable: bool = False
+    seated_in: str | None = None
+    """The clique that its ticket names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +183,8 @@ def _sharing(pod: Pod, share: str) -> Sharing:
         terms = ()
     steer = next((each for term in terms for each in term.match_expressions or () if each.is_steer), None)
     to_steer = _shared(terms) if pod.spec.scheduling_gates else ()
-    return Sharing(sys.intern(share), steer, to_steer, is_replaced_at_no_cost(pod.metadata))
+    clique = (pod.metadata.annotation(names.SEAT_ANNOTATION) or "")[: names.LONGEST_TICKET].partition("@")[2]
+    return Sharing(sys.intern(share), steer, to_steer, is_replaced_at_no_cost(pod.metadata), clique or None)
 
 
 @functools.lru_cache(maxsize=1024)

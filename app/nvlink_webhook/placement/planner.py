@@ -5,11 +5,11 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.gangs import Gang, Sizes
 from nvlink_webhook.placement.members import GangKey, Member, Needs
 from nvlink_webhook.placement.room import Room, When
+from nvlink_webhook.placement.share_plan import SharePlan
 from nvlink_webhook.policy.cliques import Intent
 
 PROMISE = 600.0
@@ -23,8 +23,6 @@ class Release(NamedTuple):
 
     pod: Member
     clique: str | None = None
-    steer: Requirement | None = None
-    """For a Pod of a share that has no node yet: a requirement to add to its node affinity."""
 
     @property
     def has_optional_pin(self) -> bool:
@@ -96,6 +94,7 @@ class _Planner:
     def __post_init__(self) -> None:
         fabric = self.fabric
         self.room, self.room_when_empty = Room(fabric), Room(fabric, When.EMPTY)
+        self.shares = SharePlan(fabric, self.now, pins=self.made)
         self.timers = Timers()
         self.releases: list[Release] = []
         self.revisits: list[float] = []
@@ -154,9 +153,9 @@ class _Planner:
 
     def _promise(self, key: GangKey, gang: Gang, clique: str, until: float) -> None:
         """Keep room for the gang's unbound Pods. Those yet to be made count only if the clique could hold them all."""
-        pods = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
-        if gang.to_come and self.room_when_empty.fits(clique, gang.needs):
-            pods += gang.to_come
+        unbound = [member for member in gang.waiting if member.pin or member.gated]
+        expects_more = gang.to_come and self.room_when_empty.fits(clique, gang.needs)
+        pods = gang.needs_in(clique, unbound) if expects_more else gang.further_nodes(unbound)
         if pods or key in self.unsized:
             self.promised[clique][key] = pods
             self.timers.promised_until[key] = until
@@ -172,7 +171,7 @@ class _Planner:
             self.releases += map(Release, gated)
         elif followers and self.wait is not None and not gang.cliques(gang.staying):
             self._send_one_ahead(key, gang, followers, since)
-        elif clique := self._choose(key, gang):
+        elif clique := self._tied_by_shares(gang) or self._choose(key, gang):
             self.releases += [Release(member, clique) for member in gated]
             self._promise(key, gang, clique, self.now + PROMISE)
         elif self.wait is None or gang.size is None:
@@ -203,6 +202,26 @@ class _Planner:
         loose = any(not (member.gated or member.pin) for member in gang.waiting)
         return (gang.size == 1 and not gang.whole_set) or loose or len(gang.cliques(gang.pods)) > 1
 
+    def _tied_by_shares(self, gang: Gang) -> str | None:
+        """A gang that has seats beside other Pods goes where its shares are planned, since those Pods go there too."""
+        names = {(member.namespace, member.sharing.share) for member in gang.waiting if member.sharing}
+        shares = sorted(map(self.shares.share, names), key=lambda share: share.age_order)
+        if not any(share.is_mixed and not share.node for share in shares):
+            return None
+        self.shares.wake(shares)
+        cliques = {host.clique if host else None for host in map(self.shares.host_of, shares)}
+        cliques |= gang.cliques(gang.staying).keys()
+        return cliques.pop() if len(cliques) == 1 else None
+
+    def _cliques_for_shares(self, gang: Gang, cliques: list[str]) -> list[str]:
+        """Leave out those where the gang would take nodes to which other shares have been sized, if it has a choice."""
+        sharer = next((member.gang for member in gang.waiting if member.sharing), None)
+        if sharer is None:
+            return cliques
+        planned, shares = self.shares.home(*sharer), gang.further_nodes(gang.waiting)
+        harmless = [each for each in cliques if each in planned or self.shares.has_unplanned_nodes(each, shares)]
+        return harmless if any(self.room.fits(each, gang.needs_in(each, gang.pods)) for each in harmless) else cliques
+
     def _choose(self, key: GangKey, gang: Gang) -> str | None:
         required = gang.intent is Intent.REQUIRED
         if cliques := gang.cliques(gang.staying):
@@ -212,7 +231,7 @@ class _Planner:
             if required and (has_gpus_there or self.wait is None or gang.size is None):
                 return home
             unbound = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
-            wanted = unbound if has_gpus_there else gang.needs
+            wanted = unbound if has_gpus_there else gang.needs_in(home, gang.pods)
             return home if self.room.fits(home, wanted, self._promised_to_others(home, key)) else None
         if any(map(self.fabric.node_for, gang.pods)):  # on nodes whose clique we cannot tell just now
             return None
@@ -221,25 +240,25 @@ class _Planner:
             promised = len(self._promised_to_others(clique, key))
             return max(len(self.room.nodes(clique, each)) for each in shapes) - promised, clique
 
-        needs = gang.needs
-        shapes = set(needs)
+        shapes = set(gang.needs)
         # Where we do not know how many Pods will come, the emptiest clique is the safest.
         candidates = sorted(map(spare, self.fabric.cliques), reverse=gang.size is None)
-        choices = [clique for _, clique in candidates]
+        choices = self._cliques_for_shares(gang, [clique for _, clique in candidates])
         if whole_set := gang.whole_set:
             if whole_set not in self.clique_of_set:
                 self.clique_of_set[whole_set] = self._choose_for_set(whole_set, sorted(choices), required)
             together = self.clique_of_set[whole_set]
             choices = ([together] if together else []) + ([] if required else choices)
         for clique in choices:
-            promised = self._promised_to_others(clique, key)
+            needs, promised = gang.needs_in(clique, gang.pods), self._promised_to_others(clique, key)
             if self.room.fits(clique, needs, promised) and not (
                 self.room.may_crowd_out(clique, needs, promised) or self.room.may_crowd_out(clique, promised, needs)
             ):
                 return clique
         if required and (self.wait is None or gang.size is None):
             # It may not be held, and it has no required affinity: only a pin keeps it whole.
-            large_enough = set(self.room_when_empty.cliques_for(needs) or self.room_when_empty.cliques_for(needs[:1]))
+            empty = self.room_when_empty
+            large_enough = set(empty.cliques_for(gang.needs) or empty.cliques_for(gang.needs[:1]))
             return max((each for each in candidates if each[1] in large_enough), default=(0, None))[1]
         return None
 

@@ -3,38 +3,42 @@
 from collections.abc import Iterable, Mapping
 
 from nvlink_webhook.model import domains
-from nvlink_webhook.placement.fabric import Fabric, Name
+from nvlink_webhook.model.pod import Requirement
+from nvlink_webhook.placement.fabric import Fabric
 from nvlink_webhook.placement.members import Member
 from nvlink_webhook.placement.planner import Release
-from nvlink_webhook.placement.seating import Seating, Sitter
+from nvlink_webhook.placement.seating import seat
+from nvlink_webhook.placement.share_plan import SharePlan
+from nvlink_webhook.placement.sitters import Sitter
+
+Steered = tuple[Release, Requirement | None]
 
 _NEWEST = 16**11 - 1
 """The latest time that a share's name can hold."""
 
 
-def steered(fabric: Fabric, releases: list[Release], made: Mapping[str, str | None]) -> list[Release]:
+def steered(fabric: Fabric, releases: list[Release], made: Mapping[str, str | None], now: float) -> list[Steered]:
     """The releases, with a steer for each Pod whose share has no node. `made` is as for `plan_releases`.
 
     The Pods of one share must not be pinned to different cliques, as two replicas of a set could be. The first wins.
     """
-    pins: dict[Name, str] = {}
-    for pod, clique, _ in releases:
-        if pod.sharing and clique and (pod.namespace, pod.sharing.share) not in pins:
+    pins = dict(made)
+    for pod, clique in releases:
+        if pod.sharing and clique:
             peers = fabric.shares[pod.namespace][pod.sharing.share].values()
-            earlier = (fabric.clique_of(fabric.node_for(pod)), *(peer.pin or made.get(peer.uid) for peer in peers))
-            pins[pod.namespace, pod.sharing.share] = next(filter(None, earlier), clique)
-    seating = Seating(fabric, pins=pins)
-    shares = {(pod.namespace, pod.sharing.share) for pod, _, _ in releases if pod.sharing}
-    steers = {name: seating.steer(name) for name in shares if not fabric.node_of_share(*name)}
+            earlier = (fabric.clique_of(fabric.node_for(pod)), *(peer.pin or pins.get(peer.uid) for peer in peers))
+            pins[pod.uid] = next(filter(None, earlier), clique)
+        else:
+            pins[pod.uid] = clique
+    plan = SharePlan(fabric, now, pins=pins)
+    share_of = {pod.uid: plan.share((pod.namespace, pod.sharing.share)) for pod, _ in releases if pod.sharing}
+    unplaced = sorted({share for share in share_of.values() if not share.node}, key=lambda share: share.age_order)
+    steers = {share: plan.steer(share) for share in unplaced}
 
-    def with_steer(release: Release) -> Release:
-        pod = release.pod
-        if pod.sharing is None:
-            return release
-        name = (pod.namespace, pod.sharing.share)
-        return Release(pod, release.clique and pins[name], steers.get(name) if pod.sharing.node_terms else None)
+    def steer_for(pod: Member) -> Requirement | None:
+        return steers.get(share_of[pod.uid]) if pod.sharing and pod.sharing.node_terms else None
 
-    return list(map(with_steer, releases))
+    return [(Release(pod, pins[pod.uid]), steer_for(pod)) for pod, _ in releases]
 
 
 def refused_sharers(fabric: Fabric, namespace: str) -> list[Member]:
@@ -47,16 +51,16 @@ def refused_sharers(fabric: Fabric, namespace: str) -> list[Member]:
     ]
 
 
-def to_reseat(fabric: Fabric, pods: Iterable[Member], most_shares: int) -> list[Member]:
+def to_reseat(fabric: Fabric, pods: Iterable[Member], most_shares: int, now: float) -> list[Member]:
     """Those of `pods` that their seat keeps waiting, and whose replacements would be bound at once."""
-    seating, trial, found = Seating(fabric), Seating(fabric), []
+    plan, found = SharePlan(fabric, now), []
     hopeless: set[tuple[str | None, Sitter]] = set()
     for number, pod in enumerate(sorted(pods, key=lambda pod: (-pod.gpus, pod.changed, pod.name))):
-        sitter, domain = Sitter.of(pod)._replace(steer=None), domains.for_template(pod.template)
-        if domain is None or (pod.template, sitter) in hopeless or not seating.is_stranded(pod):
+        sitter, domain = Sitter.of(pod).afresh(), domains.for_template(pod.template)
+        if domain is None or (pod.template, sitter) in hopeless or not plan.is_stranded(pod):
             continue
         new_share = domains.share_name(domain, _NEWEST, number)
-        choice = trial.seat(pod.namespace, sitter, new_share, may_open=trial.count(pod.namespace) < most_shares)
+        choice = seat(plan, pod.namespace, sitter, new_share, most_shares)
         if choice and choice.at_once:
             found.append(pod)
         else:

@@ -1,11 +1,13 @@
 """Which Pods may share a channel, and what a Pod gets with a seat or without one."""
 
+from collections.abc import Set
+
 from msgspec.structs import replace
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import others
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
+from nvlink_webhook.model.notices import Notice, quoted
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.scheduling import PodDemands
 from nvlink_webhook.policy import cliques, warnings
@@ -20,16 +22,16 @@ def is_candidate(decision: Decision) -> bool:
     return any(notice.code is Code.SUB_NODE_CLAIM for notice in decision.warnings)
 
 
-def obstacle(pod: Pod, demands: PodDemands, policy: Policy) -> str | None:
+def obstacle(pod: Pod, demands: PodDemands, policy: Policy, shared_volumes: Set[str] = frozenset()) -> str | None:
     """Why a candidate must have a claim of its own.
 
     A share ties its Pods to one node. So a Pod gets no seat if anything that we do not follow could keep it off that.
+    `shared_volumes` names the volume claims that many nodes can mount.
     """
     spec, containers = demands.spec, (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))
     resources = {name for each in containers if each.resources for name in each.resources.limits or ()}
     topology, apart = registry.topology_of(pod), spec.affinity and spec.affinity.pod_anti_affinity
     ports = (port for each in (*(spec.containers or ()), *(spec.init_containers or ())) for port in each.ports or ())
-    volumes = (each.persistent_volume_claim.claim_name for each in spec.volumes or () if each.persistent_volume_claim)
     if registry.is_queued(pod):
         return "Kueue manages it"
     if next(others(pod), None):
@@ -44,8 +46,8 @@ def obstacle(pod: Pod, demands: PodDemands, policy: Policy) -> str | None:
         return "it has a strict topology spread"
     if spec.host_network or any(port.host_port for port in ports):
         return "it uses its node's ports"
-    if pod.metadata.name and any(name.endswith(f"-{pod.metadata.name}") for name in volumes):
-        return "it has a volume of its own, which may be tied to one node"
+    if volumes := demands.volume_claims - shared_volumes:
+        return f"its volume claim {quoted(min(volumes))} is not known to be ReadWriteMany or ReadOnlyMany"
     return None
 
 

@@ -72,7 +72,7 @@ def sub_node_notice(who: str, count: int, per_node: int, *, has_parts: bool = Fa
     return Notice(
         Code.SUB_NODE_CLAIM,
         f"{who} uses {used} and its only IMEX channel, which shuts other claiming Pods out of {idle}",
-        f"{OPT_OUT}; to keep NVLink, let small Pods share a channel with --sub-node-pods share",
+        f"{OPT_OUT}; to keep NVLink, use --sub-node-pods share",
     )
 
 

@@ -16,6 +16,10 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+# To see whether a Pod's volumes tie it to one node.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
 {{- end }}
 {{- end }}
 

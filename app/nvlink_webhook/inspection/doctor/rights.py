@@ -43,6 +43,7 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
                 yield Right("create", "pods/eviction", scope)
         if shares and serving:
             yield from _rights("list watch", "pods", scope)
+            yield Right("get", "persistentvolumeclaims", scope)
         elif shares:
             yield Right("get", "resourceclaimtemplates.resource.k8s.io", scope)
             yield from _rights("create delete", "resourceclaims.resource.k8s.io", scope)

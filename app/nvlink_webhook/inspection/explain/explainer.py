@@ -192,8 +192,9 @@ class Explainer:
         decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
         if policy.sub_node_pods == "share" and decision.domain and sharing.is_candidate(decision):
             demands = manifests.view({"spec": workload.pod["spec"]}, PodDemands, "its Pod template")
+            volumes = await references.shared_volumes(demands.volume_claims, namespace, self._inputs, self._api)
             seat = Seat(f"{decision.domain.template}-share-{PLACEHOLDER}", PLACEHOLDER)
-            cause = sharing.obstacle(pod, demands, policy)
+            cause = sharing.obstacle(pod, demands, policy, volumes)
             decision = sharing.unseated(decision, cause) if cause else sharing.seated(decision, pod, seat)
         use = GpuUse(set(), 0) if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy)
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())

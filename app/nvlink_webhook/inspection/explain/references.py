@@ -1,17 +1,21 @@
 """Finds the objects that hold part of another's Pod templates, such as a TrainJob's runtime."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.kube import volumes
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import Resource
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import Manifest, section
+from nvlink_webhook.model.scheduling import VolumeClaim
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads.interface import Reference, Source
+
+_VOLUME_CLAIM = Source("v1", "PersistentVolumeClaim")
 
 
 async def resolve(
@@ -33,6 +37,16 @@ async def resolve(
         else:
             findings.append(_missing(manifest, reference, asked_the_cluster=api is not None))
     return found, findings
+
+
+async def shared_volumes(claims: Set[str], namespace: str, inputs: Inputs, api: Api | None) -> set[str]:
+    """Those of these volume claims that many nodes can mount. The input replaces the cluster's."""
+    given = {name: each for name in claims if (each := next(_in_input(inputs, _VOLUME_CLAIM, namespace, name), None))}
+    found = {name for name, each in given.items() if manifests.view(each, VolumeClaim).is_for_many_nodes}
+    if api:
+        with ignoring(403):
+            found |= await volumes.for_many_nodes(api, namespace, claims - given.keys())
+    return found
 
 
 def _in_input(inputs: Inputs, source: Source, namespace: str | None, name: str) -> Iterator[Manifest]:

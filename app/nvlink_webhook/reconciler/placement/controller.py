@@ -1,6 +1,7 @@
 """The controller that releases gated Pods. It has one key, since one planner serves the whole cluster."""
 
 import asyncio
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -17,6 +18,7 @@ from nvlink_webhook.kube.gates import REFUSALS, release
 from nvlink_webhook.kube.owners import NoAnswerError, ask_for_size
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.placement.gangs import Gang
 from nvlink_webhook.placement.members import GangKey
 from nvlink_webhook.placement.planner import Release, Timers, gangs_in_play, plan_releases, timers_of_a_new_leader
@@ -123,8 +125,8 @@ class PlacementController:
         _HELD.set(len(gated - made.keys()) - len(plan.releases))
 
         releases = [each for each in plan.releases if each.pod.uid not in retries]
-        turn = steered(self._fabric, _one_turn(releases), made)
-        outcomes = await asyncio.gather(*map(self._release, turn), return_exceptions=True)
+        turn = steered(self._fabric, _one_turn(releases), made, now)
+        outcomes = await asyncio.gather(*itertools.starmap(self._release, turn), return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -174,7 +176,7 @@ class PlacementController:
         fabric = self._fabric
         return {key: Gang(fabric.placeable[key].values(), fabric, {}).owners for key in gangs_in_play(fabric, timers)}
 
-    async def _release(self, decided: Release) -> None:
+    async def _release(self, decided: Release, steer: Requirement | None = None) -> None:
         pod = decided.pod
 
         def is_shown() -> bool:
@@ -182,9 +184,12 @@ class PlacementController:
             return still is None or still.uid != pod.uid
 
         try:
-            await self._runner.write(_KEY, _Made(pod.uid, decided.clique), release(self._runner.api, decided), is_shown)
+            patch = release(self._runner.api, decided, steer)
+            await self._runner.write(_KEY, _Made(pod.uid, decided.clique), patch, is_shown)
         except ApiError as error:
-            if error.status in REFUSALS:
+            if error.status in REFUSALS and steer:
+                await self._release(decided)  # an admission policy may object only to the steer
+            elif error.status in REFUSALS:
                 await self._refused(decided, error)
             elif error.status == 500:
                 self._failed(decided, error)
@@ -204,9 +209,6 @@ class PlacementController:
     async def _refused(self, decided: Release, error: ApiError) -> None:
         """One namespace's admission policy must not hold up the others, nor keep room promised to its Pods."""
         pod = decided.pod
-        if decided.steer:
-            await self._release(decided._replace(steer=None))  # the policy may object only to the steer
-            return
         if pod.gang and self._timers:
             self._timers.promised_until.pop(pod.gang, None)
         if decided.has_optional_pin:

@@ -77,10 +77,10 @@ class ShareController:
         policy: Policy,
         is_enrolled: Callable[[str], bool],
         grace: float,
-        clock: Clock = time.monotonic,
+        clock: Clock = time.time,
     ) -> None:
         """`shared` holds the cache of claims, which we read along with. `grace` is --delete-grace."""
-        self._runner = Runner(api, fence, limit, clock=clock)
+        self._runner = Runner(api, fence, limit)
         self._observer, self._fabric, self._recorder = observer, observer.fabric, recorder
         self._policy, self._is_enrolled, self._grace, self._clock = policy, is_enrolled, grace, clock
         self._memory: dict[str, _Memory] = {}

@@ -30,7 +30,7 @@ class Reseater:
         return not (self._refused_since or self._in_vain)
 
     def due(self, now: float) -> list[Member]:
-        """The Pods to delete now. Call this every PATIENCE seconds until it is idle."""
+        """The Pods to delete `now`, in seconds since 1970. Call this every PATIENCE seconds until it is idle."""
         if now < self._next_round:
             return []
         refused = refused_sharers(self._fabric, self._namespace)
@@ -38,7 +38,7 @@ class Reseater:
         if not (refused or self._in_vain):
             return []
         self._next_round = now + PATIENCE
-        stranded = to_reseat(self._fabric, refused, self._most_shares)
+        stranded = to_reseat(self._fabric, refused, self._most_shares, now)
 
         # An owner starts afresh when a Pod of it has been bound, or when the room that it failed to use has gone.
         by_owner, with_room = self._pods_by_owner(), set(map(_owner, stranded))

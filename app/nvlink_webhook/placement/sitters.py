@@ -1,0 +1,104 @@
+"""A share and the Pods that wait in it, as seating and planning see them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nvlink_webhook.model import domains
+from nvlink_webhook.model.pod import Requirement
+from nvlink_webhook.placement.fabric import Fabric, Host, Name
+from nvlink_webhook.placement.matching import labels_meet
+from nvlink_webhook.placement.members import Member, Needs, Sharing, total_of
+from nvlink_webhook.policy.cliques import Intent
+
+HELD_AFTER = 5.0
+"""Seconds behind any gate after which a Pod counts as held, and no longer as being on its way to a node."""
+
+
+class Sitter(NamedTuple):
+    """A Pod that wants a seat, or has one and is not bound yet."""
+
+    needs: Needs
+    gang: str = ""
+    """Empty if no peers tie it to a clique."""
+    required: bool = False
+    pin: str | None = None
+    steer: Requirement | None = None
+    seated_in: str | None = None
+    """The clique in which the webhook found room for it. Later plans try that first, and so agree with the first."""
+
+    @classmethod
+    def of(cls, member: Member) -> "Sitter":
+        belonging, sharing = member.belonging, member.sharing or Sharing("")
+        if belonging is None or belonging.intent is Intent.ANY or (belonging.size == 1 and not belonging.in_a_set):
+            return cls(member.needs, pin=member.pin, steer=sharing.steer)
+        required = belonging.intent is Intent.REQUIRED
+        return cls(member.needs, belonging.gang, required, member.pin, sharing.steer, sharing.seated_in)
+
+    def afresh(self) -> "Sitter":
+        """Without what an earlier seat has left on it."""
+        return self._replace(steer=None, seated_in=None)
+
+    def may_use(self, host: Host) -> bool:
+        return (
+            host.usable
+            and self.pin in (None, host.clique)
+            and (self.steer is None or labels_meet(host.labels, [self.steer]))
+            and self.needs.constraints.allow(host.name, host.labels, host.taints + host.passing_taints)
+        )
+
+    def goes_with(self, other: "Sitter") -> bool:
+        """Whether every node that suits the one suits the other. A gang's Pods all get the same pin in the end."""
+        same_pin = self.pin == other.pin or bool(self.gang and None in (self.pin, other.pin))
+        return self.gang == other.gang and self.needs.constraints == other.needs.constraints and same_pin
+
+
+@dataclass(eq=False)
+class Share:
+    namespace: str
+    name: str
+    node: str | None
+    is_stale: bool
+    """Its claim is being deleted, or belongs to a domain that is gone."""
+    waiting: list[Sitter] = field(default_factory=list)
+    leaving: Counter[str] = field(default_factory=Counter)
+    """What its terminating Pods will give back."""
+    is_released: bool = False
+    """The scheduler has one of the waiting Pods."""
+    is_moving: bool = False
+    """One of the waiting Pods is neither held nor refused by the scheduler, so the share is about to take a node."""
+
+    @property
+    def age_order(self) -> str:
+        return domains.share_number(self.name)
+
+    @property
+    def has_a_gang(self) -> bool:
+        return any(each.gang for each in self.waiting)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether its waiting Pods differ in their gangs or in the nodes that they may use."""
+        return not all(map(self.waiting[0].goes_with, self.waiting)) if self.waiting else False
+
+    def load(self, *more: Sitter) -> Counter[str]:
+        return total_of(each.needs for each in (*self.waiting, *more))
+
+
+def read_share(fabric: Fabric, name: Name, now: float, pins: Mapping[str, str | None]) -> Share:
+    """`pins` gives, by Pod uid, the pins that `fabric` does not show yet."""
+    namespace, of = name[0], domains.for_share(name[1])
+    claim, domain = fabric.claims.get(name), fabric.domains.get((namespace, of.template if of else ""))
+    is_stale = claim is not None and (claim.terminating or domain is None or domain.uid != claim.domain_uid)
+    share = Share(*name, fabric.node_of_share(*name), is_stale)
+    for member in fabric.shares.get(namespace, {}).get(share.name, {}).values():
+        if member.node and member.terminating:
+            share.leaving.update(dict(member.needs.requests))
+        elif not (member.node or member.terminating):
+            share.waiting.append(Sitter.of(member)._replace(pin=member.pin or pins.get(member.uid)))
+            is_gated = member.gated or bool(member.other_gates)
+            share.is_released |= not is_gated
+            # While the scheduler allocates the claim for one Pod it refuses the others, so one Pod is enough.
+            share.is_moving |= now < member.changed + HELD_AFTER if is_gated else not member.unschedulable
+    return share
