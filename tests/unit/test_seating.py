@@ -73,6 +73,15 @@ def test_a_terminating_pods_seat_is_given_only_when_there_is_no_other_room():
     assert world.admit()[1].share != pods[0][1].share
 
 
+@pytest.mark.parametrize("obstacle", [{"gpus": 2}, {"nodeSelector": {HOSTNAME: "another"}}])
+def test_a_refused_pod_keeps_no_seat_that_it_cannot_use(obstacle):
+    world = Nodes(n=[2])
+    name, first = world.admit()
+    world.schedule(name)
+    assert not world.schedule(world.sharer(first.share, schedulingGates=[], **obstacle))
+    assert world.admit()[1] == first
+
+
 def test_a_share_whose_claim_is_of_another_domain_is_not_handed_out():
     world = Nodes(n=[4, 4])
     name, first = world.admit()

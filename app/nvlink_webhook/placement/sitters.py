@@ -92,13 +92,26 @@ def read_share(fabric: Fabric, name: Name, now: float, pins: Mapping[str, str | 
     claim, domain = fabric.claims.get(name), fabric.domains.get((namespace, of.template if of else ""))
     is_stale = claim is not None and (claim.terminating or domain is None or domain.uid != claim.domain_uid)
     share = Share(*name, fabric.node_of_share(*name), is_stale)
-    for member in fabric.shares.get(namespace, {}).get(share.name, {}).values():
-        if member.node and member.terminating:
-            share.leaving.update(dict(member.needs.requests))
-        elif not (member.node or member.terminating):
-            share.waiting.append(Sitter.of(member)._replace(pin=member.pin or pins.get(member.uid)))
-            is_gated = member.gated or bool(member.other_gates)
-            share.is_released |= not is_gated
-            # While the scheduler allocates the claim for one Pod it refuses the others, so one Pod is enough.
-            share.is_moving |= now < member.changed + HELD_AFTER if is_gated else not member.unschedulable
+    members = fabric.shares.get(namespace, {}).get(share.name, {}).values()
+    share.leaving = total_of(member.needs for member in members if member.node and member.terminating)
+    for member in members:
+        if member.node or member.terminating:
+            continue
+        sitter = Sitter.of(member)._replace(pin=member.pin or pins.get(member.uid))
+        if member.unschedulable and _is_shut_out(fabric, share, sitter):
+            continue  # it must not keep from others a seat that it cannot use
+        share.waiting.append(sitter)
+        is_gated = member.gated or bool(member.other_gates)
+        share.is_released |= not is_gated
+        # While the scheduler allocates the claim for one Pod it refuses the others, so one Pod is enough.
+        share.is_moving |= now < member.changed + HELD_AFTER if is_gated else not member.unschedulable
     return share
+
+
+def _is_shut_out(fabric: Fabric, share: Share, sitter: Sitter) -> bool:
+    """Whether the share has a node that would not take the Pod, even once the terminating Pods have left."""
+    host = fabric.hosts.get(share.node or "")
+    if host is None:
+        return False
+    has_room = all(fabric.free(host, name) + share.leaving[name] >= amount for name, amount in sitter.needs.requests)
+    return not (has_room and sitter.may_use(host))
