@@ -36,7 +36,7 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "InternalError"
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, frozen=True, gc=False):
     reason: Reason
     patch: Sequence[Operation] = ()
     domain: Domain | None = None

@@ -36,7 +36,7 @@ class QuantityError(Error):
     pass
 
 
-class GpuUse(Struct, frozen=True):
+class GpuUse(Struct, frozen=True, gc=False):
     containers: set[str]
     count: int
     parts: int = 0

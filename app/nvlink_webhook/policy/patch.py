@@ -31,7 +31,7 @@ class Seat(Struct, frozen=True):
     """A random word by which the webhook knows the Pod again, since a Pod has no uid at admission."""
 
 
-class ChannelClaim(Struct, frozen=True):
+class ChannelClaim(Struct, frozen=True, gc=False):
     name: str
     template: str
     containers: Set[str]
@@ -39,7 +39,7 @@ class ChannelClaim(Struct, frozen=True):
     """With one, the Pod names the share instead of the template."""
 
 
-class Placement(Struct, frozen=True):
+class Placement(Struct, frozen=True, gc=False):
     partition: str
     """The value of the label by which the Pod's peers find it."""
     required: bool
@@ -57,10 +57,10 @@ def operations(pod: Pod, placement: Placement) -> list[Operation]:
         patch.append(label)
     if placement.claim and placement.claim.seat:
         patch += _ticket(pod, placement.claim.seat.ticket)
-    kind, term = _partition_term(placement.partition, placement.required)
     if (affinity := pod.spec.affinity) is None:
-        patch.append(_add("/spec/affinity", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": {kind: [term]}}))
+        patch.append(_whole_affinity(placement.partition, placement.required))
         return patch
+    kind, term = _partition_term(placement.partition, placement.required)
     patch += _without_steer(pod)
     patch += _node_affinity(affinity.node_affinity)
     if affinity.pod_affinity is None:
@@ -187,6 +187,11 @@ def _node_affinity(affinity: NodeAffinity | None) -> Iterator[Operation]:
 
 
 @functools.lru_cache(maxsize=1024)
+def _whole_affinity(partition: str, required: bool) -> Operation:
+    kind, term = _partition_term(partition, required)
+    return _add("/spec/affinity", {"nodeAffinity": _NODE_AFFINITY, "podAffinity": {kind: [term]}})
+
+
 def _partition_term(partition: str, required: bool) -> tuple[str, dict[str, Any]]:
     expressions = [_HAS_A_PARTITION, {"key": names.PARTITION_LABEL, "operator": "In", "values": [partition]}]
     term = {"labelSelector": {"matchExpressions": expressions}, "topologyKey": names.CLIQUE_LABEL}

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from nvlink_webhook.model import names
@@ -35,4 +35,5 @@ class Policy:
     def is_gpu_resource(self) -> Callable[[str], object]:
         """A test of whether a resource name means a GPU. A GPU device class's extended resource name counts too."""
         classes = (names.DEVICE_CLASS_RESOURCE_PREFIX + each for each in self.gpu_device_classes)
-        return re.compile("|".join(map(fnmatch.translate, (*self.gpu_resources, *classes)))).fullmatch
+        pattern = re.compile("|".join(map(fnmatch.translate, (*self.gpu_resources, *classes))))
+        return lru_cache(maxsize=64)(pattern.fullmatch)
