@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nvlink_webhook.placement.sitters import HELD_AFTER
+from nvlink_webhook.placement.sitters import GROWING_FOR, HELD_AFTER
 from nvlink_webhook.placement.verdict import judge
 from tests.harness import objects
-from tests.harness.fabrics import key
+from tests.harness.fabrics import NAMESPACE, key
 from tests.harness.racks import GATE
 from tests.harness.seating import WAIT, Nodes
 
@@ -165,3 +165,35 @@ def test_held_pods_that_come_slowly_still_fill_one_share(in_a_gang):
             world.admit(schedulingGates=gates)
         world.settle(2 * HELD_AFTER)
     assert [len(shares) for shares in world.fabric.shares.values()] == [1]
+
+
+@pytest.mark.parametrize("made", [1, 7, 12])
+@pytest.mark.parametrize(("a", "b", "second"), [(2, 3, 8), (1, 3, 3), (4, 2, 6), (4, 0, 4)])
+def test_a_gang_leaves_to_another_the_room_that_its_pods_to_come_will_need(a, b, second, made):
+    world = Nodes(a=[4] * a, b=[4] * b)
+    for job, size, count in [("first", 12, made), ("second", second, second), ("first", 12, 12 - made)]:
+        world.admit_of(job, size, count)
+        world.settle()
+    assert [list(world.spread(job).values()) for job in ("first", "second")] == [[12], [second]]
+
+
+@pytest.mark.parametrize(("later", "nodes", "seated"), [(GROWING_FOR, 2, [3, 1]), (0.5, 2, [2, 2]), (0.5, 1, [4])])
+def test_a_gang_takes_seats_beside_another_once_that_has_stopped_growing_or_if_no_node_is_free(later, nodes, seated):
+    world = Nodes(a=[4] * nodes)
+    for job in ("first", "second"):
+        world.admit_of(job, 2)
+        world.settle(later)
+    assert world.unbound() == []
+    assert [len(pods) for _, pods in sorted(world.fabric.shares[NAMESPACE].items())] == seated
+
+
+def test_a_gang_takes_no_seat_in_another_cliques_share_since_that_would_split_it_before_its_wait():
+    world = Nodes(a=(4, 0), b=(4,))
+    for clique in "ab":
+        world.admit(nodeSelector={"nvidia.com/gpu.clique": clique})
+    world.settle()
+    world.admit_of("job", 5)
+    world.settle()
+    world.remove("other-a1")
+    world.settle()
+    assert world.spread("job") == {"a": 5}

@@ -76,10 +76,12 @@ class _Search:
             return None  # it waits as a whole, and must not spread over more nodes than an empty clique has
         if not self.plan.home(self.namespace, self.sitter.gang):
             return self._start_gang()
+        placed = self._at_home(self.placed)
         return (
-            self._fullest(self._at_home(self.placed))
+            self._fullest(each for each in placed if not self._is_kept(each))
             or self._fullest(self.own)
             or self._open()
+            or self._fullest(filter(self._is_kept, placed))
             or self._fullest(self._at_home(self.others))
         )
 
@@ -113,12 +115,19 @@ class _Search:
         if not total:
             return None
         best = min(total, key=lambda clique: (-total[clique], -unplanned[clique], clique))
-        if best == next(iter(most_first(unplanned)), None) and self._open():
+        there = self._in(hosts, {best})
+        wants_a_node = best == next(iter(most_first(unplanned)), None) or any(map(self._is_kept, there))
+        if wants_a_node and unplanned[best] and self._open(best):
             return self.new
-        return self._fullest(self._in(hosts, {best})) or self._fullest(hosts)
+        return self._fullest(there) or self._fullest(hosts)
 
-    def _open(self) -> Share | None:
-        return self.new if self.new and self.plan.try_to_plan(self.new, self.sitter, may_split=False) else None
+    def _is_kept(self, share: Share) -> bool:
+        """Whether another gang is growing in it. A seat there would tie ours to room that the other may be promised."""
+        return bool(share.growing) and self.sitter.gang not in share.growing
+
+    def _open(self, clique: str | None = None) -> Share | None:
+        sitter = self.sitter._replace(seated_in=clique)
+        return self.new if self.new and self.plan.try_to_plan(self.new, sitter, may_split=False) else None
 
     def _wake_one(self) -> Share | None:
         """Pods that are held behind a gate may come one by one, and must not get a node each."""

@@ -14,6 +14,8 @@ from nvlink_webhook.policy.cliques import Intent
 
 HELD_AFTER = 5.0
 """Seconds behind any gate after which a Pod counts as held, and no longer as being on its way to a node."""
+GROWING_FOR = 10.0
+"""Seconds after a Pod of a gang was created or bound in which more of them are expected."""
 
 
 class Sitter(NamedTuple):
@@ -68,6 +70,8 @@ class Share:
     """The scheduler has one of the waiting Pods."""
     is_moving: bool = False
     """One of the waiting Pods is neither held nor refused by the scheduler, so the share is about to take a node."""
+    growing: set[str] = field(default_factory=set)
+    """The gangs in it that may have more Pods to come."""
 
     @property
     def age_order(self) -> str:
@@ -95,6 +99,8 @@ def read_share(fabric: Fabric, name: Name, now: float, pins: Mapping[str, str | 
     members = fabric.shares.get(namespace, {}).get(share.name, {}).values()
     share.leaving = total_of(member.needs for member in members if member.node and member.terminating)
     for member in members:
+        if now < member.changed + GROWING_FOR and (gang := Sitter.of(member).gang):
+            share.growing.add(gang)
         if member.node or member.terminating:
             continue
         sitter = Sitter.of(member)._replace(pin=member.pin or pins.get(member.uid))
