@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
 from nvlink_webhook.placement.fabric import CHANNEL, Held
-from nvlink_webhook.reconciler.shares.reseating import MOST_IN_VAIN, PATIENCE, Reseater
+from nvlink_webhook.reconciler.shares.reseating import MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
 from tests.harness import objects
 from tests.harness.explaining import explain
 from tests.harness.fabrics import NAMESPACE
@@ -148,6 +148,25 @@ def test_no_more_pods_are_reseated_than_there_is_room_for():
         another()
     reseater = Reseater(world.fabric, NAMESPACE, 10)
     assert [len(reseater.due(now)) for now in (0, PATIENCE)] == [0, 4]
+
+
+def test_an_owner_whose_pods_are_behind_many_rounds_of_others_is_not_given_up():
+    many = MOST_IN_VAIN * MOST_PER_ROUND
+    world = Nodes(n=[4] * (many // 4 + 2))
+    full = world.new_share()
+    world.sharer(full, gpus=4, nodeName="n0", schedulingGates=[])
+    for _ in range(many + 1):
+        world.now += 1
+        name = world.sharer(full, owner=("apps/v1", "ReplicaSet"), schedulingGates=[])
+        world.change(name, "status", **REFUSED)
+    last = world.pods[name]["metadata"]["ownerReferences"][0] | {"uid": "another"}
+    world.change(name, "metadata", ownerReferences=[last])
+    reseater, rounds = Reseater(world.fabric, NAMESPACE, 1000), []
+    for turn in range(MOST_IN_VAIN + 2):
+        rounds.append(reseater.due(world.now + turn * PATIENCE))
+        for pod in rounds[-1]:
+            world.remove(pod.name)
+    assert list(map(len, rounds)) == [0, *[MOST_PER_ROUND] * MOST_IN_VAIN, 1]
 
 
 APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOSTNAME}]}

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nvlink_webhook.model import names
 from nvlink_webhook.placement import packing
 from nvlink_webhook.placement.share_plan import SharePlan, most_first
 from nvlink_webhook.placement.sitters import Share, Sitter
@@ -142,12 +141,15 @@ class _Search:
 
     def _fullest(self, shares: Iterable[Share], *, once_left: bool = False) -> Share | None:
         """Of those whose node has room for the Pod, now or once its terminating Pods have left."""
-        plan, roomy = self.plan, {}
+        plan, by_gpus = self.plan, []
+        wanted = self.sitter.gpus
         for share in shares:
-            host = plan.host_of(share)
-            if host is None or not (once_left or plan.free_gpus(host) > 0):
-                continue
+            if host := plan.host_of(share):
+                left = plan.free_gpus(host) - wanted - sum(each.gpus for each in share.waiting)
+                if left >= 0 or (once_left and share.leaving):
+                    by_gpus.append((left, share, host))
+        for _, share, host in sorted(by_gpus, key=lambda each: each[0]):
             load = share.load(self.sitter)
             if plan.holds(host, load - share.leaving if once_left else load) and self.sitter.may_use(host):
-                roomy[share] = plan.free_gpus(host) - load[names.WHOLE_GPU]
-        return min(roomy, key=roomy.__getitem__, default=None)
+                return share
+        return None

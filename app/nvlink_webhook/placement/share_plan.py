@@ -46,6 +46,9 @@ class SharePlan:
         self._homes: dict[GangKey, set[str]] = {}
         self._seats: dict[Sitter, dict[str, dict[str, int]]] = {}
         """For each kind of Pod, by clique, its seats on each node that no share is planned onto."""
+        self._has_a_free_node: dict[Sitter, bool] = {}
+        self._fit_nowhere: set[tuple[Sitter, ...]] = set()
+        """Pods in no gang for which every unplanned node has been tried. Those nodes only get fewer."""
         for name, sitter in reserved:
             self.add(self.share(name), sitter)
 
@@ -85,7 +88,9 @@ class SharePlan:
     def try_to_plan(self, share: Share, *more: Sitter, may_split: bool = True) -> bool:
         """Find a node for the share's Pods and `more`. With `may_split`, a gang that is not required may leave home."""
         self._make()
-        sitters = [*share.waiting, *more]
+        sitters = (*share.waiting, *more)
+        if sitters in self._fit_nowhere:
+            return False
         load, kinds = total_of(each.needs for each in sitters), set(sitters)
         for host in self._candidates(share.namespace, sitters, may_split):
             if self.holds(host, load) and all(each.may_use(host) for each in kinds):
@@ -94,6 +99,8 @@ class SharePlan:
                     by_clique.get(host.clique or "", {}).pop(host.name, None)
                 self._note_home(share)
                 return True
+        if not any(each.gang for each in sitters):
+            self._fit_nowhere.add(sitters)
         return False
 
     def open_seats(self, sitter: Sitter) -> Counter[str]:
@@ -121,7 +128,9 @@ class SharePlan:
         return not (host and self._takes(host, sitter))
 
     def has_a_free_node(self, sitter: Sitter) -> bool:
-        return any(self._takes(host, sitter) for host in self._free_nodes)
+        if sitter not in self._has_a_free_node:
+            self._has_a_free_node[sitter] = any(self._takes(host, sitter) for host in self._free_nodes)
+        return self._has_a_free_node[sitter]
 
     def steer(self, share: Share) -> Requirement | None:
         """A requirement that keeps a share to nodes like its planned one. None if no other node could take a Pod of it.
@@ -166,7 +175,7 @@ class SharePlan:
             if share.is_moving and not share.node:
                 self.try_to_plan(share)
 
-    def _candidates(self, namespace: str, sitters: list[Sitter], may_split: bool) -> Iterable[Host]:
+    def _candidates(self, namespace: str, sitters: Sequence[Sitter], may_split: bool) -> Iterable[Host]:
         """The unplanned nodes, the largest first. A gang's come by clique: where it was seated, then the roomiest."""
         tied = [each for each in sitters if each.gang]
         if not tied:
@@ -208,11 +217,12 @@ class SharePlan:
 
     @cached_property
     def _free_nodes(self) -> list[Host]:
-        """The nodes whose channel is free, those with the most free GPUs first."""
+        """The nodes with a free channel and free GPUs, those with the most first."""
         fabric = self.fabric
         hosts = (host for host in fabric.hosts.values() if host.usable and fabric.free(host, CHANNEL) > 0)
-        return sorted(hosts, key=lambda host: (-self.free_gpus(host), host.name))
+        ranked = sorted((-gpus, host.name) for host in hosts if (gpus := self.free_gpus(host)) > 0)
+        return [fabric.hosts[name] for _, name in ranked]
 
     @cached_property
     def _unplanned(self) -> dict[str, Host]:
-        return {host.name: host for host in self._free_nodes if self.free_gpus(host) > 0}
+        return {host.name: host for host in self._free_nodes}

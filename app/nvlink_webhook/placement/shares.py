@@ -1,6 +1,6 @@
 """What the reconciler does for the Pods of shares: it steers them as they are released, and reseats the stranded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from nvlink_webhook.model import domains
 from nvlink_webhook.model.pod import Requirement
@@ -42,27 +42,26 @@ def steered(fabric: Fabric, releases: list[Release], made: Mapping[str, str | No
 
 
 def refused_sharers(fabric: Fabric, namespace: str) -> list[Member]:
-    """The Pods of shares for which the scheduler has found no node, and whose controllers would replace them."""
+    """The Pods of shares that the scheduler has refused and that their controllers would replace, the largest first."""
     pods = (
         pod for share in fabric.unbound_sharers.get(namespace, ()) for pod in fabric.shares[namespace][share].values()
     )
-    return [
-        pod for pod in pods if pod.unschedulable and pod.sharing and pod.sharing.is_replaceable and not pod.terminating
-    ]
+    refused = (pod for pod in pods if pod.unschedulable and not pod.terminating)
+    replaceable = (pod for pod in refused if pod.sharing and pod.sharing.is_replaceable)
+    return sorted(replaceable, key=lambda pod: (-pod.gpus, pod.changed, pod.name))
 
 
-def to_reseat(fabric: Fabric, pods: Iterable[Member], most_shares: int, now: float) -> list[Member]:
+def to_reseat(fabric: Fabric, pods: Iterable[Member], most_shares: int, now: float) -> Iterator[Member]:
     """Those of `pods` that their seat keeps waiting, and whose replacements would be bound at once."""
-    plan, found = SharePlan(fabric, now), []
+    plan = SharePlan(fabric, now)
     hopeless: set[tuple[str | None, Sitter]] = set()
-    for number, pod in enumerate(sorted(pods, key=lambda pod: (-pod.gpus, pod.changed, pod.name))):
+    for number, pod in enumerate(pods):
         sitter, domain = Sitter.of(pod).afresh(), domains.for_template(pod.template)
         if domain is None or (pod.template, sitter) in hopeless or not plan.is_stranded(pod):
             continue
         new_share = domains.share_name(domain, _NEWEST, number)
         choice = seat(plan, pod.namespace, sitter, new_share, most_shares)
         if choice and choice.at_once:
-            found.append(pod)
+            yield pod
         else:
             hopeless.add((pod.template, sitter))
-    return found

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from nvlink_webhook.model import domains
+from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.placement.fabric import Fabric, Host, Name
 from nvlink_webhook.placement.matching import labels_meet
@@ -37,6 +38,11 @@ class Sitter(NamedTuple):
             return cls(member.needs, pin=member.pin, steer=sharing.steer)
         required = belonging.intent is Intent.REQUIRED
         return cls(member.needs, belonging.gang, required, member.pin, sharing.steer, sharing.seated_in)
+
+    @property
+    def gpus(self) -> int:
+        """In thousandths."""
+        return dict(self.needs.requests).get(names.WHOLE_GPU, 0)
 
     def afresh(self) -> "Sitter":
         """Without what an earlier seat has left on it."""
@@ -73,7 +79,7 @@ class Share:
     growing: set[str] = field(default_factory=set)
     """The gangs in it that may have more Pods to come."""
 
-    @property
+    @cached_property
     def age_order(self) -> str:
         return domains.share_number(self.name)
 

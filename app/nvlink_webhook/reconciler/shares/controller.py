@@ -187,7 +187,7 @@ class ShareController:
         if self._policy.placement != "clique":
             return None
         api = self._runner.api
-        for pod in memory.reseater.due(self._clock())[: 5 * WRITES_PER_TURN]:
+        for pod in memory.reseater.due(self._clock()):
             for live in await api.items(Selection(PODS, namespace, pod.name), _LivePod):
                 if live.metadata.uid == pod.uid and not live.spec.node_name:
                     with ignoring(404, 409):  # the version makes this fail if the Pod has been bound since

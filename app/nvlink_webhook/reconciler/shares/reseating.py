@@ -10,6 +10,8 @@ PATIENCE = 2.0
 """Seconds that a refused Pod is left to the scheduler, and that the replacements of one round get before the next."""
 MOST_IN_VAIN = 3
 """After this many rounds in which none of an owner's Pods was bound, we have misjudged something, and stop."""
+MOST_PER_ROUND = 100
+"""Pods. This also bounds the time for which a round keeps the event loop."""
 
 
 class Reseater:
@@ -38,23 +40,37 @@ class Reseater:
         if not (refused or self._in_vain):
             return []
         self._next_round = now + PATIENCE
-        stranded = to_reseat(self._fabric, refused, self._most_shares, now)
-
-        # An owner starts afresh when a Pod of it has been bound, or when the room that it failed to use has gone.
-        by_owner, with_room = self._pods_by_owner(), set(map(_owner, stranded))
+        by_owner = self._pods_by_owner()
         for owner in list(self._in_vain):
-            pods = by_owner.get(owner, [])
-            has_progress = any(pod.node and pod.uid not in self._bound[owner] for pod in pods)
-            is_under_way = any(not (pod.node or pod.unschedulable) for pod in pods)
-            if has_progress or not (owner in with_room or is_under_way):
-                del self._in_vain[owner], self._bound[owner]
+            if any(pod.node and pod.uid not in self._bound[owner] for pod in by_owner.get(owner, ())):
+                self._start_afresh(owner)
 
-        waited = (pod for pod in stranded if now >= self._refused_since[pod.uid] + PATIENCE)
-        due = [pod for pod in waited if self._in_vain[_owner(pod)] < MOST_IN_VAIN]
+        due: list[Member] = []
+        without_room = set(self._in_vain)
+
+        def may_go(pod: Member) -> bool:
+            return now >= self._refused_since[pod.uid] + PATIENCE and self._in_vain[_owner(pod)] < MOST_IN_VAIN
+
+        candidates = (pod for pod in refused if may_go(pod) or _owner(pod) in without_room)
+        for pod in to_reseat(self._fabric, candidates, self._most_shares, now):
+            without_room.discard(_owner(pod))
+            if may_go(pod):
+                due.append(pod)
+            if len(due) == MOST_PER_ROUND:
+                break
+        else:
+            for owner in without_room:
+                if all(pod.node or pod.unschedulable for pod in by_owner.get(owner, ())):
+                    self._start_afresh(owner)
+
         for owner in set(map(_owner, due)):
             self._in_vain[owner] += 1
             self._bound[owner] = {pod.uid for pod in by_owner[owner] if pod.node}
         return due
+
+    def _start_afresh(self, owner: str) -> None:
+        """A Pod of it has been bound, or the room that it failed to use has gone."""
+        del self._in_vain[owner], self._bound[owner]
 
     def _pods_by_owner(self) -> dict[str, list[Member]]:
         found: dict[str, list[Member]] = {}
