@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchmarks.measure import print_columns, progress
-from benchmarks.placement import oracle, planner, rounds, scale, sharing
+from benchmarks.placement import oracle, planner, rounds, scale, seats, sharing
 from benchmarks.placement.oracle import Outcome, Result
 from benchmarks.placement.scenario import seeded_rounds
 
-PARTS = ["rounds", "scale", "planner", "sharing"]
+PARTS = ["rounds", "scale", "planner", "seats", "sharing"]
 
 
 def share(answers: Sequence[bool]) -> str:
@@ -56,7 +56,7 @@ def parse_options() -> argparse.Namespace:
     add("--placement", nargs="+", choices=["off", "clique"], default=["off", "clique"], help="for the rounds")
     add("--scope", nargs="+", choices=["namespace", "gang"], default=["namespace", "gang"], help="for the rounds")
     add("--clique-wait", type=int, default=3, help="seconds, for the rounds")
-    add("--nodes", type=int, default=2000, help="in the large cluster")
+    add("--nodes", type=int, default=2000, help="in the large cluster, and for seating alone")
     add("--pods", type=int, default=5000, help="in the large cluster")
     add("--gangs", type=int, default=50, help="that arrive in the large cluster")
     add("--planner-nodes", type=int, default=5000, help="for the planner alone")
@@ -82,6 +82,9 @@ def main() -> None:
     if "planner" in options.only:
         progress("the planner alone")
         print_columns({f"The planner alone, {options.planner_nodes:,} nodes": planner.measure(options.planner_nodes)})
+    if "seats" in options.only:
+        progress("seating alone")
+        print_columns({f"Seating alone, {options.nodes:,} nodes": seats.measure(options.nodes)})
     if "sharing" in options.only:
         columns, use = sharing.measure(options.seed, options.churn, options.creations)
         print_columns(columns)

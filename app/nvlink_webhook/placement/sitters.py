@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from nvlink_webhook.model import domains, names
@@ -79,7 +78,7 @@ class Share:
     growing: set[str] = field(default_factory=set)
     """The gangs in it that may have more Pods to come."""
 
-    @cached_property
+    @property
     def age_order(self) -> str:
         return domains.share_number(self.name)
 
