@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,15 @@ def p50_p99(samples: Sequence[float]) -> tuple[float, float]:
 
 def milliseconds(samples: Sequence[float]) -> str:
     return "{:.1f} / {:.1f} ms".format(*p50_p99(samples))
+
+
+def time_calls(call: Callable[[], None], count: int) -> str:
+    samples = []
+    for _ in range(count):
+        started = time.perf_counter()
+        call()
+        samples.append((time.perf_counter() - started) * 1000)
+    return milliseconds(samples)
 
 
 def cpu_seconds(pid: int) -> float:

@@ -1,9 +1,8 @@
 """The planner alone, with no cluster: the time to place one gang."""
 
 import json
-import time
 
-from benchmarks.measure import milliseconds
+from benchmarks.measure import time_calls
 from benchmarks.placement import fleet
 from nvlink_webhook.kube.api import decode
 from nvlink_webhook.model.pod import Pod
@@ -48,11 +47,10 @@ def _time_plans(fabric: Fabric, size: int, expected_releases: int) -> str:
         _put_pod(fabric, pod)
     (key,) = {member.gang for member in fabric.gated.values() if member.gang}
     sizes = dict.fromkeys(Gang(fabric.gangs[key].values(), fabric, {}).owners, size)
-    samples = []
-    for _ in range(SAMPLES):
-        started = time.perf_counter()
+
+    def make_a_plan() -> None:
         plan = plan_releases(fabric, sizes, Timers(held_since={key: 0}), now=1, wait=30)
-        samples.append((time.perf_counter() - started) * 1000)
         assert len(plan.releases) == expected_releases, plan
         assert all(each.clique for each in plan.releases), plan
-    return milliseconds(samples)
+
+    return time_calls(make_a_plan, SAMPLES)

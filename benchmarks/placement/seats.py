@@ -1,9 +1,8 @@
 """Seating alone, with no cluster: the time to seat one Pod, and to choose a round of Pods to reseat."""
 
-import time
 from collections.abc import Callable
 
-from benchmarks.measure import milliseconds
+from benchmarks.measure import time_calls
 from nvlink_webhook.placement.seating import seat
 from nvlink_webhook.placement.share_plan import SharePlan
 from nvlink_webhook.placement.sitters import Sitter
@@ -43,16 +42,7 @@ def measure(nodes: int) -> dict[str, str]:
         assert reseater.due(world.now + PATIENCE)
 
     return {
-        "A Pod that takes a free seat, p50 / p99": _time(seat_one(1)),
-        "A Pod that opens a share, p50 / p99": _time(seat_one(2)),
-        f"A round of reseating {MOST_PER_ROUND} Pods, p50 / p99": _time(reseat),
+        "A Pod that takes a free seat, p50 / p99": time_calls(seat_one(1), SAMPLES),
+        "A Pod that opens a share, p50 / p99": time_calls(seat_one(2), SAMPLES),
+        f"A round of reseating {MOST_PER_ROUND} Pods, p50 / p99": time_calls(reseat, SAMPLES),
     }
-
-
-def _time(run: Callable[[], None]) -> str:
-    samples = []
-    for _ in range(SAMPLES):
-        started = time.perf_counter()
-        run()
-        samples.append((time.perf_counter() - started) * 1000)
-    return milliseconds(samples)

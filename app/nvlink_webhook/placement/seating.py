@@ -121,10 +121,14 @@ class _Search:
         return self._fullest(there) or self._fullest(hosts)
 
     def _is_kept(self, share: Share) -> bool:
-        """Whether another gang is growing in it. A seat there would tie ours to room that the other may be promised."""
+        """Whether another gang in the share may have more Pods to come.
+
+        A seat there would fix our gang's clique, so the planner could not move it out of the other gang's way.
+        """
         return bool(share.growing) and self.sitter.gang not in share.growing
 
     def _open(self, clique: str | None = None) -> Share | None:
+        """The new share, if a node is free for it. For a gang, `clique` is tried first."""
         sitter = self.sitter._replace(seated_in=clique)
         return self.new if self.new and self.plan.try_to_plan(self.new, sitter, may_split=False) else None
 

@@ -48,7 +48,7 @@ class SharePlan:
         """For each kind of Pod, by clique, its seats on each node that no share is planned onto."""
         self._has_a_free_node: dict[Sitter, bool] = {}
         self._fit_nowhere: set[tuple[Sitter, ...]] = set()
-        """Pods in no gang for which every unplanned node has been tried. Those nodes only get fewer."""
+        """Sets of Pods that fit no unplanned node. Gangs are left out, because the cliques open to them can change."""
         for name, sitter in reserved:
             self.add(self.share(name), sitter)
 

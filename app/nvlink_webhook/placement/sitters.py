@@ -15,7 +15,7 @@ from nvlink_webhook.policy.cliques import Intent
 HELD_AFTER = 5.0
 """Seconds behind any gate after which a Pod counts as held, and no longer as being on its way to a node."""
 GROWING_FOR = 10.0
-"""Seconds after a Pod of a gang was created or bound in which more of them are expected."""
+"""For this many seconds after a gang's Pod was created or bound, we expect more Pods of that gang."""
 
 
 class Sitter(NamedTuple):

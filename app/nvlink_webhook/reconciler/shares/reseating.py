@@ -11,7 +11,7 @@ PATIENCE = 2.0
 MOST_IN_VAIN = 3
 """After this many rounds in which none of an owner's Pods was bound, we have misjudged something, and stop."""
 MOST_PER_ROUND = 100
-"""Pods. This also bounds the time for which a round keeps the event loop."""
+"""The most Pods that one round deletes. The search stops there too, because it blocks the event loop."""
 
 
 class Reseater:
@@ -41,35 +41,39 @@ class Reseater:
             return []
         self._next_round = now + PATIENCE
         by_owner = self._pods_by_owner()
+
+        # An owner starts afresh when a Pod of it has been bound, or when the room that it failed to use has gone.
         for owner in list(self._in_vain):
             if any(pod.node and pod.uid not in self._bound[owner] for pod in by_owner.get(owner, ())):
                 self._start_afresh(owner)
-
-        due: list[Member] = []
-        without_room = set(self._in_vain)
-
-        def may_go(pod: Member) -> bool:
-            return now >= self._refused_since[pod.uid] + PATIENCE and self._in_vain[_owner(pod)] < MOST_IN_VAIN
-
-        candidates = (pod for pod in refused if may_go(pod) or _owner(pod) in without_room)
-        for pod in to_reseat(self._fabric, candidates, self._most_shares, now):
-            without_room.discard(_owner(pod))
-            if may_go(pod):
-                due.append(pod)
-            if len(due) == MOST_PER_ROUND:
-                break
-        else:
-            for owner in without_room:
-                if all(pod.node or pod.unschedulable for pod in by_owner.get(owner, ())):
-                    self._start_afresh(owner)
+        due, without_room = self._choose(refused, now)
+        for owner in without_room:
+            if all(pod.node or pod.unschedulable for pod in by_owner.get(owner, ())):
+                self._start_afresh(owner)
 
         for owner in set(map(_owner, due)):
             self._in_vain[owner] += 1
             self._bound[owner] = {pod.uid for pod in by_owner[owner] if pod.node}
         return due
 
+    def _choose(self, refused: list[Member], now: float) -> tuple[list[Member], set[str]]:
+        """This round's Pods, and the owners from earlier rounds that are now known to have no room."""
+        due, without_room = list[Member](), set(self._in_vain)
+
+        def may_go(pod: Member) -> bool:
+            return now >= self._refused_since[pod.uid] + PATIENCE and self._in_vain[_owner(pod)] < MOST_IN_VAIN
+
+        # This is read lazily: once an owner is found to have room, its Pods that may not go are skipped.
+        candidates = (pod for pod in refused if may_go(pod) or _owner(pod) in without_room)
+        for pod in to_reseat(self._fabric, candidates, self._most_shares, now):
+            without_room.discard(_owner(pod))
+            if may_go(pod):
+                due.append(pod)
+            if len(due) == MOST_PER_ROUND:
+                return due, set()  # the other owners have not been looked at
+        return due, without_room
+
     def _start_afresh(self, owner: str) -> None:
-        """A Pod of it has been bound, or the room that it failed to use has gone."""
         del self._in_vain[owner], self._bound[owner]
 
     def _pods_by_owner(self) -> dict[str, list[Member]]:
