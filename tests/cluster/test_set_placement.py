@@ -11,7 +11,7 @@ from tests.harness.waiting import until
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(control_plane_programs):
     with running_cluster(nodes=0) as running:
         yield running
 
