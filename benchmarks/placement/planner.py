@@ -4,14 +4,17 @@ import json
 
 from benchmarks.measure import time_calls
 from benchmarks.placement import fleet
+from nvlink_webhook.fabric._devices import Offer
+from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._nodes import host_record
+from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.kube.api import decode
-from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import Node, PodScheduling
-from nvlink_webhook.placement.fabric import CHANNEL, Fabric, Held, host_of
-from nvlink_webhook.placement.gangs import Gang
-from nvlink_webhook.placement.members import member_of
-from nvlink_webhook.placement.planner import Timers, plan_releases
+from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model.scheduling import Node
+from nvlink_webhook.placement._planner import Timers, plan_releases
 from nvlink_webhook.policy.settings import Policy
+from tests.harness.fabrics import CHANNEL_0
 from tests.harness.racks import GATE
 
 SAMPLES = 50
@@ -22,8 +25,8 @@ def measure(nodes: int) -> dict[str, str]:
     fabric = Fabric(_POLICY.gpus_per_node, slices_known=True)
     for number in range(nodes):
         name = fleet.node_name(number)
-        fabric.put_node(name, host_of(decode(json.dumps(fleet.node(number)).encode(), Node), _POLICY))
-        fabric.put_slice(name, Held(((name, CHANNEL),)))
+        fabric.put_node(name, host_record(decode(json.dumps(fleet.node(number)).encode(), Node), _POLICY))
+        fabric.put_slice(name, Offer(name, (CHANNEL_0,)))
     for number, gang in enumerate(fleet.running_gangs(nodes)):
         for index, node in enumerate(gang):
             _put_pod(fabric, fleet.job_pod(f"running-{number}", "uid", index, node))
@@ -37,7 +40,7 @@ def _put_pod(fabric: Fabric, pod: fleet.Manifest) -> None:
     name = pod["metadata"]["name"]
     pod["metadata"] |= {"namespace": "team", "uid": name}
     raw = json.dumps(pod).encode()
-    fabric.put_pod("team", name, member_of(decode(raw, Pod), decode(raw, PodScheduling), {}, _POLICY))
+    fabric.put_pod("team", name, record_of(decode(raw, FullPod), _POLICY))
 
 
 def _time_plans(fabric: Fabric, size: int, expected_releases: int) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from benchmarks.measure import time_calls
-from nvlink_webhook.placement.seating import seat
-from nvlink_webhook.placement.share_plan import SharePlan
-from nvlink_webhook.placement.sitters import Sitter
-from nvlink_webhook.reconciler.shares.reseating import MOST_PER_ROUND, PATIENCE, Reseater
+from nvlink_webhook.sharing._reseating import MOST_PER_ROUND, PATIENCE, Reseater
+from nvlink_webhook.sharing._seating import seat
+from nvlink_webhook.sharing._share_plan import SharePlan
+from nvlink_webhook.sharing._shares import Sitter
 from tests.harness.fabrics import NAMESPACE
 from tests.harness.seating import REFUSED, Nodes
 

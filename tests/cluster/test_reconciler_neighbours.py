@@ -7,7 +7,8 @@ import pytest
 
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
-from nvlink_webhook.reconciler.domains.actions import Mark, Subject, Wake
+from nvlink_webhook.model._events import Subject
+from nvlink_webhook.reconciler.domains.actions import Mark, Wake
 from nvlink_webhook.reconciler.domains.apply import apply
 from tests.harness import objects
 from tests.harness.client import Refused

@@ -3,11 +3,17 @@
 import json
 from datetime import UTC, datetime
 
+from nvlink_webhook.fabric._claims import OF_A_DOMAIN, ClaimRecord
+from nvlink_webhook.fabric._devices import Device
+from nvlink_webhook.fabric._domains import DomainReport
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._needs import CHANNEL
+from nvlink_webhook.fabric._nodes import host_record
+from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.kube.api import decode
-from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import Node, PodScheduling
-from nvlink_webhook.placement.fabric import DomainReport, Fabric, Held, host_of
-from nvlink_webhook.placement.members import GangKey, member_of
+from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model.scheduling import Node
+from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.interface import Owned
 from tests.harness import objects
@@ -18,8 +24,11 @@ START = 1_800_000_000
 """When each Pod was made, unless a test says otherwise."""
 
 
+CHANNEL_0 = Device(objects.CHANNEL_DRIVER, "channel-0", CHANNEL)
+
+
 def key(job):
-    return GangKey(NAMESPACE, f"job/{job}")
+    return GangId.named(NAMESPACE, f"job/{job}")
 
 
 class World:
@@ -31,16 +40,16 @@ class World:
             for number in range(size):
                 self.node(f"{clique}-{number}", clique)
         self.domain()
-        self.fabric.put_template(NAMESPACE, objects.TEMPLATE, True)
+        self.fabric.put_claim_template(NAMESPACE, objects.TEMPLATE, OF_A_DOMAIN)
 
     def node(self, name, clique, labels=None, **spec):
         status = {
-            "allocatable": {"cpu": "144", "nvidia.com/gpu": "4"},
+            "allocatable": {"cpu": "144", "pods": "110", "nvidia.com/gpu": "4"},
             "conditions": [{"type": "Ready", "status": "True"}],
         }
         labels = (labels or {}) | ({CLIQUE: clique} if clique else {})
         node = {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
-        return self.fabric.put_node(name, host_of(decode(json.dumps(node), Node), Policy()))
+        return self.fabric.put_node(name, host_record(decode(json.dumps(node), Node), Policy()))
 
     def domain(self, uid="uid-1", not_ready=False):
         self.fabric.put_domain(
@@ -68,7 +77,7 @@ class World:
         )
         pod["metadata"]["creationTimestamp"] = datetime.fromtimestamp(at, UTC).isoformat()
         pod["status"] = {"resourceClaimStatuses": [{"name": "channel", "resourceClaimName": f"{job}-{number}"}]}
-        self.fabric.put_claim(NAMESPACE, f"{job}-{number}", Held((), "uid-1"))
+        self.fabric.put_claim(NAMESPACE, f"{job}-{number}", ClaimRecord((), "uid-1"))
         self.put(pod)
 
     def bound(self, job, *nodes, size=None, **fields):
@@ -86,7 +95,7 @@ class World:
         name = pod["metadata"]["name"]
         pod["metadata"] |= {"namespace": NAMESPACE, "uid": f"uid-{name}"}
         self.pods[name], text = pod, json.dumps(pod)
-        self.fabric.put_pod(NAMESPACE, name, member_of(decode(text, Pod), decode(text, PodScheduling), {}, Policy()))
+        self.fabric.put_pod(NAMESPACE, name, record_of(decode(text, FullPod), Policy()))
 
     def change(self, name, section, **fields):
         self.put(self.pods[name] | {section: self.pods[name][section] | fields})

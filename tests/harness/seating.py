@@ -4,13 +4,14 @@ import itertools
 from collections import Counter
 from datetime import UTC, datetime
 
+from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.model import domains
-from nvlink_webhook.placement.fabric import CHANNEL
-from nvlink_webhook.placement.planner import Release, Timers, plan_releases
-from nvlink_webhook.placement.seating import seat
-from nvlink_webhook.placement.share_plan import SharePlan
-from nvlink_webhook.placement.shares import steered
-from nvlink_webhook.placement.sitters import Sitter
+from nvlink_webhook.placement._planner import Timers, plan_releases
+from nvlink_webhook.placement._steering import Release
+from nvlink_webhook.sharing._seating import seat
+from nvlink_webhook.sharing._share_plan import SharePlan
+from nvlink_webhook.sharing._shares import Sitter
+from nvlink_webhook.sharing._steering import ShareAdvice, steered
 from nvlink_webhook.workloads.interface import Owned
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World
@@ -91,8 +92,8 @@ class Nodes(World):
         possible = [
             host.name
             for host in fabric.hosts.values()
-            if (host.name == tied_to if tied_to else fabric.free(host, CHANNEL) > 0)
-            if all(fabric.free(host, resource) >= amount for resource, amount in pod.needs.requests)
+            if (host.name == tied_to if tied_to else fabric.resources.free(host, CHANNEL) > 0)
+            if all(fabric.resources.free(host, resource) >= amount for resource, amount in pod.needs.requests)
             if Sitter.of(pod).may_use(host)
         ]
         if possible:
@@ -118,7 +119,7 @@ class Nodes(World):
 
     def _take_a_turn(self, choose):
         """Whether any Pod was released or bound."""
-        plan = plan_releases(self.fabric, self.sizes, self._timers, self.now, WAIT)
+        plan = plan_releases(self.fabric, self.sizes, self._timers, self.now, WAIT, advice=ShareAdvice)
         self._timers = plan.timers
         self._apply(plan.releases)
         released = [name for name in self.unbound() if not self.pods[name]["spec"]["schedulingGates"]]

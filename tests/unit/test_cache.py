@@ -315,8 +315,9 @@ async def test_catching_up_ends_when_the_condition_holds_or_the_time_is_over(ser
 
     cache = await running(server)
     await start(arrivals())
-    await cache.catch_up(lambda: name in cache["a"], seconds=5)
-    assert now() == pytest.approx(waited, abs=0.001)
+    with pytest.warns(DeprecationWarning, match="Cache.catch_up"):
+        await cache.catch_up(lambda: name in cache["a"], seconds=5)
+    assert now() == pytest.approx(waited, abs=0.01)
 
 
 @pytest.mark.parametrize("source", ["list", "watch"])

@@ -5,7 +5,7 @@ import pytest
 
 from nvlink_webhook.cli.main import COMMANDS, main
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.policy.decision import Reason
+from nvlink_webhook.policy._decision import Reason
 from tests.harness.tools import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "certs/README.md", *sorted((ROOT / "docs").glob("*.md"))]

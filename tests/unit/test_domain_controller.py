@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from nvlink_webhook.kube import _fabric
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.domains import Group
-from nvlink_webhook.reconciler.domains import observer
 from nvlink_webhook.reconciler.domains.controller import DomainController
 from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.runtime.pacing import RateLimit
@@ -78,7 +78,7 @@ async def lead(server, **options):
         pass
 
     api, reasons = Api(server), []
-    recorder = SimpleNamespace(record=lambda event: reasons.append(event.reason))
+    recorder = SimpleNamespace(post=lambda _namespace, event: reasons.append(event.reason))
     options = DomainOptions(**{"delete_grace": 0} | options)
     controller = DomainController(api, RateLimit(50, now), open_fence, recorder, options, "system", ["a"], now)
     for cache in controller.caches:
@@ -266,7 +266,7 @@ async def test_what_cannot_be_read_holds_what_it_names_or_else_every_domain(serv
 @pytest.mark.usefixtures("unwanted")
 @in_virtual_time
 async def test_a_pod_holds_its_domain_whatever_its_trimming_raises(server, monkeypatch):
-    monkeypatch.setattr(observer, "claimant", lambda pod, policy: 1 / 0)
+    monkeypatch.setattr(_fabric, "record_of", lambda pod, policy: 1 / 0)
     server.on("GET", PODS, page(waiting_pod("pod")))
     await lead(server)
     await sleep_until(10)

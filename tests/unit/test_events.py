@@ -6,7 +6,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from nvlink_webhook.kube.api import Api
-from nvlink_webhook.kube.events import Event, Recorder
+from nvlink_webhook.kube.events import Recorder
+from nvlink_webhook.model._events import Event, Subject
+from nvlink_webhook.model._findings import news
 from tests.harness.fake_api import FakeTransport, after, refusal
 from tests.harness.virtual_time import gaps, in_virtual_time, sleep_until, start, stop
 
@@ -18,7 +20,7 @@ def path(namespace):
 
 
 def event(namespace, message="Something happened"):
-    return Event(namespace, {"apiVersion": "v1", "kind": "Pod", "name": "pod", "uid": "1"}, "Reason", message)
+    return namespace, Event(Subject("v1", "Pod", "pod", "1"), news("Reason", message))
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +42,7 @@ def server():
 async def recording(server, *events):
     recorder = Recorder("test")
     for each in events:
-        recorder.record(each)
+        recorder.post(*each)
     await start(recorder.run(Api(server)))
     return recorder
 
@@ -76,9 +78,9 @@ async def test_noisy_namespaces_lose_their_own_events_and_leave_room_for_others(
 @in_virtual_time
 async def test_repeats_become_one_event_with_a_count(server):
     recorder = await recording(server, *[event("noisy")] * 30)
-    recorder.record(event("noisy"))  # while the first request is under way
+    recorder.post(*event("noisy"))  # while the first request is under way
     await sleep_until(10)
-    recorder.record(event("noisy"))
+    recorder.post(*event("noisy"))
     await sleep_until(20)
     assert [(each.method, each.body["count"]) for each in server.requests] == [
         ("POST", 30),
@@ -93,7 +95,7 @@ async def test_a_repeat_is_posted_anew_if_the_first_cannot_be_patched(server, st
     server.on("PATCH", f"{path('noisy')}/first", refusal(status))
     recorder = await recording(server, event("noisy"))
     await sleep_until(10)
-    recorder.record(event("noisy"))
+    recorder.post(*event("noisy"))
     await sleep_until(20)
     assert [(each.method, each.body["count"]) for each in server.requests] == [("POST", 1), ("PATCH", 2), ("POST", 1)]
 
@@ -101,9 +103,9 @@ async def test_a_repeat_is_posted_anew_if_the_first_cannot_be_patched(server, st
 @in_virtual_time
 async def test_a_namespace_keeps_its_turn_when_leadership_ends_during_a_request(server):
     recorder = Recorder("test")
-    recorder.record(event("quiet", "one"))
+    recorder.post(*event("quiet", "one"))
     await stop(await start(recorder.run(Api(server))))
-    recorder.record(event("quiet", "two"))
+    recorder.post(*event("quiet", "two"))
     await start(recorder.run(Api(server)))
     await sleep_until(10)
     assert server.seen("POST")[-1].body["message"] == "two"

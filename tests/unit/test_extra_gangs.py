@@ -5,13 +5,13 @@ import json
 import msgspec
 import pytest
 
+from nvlink_webhook.fabric._pods import record_of
+from nvlink_webhook.fabric._verdict import judge
 from nvlink_webhook.kube.api import decode
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import PodScheduling
-from nvlink_webhook.placement.members import GangKey, member_of
-from nvlink_webhook.placement.planner import plan_releases, timers_of_a_new_leader
-from nvlink_webhook.placement.verdict import judge
-from nvlink_webhook.policy.cliques import belonging_of
+from nvlink_webhook.placement._planner import plan_releases, timers_of_a_new_leader
+from nvlink_webhook.policy._gangs import GangId, gang_place
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
 from tests.harness import objects
@@ -106,15 +106,15 @@ OTHERS = [path.stem for path in REVIEWS.glob("*.json") if not path.stem.startswi
 )
 def test_other_pods_keep_their_gangs_with_every_row_on(subject):
     assert admit(subject, domain_scope="gang", extra_gangs=ROWS).patch == admit(subject, domain_scope="gang").patch
-    assert belonging_of(view(subject), 4, Policy(extra_gangs=ROWS)) == belonging_of(view(subject), 4, Policy())
+    assert gang_place(view(subject), 4, Policy(extra_gangs=ROWS)) == gang_place(view(subject), 4, Policy())
     assert registry.off_row_for(view(subject).metadata, ()) is None
 
 
 @pytest.mark.parametrize("rows", [(), ROWS])
 def test_volcano_jobs_and_pod_groups_are_gangs_with_their_rows_on_or_off(rows):
     subjects = (recorded_pod("kueue-pod-group"), pod(labels=VOLCANO, schedulerName="volcano"))
-    found = [belonging_of(view(each), 4, Policy(extra_gangs=rows)) for each in subjects]
-    assert [(each.gang, each.size, each.ours_to_place) for each in found] == [
+    found = [gang_place(view(each), 4, Policy(extra_gangs=rows)) for each in subjects]
+    assert [(each.gang.name, each.size, each.ours_to_place) for each in found] == [
         ("kueue/pg", 2, False),
         ("volcano/kiln", None, False),
     ]
@@ -152,7 +152,7 @@ def test_an_unknown_row_is_refused_with_the_valid_ones():
 
 def test_a_set_under_exclusive_topology_is_judged_by_its_groups():
     subject = view(labelled(recorded_pod("lws-exclusive-leader"), LLM_D))
-    assert belonging_of(subject, 4, Policy(extra_gangs=ROWS)) == belonging_of(subject, 4, Policy())
+    assert gang_place(subject, 4, Policy(extra_gangs=ROWS)) == gang_place(subject, 4, Policy())
     worker = template(annotations=REQUIRED)
     worker["metadata"]["labels"] = LLM_D
     tied = leader_worker_set(2, 2, worker, {f"{LWS}/exclusive-topology": CLIQUE})
@@ -169,7 +169,7 @@ class Serving:
     def put(self, subject):
         name, text = subject["metadata"]["name"], json.dumps(subject)
         self.pods[name] = subject
-        member = member_of(decode(text, Pod), decode(text, PodScheduling), {}, self.policy)
+        member = record_of(decode(text, FullPod), self.policy)
         self.world.fabric.put_pod(NAMESPACE, name, member)
 
     def add(self, role, size, ordinal=0, annotations=None):
@@ -228,7 +228,7 @@ def test_a_late_group_goes_elsewhere_whole_and_the_set_is_reported_as_split():
     for name, subject in serving.pods.items():
         subject["spec"]["nodeName"] = f"{subject['spec']['nodeSelector'][CLIQUE]}-{name[-1]}"
         serving.put(subject)
-    verdict = judge(GangKey(NAMESPACE, "llmd/kiln"), serving.world.fabric, {}, START + 1000)
+    verdict = judge(GangId.named(NAMESPACE, "llmd/kiln"), serving.world.fabric, {}, START + 1000)
     assert "GangSplit" in [each.code for each in verdict.notices]
 
 

@@ -4,10 +4,10 @@ import msgspec
 import pytest
 import yaml
 
+from nvlink_webhook.kube._sizes import READ_TIMEOUT, SizeReader
 from nvlink_webhook.kube.api import Api
-from nvlink_webhook.kube.owners import TIMEOUT, read_size
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy.cliques import belonging_of
+from nvlink_webhook.policy._gangs import gang_place
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
@@ -42,9 +42,9 @@ GROVE = {"app.kubernetes.io/part-of": "a", "grove.io/podcliqueset-replica-index"
 SLICES = {"kueue.x-k8s.io/podset-slice-required-topology": CLIQUE, "kueue.x-k8s.io/podset-slice-size": "4"}
 
 
-def belonging(subject):
-    view = msgspec.convert(subject, Pod)
-    return belonging_of(view, gpu_use(view, {}, POLICY).count, POLICY)
+def place_of(subject):
+    view = msgspec.convert(subject | {"metadata": subject["metadata"] | {"namespace": "team"}}, Pod)
+    return gang_place(view, gpu_use(view, {}, POLICY).count, POLICY)
 
 
 def owned_by(api_version, kind, **fields):
@@ -81,8 +81,8 @@ def owned_by(api_version, kind, **fields):
     ],
 )
 def test_a_pod_names_its_gang_its_size_and_who_places_it(subject, gang, size, ours):
-    found = belonging(subject)
-    assert (found.gang, found.size, found.ours_to_place) == (gang, size, ours)
+    found = place_of(subject)
+    assert (found.gang.name, found.size, found.ours_to_place) == (gang, size, ours)
 
 
 @pytest.mark.parametrize(
@@ -96,11 +96,11 @@ def test_a_pod_names_its_gang_its_size_and_who_places_it(subject, gang, size, ou
     ],
 )
 def test_a_pod_that_works_alone_has_no_gang(subject):
-    assert belonging(subject) is None
+    assert place_of(subject) is None
 
 
 def test_a_long_index_is_kept_short_and_distinct():
-    one, other = (belonging(pod(labels=JOB_SET, annotations={INDEX: "x" * 9000 + end})) for end in "ab")
+    one, other = (place_of(pod(labels=JOB_SET, annotations={INDEX: "x" * 9000 + end})) for end in "ab")
     assert one.gang != other.gang
     assert len(repr(one)) < 1000
 
@@ -191,7 +191,9 @@ async def size_read(subject, resource, answer):
     version, _, plural = resource.rpartition("/")
     transport = FakeTransport()
     transport.on("GET", f"/apis/{version}/namespaces/team/{plural}/a", answer)
-    return await read_size(Api(transport), "team", belonging(subject).size, POLICY)
+    reader, owner = SizeReader(lambda _: POLICY), ("team", place_of(subject).size)
+    await reader.read(Api(transport), owner)
+    return reader.known.get(owner)
 
 
 @pytest.mark.parametrize("case", OWNERS)
@@ -210,7 +212,7 @@ async def test_an_owner_that_is_gone_forbidden_slow_or_nonsense_declares_no_size
     nonsense = [[], {}, owner | {"kind": "Other"}, owner | {"spec": "x"}, owner | {"spec": {}}]
     nonsense += [owner | {"spec": dict.fromkeys(owner["spec"], value)} for value in ("x", [1], {"x": 1})]
     nonsense.append(owner | {"metadata": 7})
-    for answer in (refusal(404), refusal(403), refusal(500), refusal(0), after(TIMEOUT + 1, owner), *nonsense):
+    for answer in (refusal(404), refusal(403), refusal(500), refusal(0), after(READ_TIMEOUT + 1, owner), *nonsense):
         assert await size_read(subject, resource, answer) is None, answer
 
 
@@ -249,4 +251,4 @@ SUBGROUPS = leader_worker_set(
     ],
 )
 def test_a_readers_pod_belongs_where_the_operators_real_pod_does(owner, recorded):
-    assert belonging(registry.workloads_in(owner, 4)[-1].pod) == belonging(recorded_pod(recorded))
+    assert place_of(registry.workloads_in(owner, 4)[-1].pod) == place_of(recorded_pod(recorded))

@@ -7,29 +7,35 @@ import msgspec
 import pytest
 
 from nvlink_webhook.cli import status as status_command
+from nvlink_webhook.cli._additions import ADDITIONS
 from nvlink_webhook.cli.output import print_json
 from nvlink_webhook.config.miniservice import MiniService, read_mini_service
-from nvlink_webhook.inspection.doctor.pod import diagnose
+from nvlink_webhook.fabric._claims import asked_in
+from nvlink_webhook.fabric._domains import report_of
+from nvlink_webhook.fabric._matching import own_constraints
+from nvlink_webhook.fabric._nodes import host_record
+from nvlink_webhook.fabric._pods import record_of, salvaged
+from nvlink_webhook.inspection.doctor.pod import diagnose_pod
+from nvlink_webhook.inspection.fabric import fabric_of
+from nvlink_webhook.inspection.gangs import Judging
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.inspection.snapshot import read_cluster
-from nvlink_webhook.inspection.status.report import status_of
+from nvlink_webhook.inspection.status.report import status_report
 from nvlink_webhook.kube.api import Api, Json, Page, WatchEvent, decode
-from nvlink_webhook.kube.cache import Reader
+from nvlink_webhook.kube.cache import TolerantReader
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model._bare_pod import BarePod
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate, devices_of, unless_generated
 from nvlink_webhook.model.domains import is_ours
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap
-from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import Node, PodScheduling, ReportedDomain
-from nvlink_webhook.placement.fabric import host_of, report_of
-from nvlink_webhook.placement.matching import may_use
-from nvlink_webhook.policy.decision import Reason
+from nvlink_webhook.model.scheduling import Node, ReportedDomain
+from nvlink_webhook.policy._decision import Reason
 from nvlink_webhook.policy.gpus import QuantityError, claimed_gpus, units
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains import trimming
-from nvlink_webhook.reconciler.domains.observed import claimant
 from tests.harness import objects
 from tests.harness.oddities import LITERALS, NAMES, Oddity, encoded, oddities
 
@@ -44,8 +50,8 @@ VIEWS_AND_TRIMS = {
     ],
     "configmaps": [(ConfigMap, repr)],
     "miniservices": [(MiniService, read_mini_service)],
-    "nodes": [(Node, lambda node: host_of(node, POLICY))],
-    "pods": [(Pod, lambda pod: claimant(pod, POLICY))],
+    "nodes": [(Node, lambda node: host_record(node, POLICY))],
+    "pods": [(FullPod, lambda pod: record_of(pod, POLICY))],
     "resourceclaims": [(ResourceClaim, devices_of), (ResourceClaim, unless_generated)],
     "resourceclaimtemplates": [(ResourceClaimTemplate, devices_of)],
 }
@@ -71,7 +77,8 @@ class Stored:
 
 
 def status(snapshot):
-    return status_of(snapshot, None, Installations([Installation("nvlink-webhook", {})]), lambda _: POLICY, [])
+    judging, installed = Judging(fabric_of(snapshot, POLICY), {}, 0, 30), Installations([Installation("ours", {})])
+    return status_report(snapshot, None, installed, lambda _: POLICY, [], judging, ADDITIONS)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -100,7 +107,7 @@ def test_generated_objects_pass_through_the_views_the_rules_the_plan_and_the_rep
     assert all(node["gpus"] < 2**53 for node in json.loads(capsys.readouterr().out)["nodes"])
     status_command._print(report)
     assert "\x1b" not in capsys.readouterr().out
-    diagnosis, *_ = asyncio.run(diagnose(api, "team", NAMES[0], POLICY))
+    diagnosis, *_ = asyncio.run(diagnose_pod(api, "team", NAMES[0], POLICY, ADDITIONS))
     assert diagnosis.subject == f"Pod/team/{NAMES[0]}", diagnosis.message
 
 
@@ -109,15 +116,17 @@ def test_trimming_and_salvaging_a_generated_object_keep_what_it_names(seed):
     for each in oddities(seed, "team"):
         view = VIEWS_AND_TRIMS[each.plural][0][0]
         found = decode(each.body, view)
-        if view is Pod:
-            whole, salvaged = claimant(found, POLICY), trimming.salvage_pod(each.body, POLICY)
-            assert (salvaged.templates, salvaged.claims) == (whole.templates, whole.claims)
+        if view is FullPod:
+            whole, bare = record_of(found, POLICY), salvaged(decode(each.body, BarePod))
+            assert (bare.templates, bare.claims) == (whole.templates, whole.claims)
         elif view in (ResourceClaim, ResourceClaimTemplate):
-            whole, trimmed = devices_of(found), trimming.trim_devices(found, POLICY)
+            whole, trimmed = devices_of(found), trimming.domains_named_in(found)
             assert trimmed.domain_uids == whole.domain_uids
-            assert claimed_gpus([trimmed], POLICY) == min(MOST, claimed_gpus([whole], POLICY))
-            salvaged = Reader(trimming.salvage_devices, stand_in=trimming.unreadable_devices)("team", "", each.body)
-            assert salvaged.unreadable or salvaged.domain_uids == whole.domain_uids
+            assert asked_in(whole, POLICY).gpus == claimed_gpus([whole], POLICY)
+            rescued = TolerantReader(trimming.salvage_devices, stand_in=trimming.unreadable_devices)(
+                "team", "", each.body
+            )
+            assert rescued.unreadable or rescued.domain_uids == whole.domain_uids
         elif view is ComputeDomain:
             trimmed = trimming.trim_domain(found)
             assert (trimmed.template, is_ours(trimmed)) == (found.template, is_ours(found))
@@ -160,8 +169,8 @@ def test_what_kubernetes_refuses_is_no_quantity(text):
 def test_greater_than_compares_as_the_scheduler_does(label, values, matches):
     term = {"matchExpressions": [{"key": "rank", "operator": "Gt", "values": values}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
-    node = msgspec.convert({"metadata": {"labels": {"rank": label}}}, Node)
-    assert may_use(msgspec.convert(objects.pod(affinity=affinity), Pod), PodScheduling(), node) is matches
+    constraints = own_constraints(msgspec.convert(objects.pod(affinity=affinity), FullPod))
+    assert constraints.allow("node", {"rank": label}, ()) is matches
 
 
 @pytest.mark.parametrize("odd", LITERALS)
@@ -191,5 +200,5 @@ def test_a_report_names_an_object_that_it_cannot_read_and_goes_on(fault):
         ("LacksChannel", "team/pod/sound"),
         ("UnreadableObject", "pods/team/broken"),
     ]
-    (finding,) = asyncio.run(diagnose(api, "team", "broken", POLICY))
+    (finding,) = asyncio.run(diagnose_pod(api, "team", "broken", POLICY, ADDITIONS))
     assert (finding.code, finding.severity) == ("UnreadableObject", "error")

@@ -8,11 +8,12 @@ import sys
 import pytest
 
 from nvlink_webhook.compat.table import MOVED
+from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import pod
 from nvlink_webhook.model.objects import ComputeDomain
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.reconciler.domains import plan
-from nvlink_webhook.reconciler.domains.observed import Claimant, Observed
+from nvlink_webhook.reconciler.domains.observed import Observed
 from nvlink_webhook.workloads.operators import leaderworkerset
 from tests.harness import objects
 from tests.harness.tools import ROOT
@@ -68,7 +69,7 @@ def test_the_released_make_plan_still_remembers_a_lost_label_among_its_timers():
     with pytest.warns(DeprecationWarning, match="make_plan"):
         make_plan = importlib.import_module("nvlink_webhook.reconciler.plan").make_plan
     ours = manifests.view(objects.domain(labels=objects.OURS), ComputeDomain)
-    pods, options = [Claimant("worker", templates=(objects.TEMPLATE,))], plan.DomainOptions()
+    pods, options = [PodRecord("worker", templates=(objects.TEMPLATE,))], plan.DomainOptions()
     timers = make_plan(Observed(False, domains=[ours], pods=pods), {}, 0, options).timers
     assert [each.domain.name for each in make_plan(Observed(False, pods=pods), timers, 1, options).actions] == [
         objects.DOMAIN

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from nvlink_webhook.cli.main import COMMANDS
 from nvlink_webhook.cli.options import Short, flag
-from nvlink_webhook.kube.transport import own_namespace
+from nvlink_webhook.kube.access import own_namespace
 from tests.harness.chart import CHART, NAME, render
 from tests.harness.tools import ROOT
 

@@ -5,11 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from nvlink_webhook.fabric._verdict import STALLED
+from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.kube.api import Api
-from nvlink_webhook.placement.verdict import SETTLE, STALLED
+from nvlink_webhook.model._timing import SETTLE
+from nvlink_webhook.placement._controller import PlacementController
+from nvlink_webhook.placement._lookups import HELD_SIZE_LIFETIME
+from nvlink_webhook.placement._steering import Steering
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.placement.controller import SIZE_LIFETIME, PlacementController
-from nvlink_webhook.reconciler.placement.health import GangWatcher
+from nvlink_webhook.reconciler._health import HealthController
 from nvlink_webhook.runtime.pacing import RateLimit
 from tests.harness.fabrics import NAMESPACE, START, World, key
 from tests.harness.fake_api import FakeTransport, refusal
@@ -33,12 +37,20 @@ class Cluster:
     def __init__(self, **cliques):
         self.world, self.transport, self.events = World(**cliques), FakeTransport(), []
         self.observer = SimpleNamespace(fabric=self.world.fabric, caches=[], listeners=[])
-        self.recorder = SimpleNamespace(record=self.events.append)
+        self.recorder = SimpleNamespace(post=lambda _namespace, event: self.events.append(event))
         self.released = {}
 
     async def place(self):
         api, limit, policy = Api(self.transport), RateLimit(50, now), Policy(placement="clique")
-        await start(PlacementController(api, limit, leading, self.observer, self.recorder, policy, clock=clock).run())
+        sizes = SizeReader(lambda _: policy, clock)
+        placer = PlacementController(
+            api, limit, leading, self.observer, sizes, Steering(), self.recorder, policy, clock=clock
+        )
+        await start(placer.run())
+
+    async def judge(self, *, may_read):
+        api, sizes = Api(self.transport), SizeReader(lambda _: Policy(), clock, may_read=may_read)
+        await start(HealthController(api, None, self.observer, sizes, self.recorder, bool, SETTLE, clock).run())
 
     def job(self, name, size, made=None, **fields):
         self.transport.on("GET", f"{JOBS}/{name}", indexed_job(name, size))
@@ -98,7 +110,7 @@ async def test_an_owner_that_does_not_answer_for_a_moment_does_not_set_a_require
     cluster.job("j", 3, intent="required")
     job = indexed_job("j", 3)
     cluster.transport.on("GET", f"{JOBS}/j", *[job] * good_reads, refusal(status), job)
-    await asyncio.sleep(3 * SIZE_LIFETIME)
+    await asyncio.sleep(3 * HELD_SIZE_LIFETIME)
     assert cluster.released == {}
     assert len(cluster.transport.seen("GET")) <= 5
 
@@ -111,7 +123,7 @@ async def test_an_owner_that_never_answers_or_is_gone_holds_no_gang(answers):
     await cluster.place()
     cluster.job("j", 3, intent="required")
     cluster.transport.on("GET", f"{JOBS}/j", *answers)
-    await asyncio.sleep(SIZE_LIFETIME + 1)
+    await asyncio.sleep(HELD_SIZE_LIFETIME + 1)
     assert cluster.released == {"j-0": "a", "j-1": "a", "j-2": "a"}
 
 
@@ -136,8 +148,7 @@ async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_furt
     cluster = Cluster(a=2, b=2)
     cluster.world.bound("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
     cluster.world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
-    watcher = GangWatcher(Api(cluster.transport), cluster.observer, {}, cluster.recorder, bool, SETTLE, clock)
-    await start(watcher.run())
+    await cluster.judge(may_read=False)
     await asyncio.sleep(STALLED - 1)
     assert cluster.events == []
     await asyncio.sleep(2 * STALLED)

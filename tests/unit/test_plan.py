@@ -4,22 +4,24 @@ import pytest
 
 from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.config.resolution import resolve
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.model._events import Subject
 from nvlink_webhook.model.claims import Devices
 from nvlink_webhook.model.domains import Group
-from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.model.objects import ComputeDomain, Owner
 from nvlink_webhook.offline import manifests
-from nvlink_webhook.reconciler.domains.actions import Create, Delete, Evict, Mark, Subject, Wake
+from nvlink_webhook.reconciler.domains.actions import Create, Delete, Evict, Mark, Wake
 from nvlink_webhook.reconciler.domains.controller import most_urgent
-from nvlink_webhook.reconciler.domains.observed import Claimant, Observed
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, make_plan
+from nvlink_webhook.reconciler.domains.observed import Observed
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
 from tests.harness import objects
 
 NAME = "nvcf-workload-config"
 OPTED_OUT = resolve({NAME: ConfigFile(NAME, flags={"DisableNVLinkComputeDomain": True})})
 OPTED_IN = resolve({NAME: ConfigFile(NAME, flags={"DisableNVLinkComputeDomain": False})})
 INVALID = resolve({NAME: ConfigFile(NAME, error="broken")})
-USER = Claimant("worker", "pod-1", (objects.TEMPLATE,))
-BYSTANDER = Claimant("other", "pod-2", ("rdma",))
+USER = PodRecord("worker", "pod-1", templates=(objects.TEMPLATE,))
+BYSTANDER = PodRecord("other", "pod-2", templates=("rdma",))
 
 
 def domain(name=objects.DOMAIN, template=objects.TEMPLATE, **metadata):
@@ -36,7 +38,7 @@ LABELLED = {"uid-1": ["gb200-1"]}
 def plan_after(seconds, observed, rules=None):
     """The plan for a state that has lasted this long."""
     rules = rules or DomainOptions()
-    return make_plan(observed, make_plan(observed, {}, 1000, rules).timers, 1000 + seconds, rules)
+    return plan_from_scratch(observed, plan_from_scratch(observed, {}, 1000, rules).timers, 1000 + seconds, rules)
 
 
 def seen(*domains, enrolled=True, **fields):
@@ -118,7 +120,7 @@ def test_a_pod_that_comes_and_goes_restarts_the_grace():
     unused, used = seen(OURS, config=OPTED_OUT), seen(OURS, config=OPTED_OUT, pods=[USER])
     timers = {}
     for now, observed in [(0, unused), (20, used), (25, unused), (54, unused)]:
-        plan = make_plan(observed, timers, now, DomainOptions())
+        plan = plan_from_scratch(observed, timers, now, DomainOptions())
         timers = plan.timers
     assert (plan.actions, plan.revisit_in) == ([], 1)
 
@@ -127,7 +129,7 @@ GROUPS = [Group("group", (name,)).domain() for name in "abc"]
 
 
 def member(group, **fields):
-    return Claimant(f"pod-{group.name}", "pod-3", (group.template,), **fields)
+    return PodRecord(f"pod-{group.name}", "pod-3", templates=(group.template,), **fields)
 
 
 def test_groups_are_served_oldest_first_up_to_the_limit():
@@ -155,15 +157,6 @@ def test_a_pod_is_woken_once_and_only_if_it_waits_for_a_late_template(fields, wo
     pod = replace(USER, **{"awaited": USER.templates, "created": "4", **fields})
     plan = plan_after(0, seen(IN_USE, pods=[pod], templates={objects.TEMPLATE: Devices((), uid="t", created="5")}))
     assert [type(action) for action in plan.actions] == [Wake] * woken
-
-
-def test_stranded_gpus_are_those_beside_bound_sub_node_claimants():
-    pods = [
-        replace(USER, name=str(n), gpus=gpus, bound=bound)
-        for n, (gpus, bound) in enumerate([(1, True), (2, True), (4, True), (1, False)])
-    ]
-    plan = plan_after(0, seen(OURS, pods=pods))
-    assert (plan.stranded_gpus, [report.reason for report in plan.reports]) == (5, ["GPUsStranded"])
 
 
 def test_a_held_domain_returns_in_a_namespace_that_lost_its_label():
@@ -212,7 +205,7 @@ def test_our_domains_are_labelled_while_in_use(observed, values):
 
 UNTIL = "nvlink-webhook.io/evict-until"
 RECORDED = domain(labels=IN_USE.metadata.labels, annotations={UNTIL: "5"})
-OWNED = replace(USER, created="5", has_controller=True)
+OWNED = replace(USER, created="5", owner=Owner(kind="Job", controller=True))
 
 
 @pytest.mark.parametrize(
@@ -238,7 +231,7 @@ def test_who_is_evicted(observed, seconds, actions):
     rules = DomainOptions(evict=True)
     timers = plan_after(seconds, observed, rules).timers
     assert [
-        type(action) for action in make_plan(observed, timers, 1000 + seconds + (seconds >= 30), rules).actions
+        type(action) for action in plan_from_scratch(observed, timers, 1000 + seconds + (seconds >= 30), rules).actions
     ] == actions
     assert Evict not in [type(action) for action in plan_after(999, observed).actions]
 
@@ -250,7 +243,7 @@ def test_a_domain_made_during_an_opt_out_evicts_nobody():
 
 def test_a_pod_that_awaits_two_templates_is_woken_once():
     templates = {group.template: Devices((), uid=group.name, created="5") for group in GROUPS[:2]}
-    pod = Claimant("pod", "pod-1", tuple(templates), awaited=tuple(templates), created="4")
+    pod = PodRecord("pod", "pod-1", templates=tuple(templates), awaited=tuple(templates), created="4")
 
     def wakes(pod):
         return [each for each in plan_after(0, seen(pods=[pod], templates=templates)).actions if isinstance(each, Wake)]

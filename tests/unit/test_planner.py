@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from nvlink_webhook.placement.fabric import CHANNEL
-from nvlink_webhook.placement.planner import GATHERING, PROMISE, Timers, plan_releases, timers_of_a_new_leader
-from nvlink_webhook.placement.room import Room
-from nvlink_webhook.placement.verdict import judge
+from nvlink_webhook.fabric._needs import CHANNEL
+from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.fabric._verdict import judge
+from nvlink_webhook.placement._planner import GATHERING, PROMISE, Timers, plan_releases, timers_of_a_new_leader
 from tests.harness import objects
 from tests.harness.fabrics import START, World, key
 from tests.harness.racks import CLIQUE, GATE
@@ -308,7 +308,11 @@ def test_through_random_arrivals_and_leaders_no_clique_is_overbooked_and_the_ind
     for name in list(world.pods):
         world.remove(name)
     assert (world.fabric.gangs, world.fabric.gated, leader.step(), leader.timers) == ({}, {}, {}, Timers())
-    assert not any(world.fabric.used(node, each) for node in world.fabric.hosts for each in (CHANNEL, "nvidia.com/gpu"))
+    assert not any(
+        world.fabric.resources.used(host, each)
+        for host in world.fabric.hosts.values()
+        for each in (CHANNEL, "nvidia.com/gpu")
+    )
 
 
 def near(app):
@@ -360,15 +364,13 @@ def test_the_work_for_a_gang_does_not_grow_with_a_size_that_no_clique_could_hold
     assert pods_considered(10**9) == pods_considered(10)
 
 
-@pytest.mark.parametrize(
-    ("topology", "clique"), [(CLIQUE, None), ("topology.kubernetes.io/zone", None), ("kubernetes.io/hostname", "a")]
-)
-def test_a_pin_never_contradicts_anti_affinity_that_is_wider_than_a_node(topology, clique):
+@pytest.mark.parametrize("topology", [CLIQUE, "topology.kubernetes.io/zone", "kubernetes.io/hostname"])
+def test_a_pin_never_contradicts_anti_affinity(topology):
     world = World(a=2, b=3)
     term = {"labelSelector": {"matchLabels": {"app": "j"}}, "topologyKey": topology}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     world.job("j", 2, labels={"app": "j"}, affinity=affinity)
-    assert Leader(world).step() == {"j": clique}
+    assert Leader(world).step() == {"j": None}
 
 
 def test_planning_and_judging_a_huge_gang_of_unlike_pods_does_not_try_each_on_every_clique(monkeypatch):

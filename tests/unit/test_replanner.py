@@ -7,16 +7,17 @@ import pytest
 
 from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.config.resolution import resolve
-from nvlink_webhook.model.claims import Choice, Devices, Request
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.model.claims import Choice, DeviceRequest, Devices
 from nvlink_webhook.model.domains import DEFAULT, Group
-from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.model.objects import ComputeDomain, Owner
 from nvlink_webhook.offline import manifests
-from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains import replanner
-from nvlink_webhook.reconciler.domains.inventory import Inventory
-from nvlink_webhook.reconciler.domains.observed import Claimant, Observed, Stance
-from nvlink_webhook.reconciler.domains.part_plan import plan_part
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, Plan, make_plan
+from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._template_plan import plan_template
+from nvlink_webhook.reconciler.domains.observed import Observed, Stance
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
+from nvlink_webhook.reconciler.domains.plan_types import DomainPlan
 from nvlink_webhook.reconciler.domains.replanner import Replanner
 from tests.harness import objects
 
@@ -40,7 +41,7 @@ class World:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.domains, self.pods, self.templates, self.claims, self.nodes = {}, {}, {}, {}, {}
-        self.inventory = Inventory(Policy(), lambda uid: self.nodes.get(uid, []))
+        self.inventory = NamespaceIndex(lambda uid: self.nodes.get(uid, []))
         self.stance, self.creating = Stance(True, CONFIGS[0]), set()
 
     def chance(self, probability):
@@ -66,23 +67,21 @@ class World:
     def pod(self, name):
         templates = self.some(TEMPLATES, 2)
         awaited = self.some(templates, 2)
-        return Claimant(
+        return PodRecord(
             name,
             self.uid(name),
-            templates,
-            self.some(CLAIMS, 1),
-            awaited,
+            templates=templates,
+            claims=self.some(CLAIMS, 1),
+            awaited=awaited,
             woken_for=self.random.choice([None, self.moment()]),
             created=self.moment(),
-            bound=self.chance(0.6),
-            has_controller=self.chance(0.8),
-            gpus=self.random.choice([0, 1, 4, 4]),
+            owner=Owner(kind="Job") if self.chance(0.8) else None,
             generated=tuple((each, self.random.choice(CLAIMS)) for each in templates if each not in awaited),
             incomplete=self.chance(0.02),
         )
 
     def devices(self, _name):
-        requests = self.some([Request("gpu", (Choice("gpu.nvidia.com", 2),))], 1)
+        requests = self.some([DeviceRequest("gpu", (Choice("gpu.nvidia.com", 2),))], 1)
         uid = self.uid() if self.chance(0.7) else None
         return Devices(requests, uid, self.moment(), self.moment(), unreadable=self.chance(0.03))
 
@@ -119,13 +118,13 @@ class World:
 
 @pytest.mark.parametrize("seed", range(10))
 def test_each_update_equals_a_plan_from_scratch(seed):
-    world, previous, now, kinds = World(seed), Plan(), 0, set()
+    world, previous, now, kinds = World(seed), DomainPlan(), 0, set()
     incremental = Replanner(world.inventory, RULES)
     for step in range(1000):
         for _ in range(world.random.randrange(3)):
             world.change()
         now += world.random.choice([0, 1, 1, 3])
-        expected = make_plan(world.observed(previous.still_served), previous.timers, now, RULES)
+        expected = plan_from_scratch(world.observed(previous.still_served), previous.timers, now, RULES)
         plan = incremental.update(world.stance, world.creating, now)
 
         assert Counter(plan.actions) == Counter(expected.actions), step
@@ -133,7 +132,7 @@ def test_each_update_equals_a_plan_from_scratch(seed):
         assert (incremental.counts, incremental.still_served) == (expected.counts(), expected.still_served), step
         posted = {event.key for event in previous.reports}
         new = {event for event in expected.reports if event.key not in posted}
-        # A foreign domain can be in the way of two parts, and each of them reports it.
+        # A foreign domain can be in the way of two templates, and each of them reports it.
         repeats = {event for event in expected.reports if event.reason == "ForeignDomain"}
         assert {event.key for event in new} <= {event.key for event in plan.reports}, step
         assert set(plan.reports) <= new | repeats, step
@@ -145,20 +144,20 @@ def test_each_update_equals_a_plan_from_scratch(seed):
 @pytest.mark.parametrize("gangs", [0, 200], ids=["one domain", "a domain for each gang"])
 def test_a_pod_event_plans_one_domain_and_a_few_pods(gangs, monkeypatch):
     homes = [Group("group", (str(number),)).domain() for number in range(gangs)] or [DEFAULT]
-    inventory, stance = Inventory(Policy(), lambda _: []), Stance(True, CONFIGS[0])
+    inventory, stance = NamespaceIndex(lambda _: []), Stance(True, CONFIGS[0])
     for each in homes:
         manifest = objects.domain(each.name, each.template, uid=each.name, labels=objects.OURS)
         inventory.put_domain(each.name, manifests.view(manifest, ComputeDomain))
     for number in range(1000):
-        inventory.put_pod(str(number), Claimant(str(number), templates=(homes[number % len(homes)].template,)))
+        inventory.put_pod(str(number), PodRecord(str(number), templates=(homes[number % len(homes)].template,)))
     incremental, planned = Replanner(inventory, DomainOptions()), []
     incremental.update(stance, set(), 0)
 
     def recording(part, *rest):
         planned.append((part.template, len(part.pods)))
-        return plan_part(part, *rest)
+        return plan_template(part, *rest)
 
-    monkeypatch.setattr(replanner, "plan_part", recording)
+    monkeypatch.setattr(replanner, "plan_template", recording)
     inventory.put_pod("0", None)
     incremental.update(stance, set(), 1)
     assert planned == [(homes[0].template, 1)]

@@ -6,11 +6,11 @@ import subprocess
 import msgspec
 import pytest
 
-from nvlink_webhook.inspection.snapshot import Contents
+from nvlink_webhook.inspection.snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.restarts import outdated, owner_of
 from nvlink_webhook.model.objects import Metadata, Owner
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy._decision import Decision, Reason
 from tests.harness.gang_manifests import REVIEWS, recorded_pod, renamed_pod
 from tests.harness.objects import pod
 
@@ -24,7 +24,7 @@ def view(subject):
 
 def commands(*subjects, owners=None):
     pods = list(map(view, subjects))
-    contents = Contents(owners=owners or {}, ready={each.metadata.name for each in pods})
+    contents = NamespaceContents(owners=owners or {}, ready={each.metadata.name for each in pods})
     return [
         each.command for each in outdated([(each, Decision(Reason.CLAIMED)) for each in pods], contents, ["-n", "t"])
     ]

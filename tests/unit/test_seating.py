@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
-from nvlink_webhook.placement.fabric import CHANNEL, Held
-from nvlink_webhook.reconciler.shares.reseating import MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
+from nvlink_webhook.fabric._claims import ClaimRecord
+from nvlink_webhook.sharing._reseating import MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
 from tests.harness import objects
 from tests.harness.explaining import explain
-from tests.harness.fabrics import NAMESPACE
+from tests.harness.fabrics import CHANNEL_0, NAMESPACE
 from tests.harness.offline import admit
 from tests.harness.racks import indexed_job
 from tests.harness.seating import HOSTNAME, REFUSED, Nodes
@@ -86,7 +86,7 @@ def test_a_share_whose_claim_is_of_another_domain_is_not_handed_out():
     world = Nodes(n=[4, 4])
     name, first = world.admit()
     world.schedule(name)
-    world.fabric.put_claim(NAMESPACE, first.share, Held((("n0", CHANNEL),), "uid-1"))
+    world.fabric.put_claim(NAMESPACE, first.share, ClaimRecord((("n0", CHANNEL_0),), "uid-1"))
     assert world.admit()[1].share == first.share
     world.domain("uid-2")
     assert world.admit()[1].share != first.share
@@ -96,7 +96,7 @@ def test_a_share_whose_claim_is_being_deleted_is_not_handed_out():
     world = Nodes(n=[4, 4])
     name, first = world.admit()
     world.schedule(name)
-    world.fabric.put_claim(NAMESPACE, first.share, Held((("n0", CHANNEL),), "uid-1", terminating=True))
+    world.fabric.put_claim(NAMESPACE, first.share, ClaimRecord((("n0", CHANNEL_0),), "uid-1", terminating=True))
     assert world.admit()[1].share != first.share
 
 

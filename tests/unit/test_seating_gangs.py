@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nvlink_webhook.placement.sitters import GROWING_FOR, HELD_AFTER
-from nvlink_webhook.placement.verdict import judge
+from nvlink_webhook.fabric._verdict import judge
+from nvlink_webhook.sharing._shares import GROWING_FOR, HELD_AFTER
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, key
 from tests.harness.racks import GATE
@@ -164,7 +164,7 @@ def test_held_pods_that_come_slowly_still_fill_one_share(in_a_gang):
         else:
             world.admit(schedulingGates=gates)
         world.settle(2 * HELD_AFTER)
-    assert [len(shares) for shares in world.fabric.shares.values()] == [1]
+    assert [len(shares) for shares in world.fabric.sharers.by_namespace.values()] == [1]
 
 
 @pytest.mark.parametrize("made", [1, 7, 12])
@@ -184,7 +184,7 @@ def test_a_gang_takes_seats_beside_another_once_that_has_stopped_growing_or_if_n
         world.admit_of(job, 2)
         world.settle(later)
     assert world.unbound() == []
-    assert [len(pods) for _, pods in sorted(world.fabric.shares[NAMESPACE].items())] == seated
+    assert [len(pods) for _, pods in sorted(world.fabric.sharers.by_namespace[NAMESPACE].items())] == seated
 
 
 def test_a_gang_takes_no_seat_in_another_cliques_share_since_that_would_split_it_before_its_wait():

@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from nvlink_webhook.kube import ungating
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects

@@ -1,6 +1,7 @@
 import pytest
 
-from nvlink_webhook.placement.verdict import SETTLE, STALLED, judge
+from nvlink_webhook.fabric._verdict import STALLED, judge
+from nvlink_webhook.model._timing import SETTLE
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
 
@@ -117,7 +118,7 @@ def test_a_template_that_never_comes_is_a_fault_once_settled():
     world = World(a=2)
     world.job("j", 2, gated=False)
     world.change("j-0", "status", resourceClaimStatuses=[])
-    world.fabric.put_template(NAMESPACE, objects.TEMPLATE, None)
+    world.fabric.put_claim_template(NAMESPACE, objects.TEMPLATE, None)
     assert (summary(world, EARLY), summary(world)) == (("Starting", []), ("NoNVLink", ["TemplateMissing"]))
     assert "NVIDIA's controller" in verdict(world).notices[0].remedy
 

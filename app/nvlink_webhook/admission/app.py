@@ -9,10 +9,10 @@ from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
 from nvlink_webhook.admission import review
+from nvlink_webhook.admission._last_step import LastStep
 from nvlink_webhook.admission.bodies import LARGEST_SMALL_REVIEW, Bodies, DisconnectedError, RefusedError
 from nvlink_webhook.admission.handler import Handler
 from nvlink_webhook.admission.metrics import BAD_REQUESTS
-from nvlink_webhook.admission.seats import Seats
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.kube.repair import repaired_in_thread
 from nvlink_webhook.policy.settings import Policy
@@ -25,7 +25,7 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Webhook(FastAPI):
-    def __init__(self, source: Source, policy: Policy, seats: Seats | None = None) -> None:
+    def __init__(self, source: Source, policy: Policy, seats: LastStep | None = None) -> None:
         # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
         super().__init__(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
         self.router.routes.append(_FixedRoute(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))

@@ -11,6 +11,7 @@ from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer
 from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.configs import ConfigStore
@@ -56,6 +57,7 @@ class ClusterSource:
         self._templates = Cache(across(namespaces, CLAIM_TEMPLATES), ResourceClaimTemplate, devices_of)
         self._claims = Cache(across(namespaces, CLAIMS), ResourceClaim, claims.unless_generated)
         self._domains = Cache(across(namespaces, COMPUTE_DOMAINS), ComputeDomain, lambda domain: domain.template)
+        self.dra = DraCaches(self._claims, self._templates, self._domains)
         self.caches: list[Cache[Any]] = [*self._configs.caches, self._templates, self._claims, self._domains]
         self._cached_config = Coalescer(partial(self._configs.cached, api), LIVE_READ_TIMEOUT)
         self._live_config = Coalescer(partial(self._configs.live, api), LIVE_READ_TIMEOUT)

@@ -4,19 +4,18 @@ import logging
 from time import perf_counter
 
 from nvlink_webhook.admission import review
+from nvlink_webhook.admission._last_step import LastStep
 from nvlink_webhook.admission.metrics import ADMISSIONS
-from nvlink_webhook.admission.seats import Seats
 from nvlink_webhook.admission.source import Source, consult
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy import sharing
-from nvlink_webhook.policy.decision import Decision, Reason, deny
+from nvlink_webhook.policy._decision import Decision, Reason, deny
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.logs import log, review_context
 
 
 class Handler:
-    def __init__(self, source: Source, policy: Policy, seats: Seats | None = None) -> None:
-        self._source, self._policy, self._seats = source, policy, seats
+    def __init__(self, source: Source, policy: Policy, seats: LastStep | None = None) -> None:
+        self._source, self._policy, self._last_step = source, policy, seats
         self._log_all = log.is_enabled_for(logging.DEBUG)
 
     async def handle(self, request: review.Request, received: float) -> bytes:
@@ -26,8 +25,8 @@ class Handler:
             subject = request.subject
             if isinstance(subject, Pod):
                 decision = await consult(self._source, subject, request.namespace, self._policy)
-                if self._seats and sharing.is_candidate(decision):
-                    decision = await self._seats.offer(request, subject, decision)
+                if self._last_step:
+                    decision = await self._last_step.offer(request, subject, decision)
             else:
                 decision = subject
             response = review.respond(request.uid, decision)

@@ -12,7 +12,7 @@ from prometheus_client import REGISTRY, Counter
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from nvlink_webhook.policy.decision import Reason
+from nvlink_webhook.policy._decision import Reason
 
 _BOUNDS = (0.0001, 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 5.0)
 

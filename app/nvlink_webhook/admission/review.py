@@ -6,11 +6,11 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.notices import printable
 from nvlink_webhook.model.objects import View
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.model.scheduling import PodDemands
-from nvlink_webhook.policy.decision import Decision, Reason, deny
+from nvlink_webhook.policy._decision import Decision, Reason, deny
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class _Review(View, Generic[T], frozen=True):
 
 _POD = _Kind("", "Pod")
 _with_pod = msgspec.json.Decoder(_Review[Pod]).decode
-_with_demands = msgspec.json.Decoder(_Review[PodDemands]).decode
+_with_full_pod = msgspec.json.Decoder(_Review[FullPod]).decode
 _with_anything = msgspec.json.Decoder(_Review[Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -85,10 +85,10 @@ def parse(body: bytes) -> Request:
     return Request(request.uid, request.namespace, subject, request.dry_run is True, body)
 
 
-def demands_of(request: Request) -> PodDemands | None:
-    """More of the Pod, which only one that may share a channel is read for. None if those fields are malformed."""
+def full_pod_of(request: Request) -> FullPod | None:
+    """The full view of the Pod under review. None if the further fields are malformed."""
     try:
-        return _with_demands(request.body).request.object or None
+        return _with_full_pod(request.body).request.object or None
     except (ValueError, RecursionError):
         return None
 

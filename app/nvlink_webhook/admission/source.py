@@ -5,9 +5,8 @@ from typing import Protocol, cast
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model.claims import Resolved
-from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy._decision import Decision, Reason
 from nvlink_webhook.policy.groups import held_domain
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
@@ -45,7 +44,8 @@ async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> D
     decision = decide(pod, namespace, config, claims, policy)
     if not config.from_cache:
         return decision
-    if pod.spec.resource_claims and _hangs_on_a_missing_claim(pod, decision):
+    # A claim that is yet to be made may hold GPUs, or a channel. A Pod that has our channel already keeps it.
+    if decision.has_unresolved_claims and not held_domain(pod):
         claims = await cast(CachingSource, source).late_claims(namespace, pod, claims)
         decision = decide(pod, namespace, config, claims, policy)
 
@@ -60,8 +60,3 @@ async def consult(source: Source, pod: Pod, namespace: str, policy: Policy) -> D
     if not in_doubt:
         return decision
     return decide(pod, namespace, await cast(CachingSource, source).confirm(namespace, config), claims, policy)
-
-
-def _hangs_on_a_missing_claim(pod: Pod, decision: Decision) -> bool:
-    """A claim that is yet to be made may hold GPUs, or a channel. A Pod that has our channel already keeps it."""
-    return any(notice.code is Code.UNRESOLVED_CLAIM for notice in decision.warnings) and not held_domain(pod)

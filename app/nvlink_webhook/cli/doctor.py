@@ -8,15 +8,17 @@ from typing import Annotated
 import click
 from pydantic import AfterValidator, Field
 
+from nvlink_webhook.cli._additions import ADDITIONS
+from nvlink_webhook.cli._reporting import installed
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
-from nvlink_webhook.inspection.doctor.install import Check, Checkup
-from nvlink_webhook.inspection.doctor.pod import diagnose
-from nvlink_webhook.inspection.findings import Finding, fails
-from nvlink_webhook.inspection.installation import find_installations
+from nvlink_webhook.inspection.doctor.install import Check, InstallCheckup
+from nvlink_webhook.inspection.doctor.pod import diagnose_pod
+from nvlink_webhook.inspection.findings import fails
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.runtime import logs
 
 
@@ -84,16 +86,15 @@ async def _run(settings: DoctorSettings) -> list[Check]:
 
 
 async def _check(api: Api, settings: DoctorSettings) -> list[Check]:
-    installations = (await find_installations(api, settings.namespace)).understood_by(settings.policy_over)
-    policy_in = installations.policies(settings.policy_over)
+    installations, policy_in = await installed(api, settings, settings.namespace)
     if not settings.pod:
         installation = installations.at(settings.namespace)
         policy = settings.policy_over(installation.options("serve"))
         settle = settings.settle_over(installation.options("reconcile"))
-        return await Checkup(api, installation, installations, policy, policy_in, settle).run()
+        return await InstallCheckup(api, installation, installations, ADDITIONS, policy, policy_in, settle).run()
     namespace, name = settings.pod.split("/")
     settle = settings.settle_over(installations.serving(namespace).options("reconcile"))
-    findings = await diagnose(api, namespace, name, policy_in(namespace), installations, settle)
+    findings = await diagnose_pod(api, namespace, name, policy_in(namespace), ADDITIONS, installations, settle)
     return [Check("Pod", [*findings, *installations.left_out])]
 
 

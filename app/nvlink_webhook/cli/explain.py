@@ -11,15 +11,16 @@ import click
 from msgspec.structs import replace
 from pydantic import Field
 
+from nvlink_webhook.cli._additions import ADDITIONS
+from nvlink_webhook.cli._reporting import installed
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain.explainer import Explainer, Explanation
+from nvlink_webhook.inspection.explain._sizes import NODES_PER_CLIQUE
+from nvlink_webhook.inspection.explain.explainer import Explanation, ManifestExplainer
 from nvlink_webhook.inspection.explain.inputs import Inputs
-from nvlink_webhook.inspection.explain.sizes import NODES_PER_CLIQUE
 from nvlink_webhook.inspection.findings import fails
-from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.offline.directory import ManifestSource, load, read_files
@@ -66,14 +67,16 @@ async def _explain(settings: ExplainSettings, files: tuple[Path, ...]) -> Explan
     ]
     if not objects:
         raise Error("the input holds no Kubernetes objects")
-    explainer_for = partial(Explainer, with_diff=settings.diff, nodes_per_clique=settings.nodes_per_clique)
+    explainer_for = partial(
+        ManifestExplainer, additions=ADDITIONS, with_diff=settings.diff, nodes_per_clique=settings.nodes_per_clique
+    )
     if not (settings.kubeconfig or settings.context):
         inputs, policy = Inputs(objects, source, settings.namespace or "default"), settings.policy()
         return await explainer_for(inputs, lambda _: policy).explain()
     async with Transport(settings.kubeconfig, settings.context) as transport:
         api, inputs = Api(transport), Inputs(objects, source, settings.namespace or transport.default_namespace)
-        installations = (await find_installations(api)).understood_by(settings.policy_over)
-        explainer = explainer_for(inputs, installations.policies(settings.policy_over))
+        installations, policy_in = await installed(api, settings)
+        explainer = explainer_for(inputs, policy_in)
         await explainer.consult_cluster(api, installations)
         return await explainer.explain()
 

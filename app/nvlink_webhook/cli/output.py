@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nvlink_webhook.cli.options import Settings, Short
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.notices import printable
 
 _STYLES = {

@@ -12,25 +12,27 @@ from pydantic import Field, model_validator
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GangSettings, GpuSettings, Name, SettleSettings
 from nvlink_webhook.errors import Error
+from nvlink_webhook.kube._fabric import FabricWatch
+from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
 from nvlink_webhook.kube.events import Recorder
-from nvlink_webhook.kube.fabric import FabricObserver
 from nvlink_webhook.kube.lease import Election, Work
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.model import names
+from nvlink_webhook.placement._controller import CLIQUE_WAIT, PlacementController
+from nvlink_webhook.reconciler._health import HealthController
+from nvlink_webhook.reconciler._stranding import StrandingController
 from nvlink_webhook.reconciler.certificates import CertificateKeeper
 from nvlink_webhook.reconciler.domains.controller import DomainController
 from nvlink_webhook.reconciler.domains.plan import DomainOptions
-from nvlink_webhook.reconciler.placement.controller import CLIQUE_WAIT, PlacementController
-from nvlink_webhook.reconciler.placement.health import GangWatcher
-from nvlink_webhook.reconciler.shares.controller import ShareController
-from nvlink_webhook.reconciler.waste import HELD_IDLE, STRANDED
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import RateLimit
 from nvlink_webhook.runtime.process import Process
+from nvlink_webhook.sharing._controller import ShareController
+from nvlink_webhook.sharing._steering import STEERING
 
 
 class ReconcileSettings(SettleSettings, GangSettings, ConfigSettings, GpuSettings, DaemonSettings):
@@ -104,7 +106,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains and shares have one rate limit, placement another, and Events a third. Nothing else has any.
+    # Domains, shares and health have one rate limit, placement another, and Events a third. Nothing else has any.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
@@ -112,18 +114,33 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     domains = DomainController(
         api, limit, election.fence, recorder, settings.rules(), namespace, settings.watch_namespaces
     )
-    policy, is_enrolled = settings.policy(), domains.observer.is_enrolled
-    fabric = FabricObserver(domains.caches, policy)
-    placement = PlacementController(
-        api, RateLimit(settings.api_qps), election.fence, fabric, recorder, policy, settings.clique_wait
+    policy, observer, by_namespace = settings.policy(), domains.observer, settings.metrics_by_namespace
+    watch = FabricWatch(observer.pods, observer.dra, policy)
+    sizes = SizeReader(lambda _: policy, may_read=policy.placement == "clique")
+    health = HealthController(
+        api, limit, watch, sizes, recorder, observer.is_enrolled, settings.gang_settle, by_namespace=by_namespace
     )
-    gangs = GangWatcher(api, fabric, placement.sizes, recorder, is_enrolled, settings.gang_settle)
-    grace = settings.delete_grace
-    shares = ShareController(api, limit, election.fence, fabric, domains.caches, recorder, policy, is_enrolled, grace)
-    STRANDED.by_namespace = HELD_IDLE.by_namespace = settings.metrics_by_namespace
+    stranding = StrandingController(api, watch, recorder, domains.has_opted_out, by_namespace=by_namespace)
+    caches = [*domains.caches, *watch.own_caches]
+    jobs: list[Work] = [domains.run, health.run, stranding.run, lambda: recorder.run(for_events)]
 
-    caches = [*domains.caches, *fabric.own_caches]
-    jobs: list[Work] = [domains.run, placement.run, gangs.run, shares.run, lambda: recorder.run(for_events)]
+    # The two additions also run while they are off, to release the Pods and remove the shares that they have left.
+    placement = PlacementController(
+        api, RateLimit(settings.api_qps), election.fence, watch, sizes, STEERING, recorder, policy, settings.clique_wait
+    )
+    shares = ShareController(
+        api,
+        limit,
+        election.fence,
+        watch,
+        observer.dra.claims,
+        recorder,
+        policy,
+        observer.is_enrolled,
+        settings.delete_grace,
+    )
+    jobs += [placement.run, shares.run]
+
     if settings.tls_secret and settings.registration:
         keeper = CertificateKeeper(
             api, namespace, settings.tls_secret, settings.registration, settings.service, election.fence

@@ -11,10 +11,10 @@ import click
 import uvloop
 from pydantic import DirectoryPath, Field, model_validator
 
+from nvlink_webhook.admission._last_step import LastStep
 from nvlink_webhook.admission.app import Webhook
 from nvlink_webhook.admission.certificate import SecretPair
 from nvlink_webhook.admission.cluster import ClusterSource
-from nvlink_webhook.admission.seats import Seats
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import DaemonSettings, Name, PolicySettings, Port
@@ -51,8 +51,8 @@ class ServeSettings(PolicySettings, DaemonSettings):
     def _one_source(self) -> Self:
         if self.config_dir and self.tls_secret:
             raise ValueError("--tls-secret needs a cluster, and --config-dir uses none; use --tls-dir")
-        if self.sub_node_pods == "share" and self.placement != "clique":
-            raise ValueError("--sub-node-pods share needs --placement clique, whose gate steers each share to a node")
+        if conflict := self._conflict():
+            raise ValueError(conflict)
         if self.sub_node_pods == "share" and self.config_dir:
             raise ValueError("--sub-node-pods share needs a cluster, and --config-dir uses none")
         return self
@@ -84,7 +84,7 @@ async def _run(settings: ServeSettings) -> None:
         process.needs("a new certificate, because ours has expired", lambda: not certificate.expired)
 
         source: Source
-        seats: Seats | None = None
+        last_step: LastStep | None = None
         caches: list[Cache[Any]] = []
         if settings.config_dir:
             source = DirectorySource(settings.config_dir, settings.follow_miniservices)
@@ -93,7 +93,11 @@ async def _run(settings: ServeSettings) -> None:
             source = ClusterSource(api, settings.watch_namespaces, settings.follow_miniservices)
             caches += source.caches
             if settings.sub_node_pods == "share":
-                seats = Seats(api, source.caches, settings.namespace, settings.watch_namespaces, settings.policy())
+                from nvlink_webhook.sharing._seats import Seats  # only now, so that the default webhook stays small
+
+                last_step = seats = Seats(
+                    api, source.dra, settings.namespace, settings.watch_namespaces, settings.policy()
+                )
                 caches += seats.caches
                 process.spawn("seats", seats.run())
         if settings.tls_secret:
@@ -108,7 +112,7 @@ async def _run(settings: ServeSettings) -> None:
         keep_running(process, caches, api, settings.watch_silence)
 
         server = Server(
-            Webhook(source, settings.policy(), seats),
+            Webhook(source, settings.policy(), last_step),
             settings.host,
             settings.port,
             ssl_context_factory=lambda *_: certificate.context,

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 
 from nvlink_webhook.cli.options import CommaSeparated, Settings, flag
 from nvlink_webhook.errors import Error
-from nvlink_webhook.kube.transport import own_namespace
+from nvlink_webhook.kube.access import own_namespace
 from nvlink_webhook.model import names
-from nvlink_webhook.placement.verdict import SETTLE
+from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.policy.settings import CpuPodAffinity, DomainScope, PlacementMode, Policy, SubNodePods
 from nvlink_webhook.runtime.logs import LogFormat, LogLevel
 from nvlink_webhook.workloads.registry import known_row
@@ -102,6 +102,17 @@ class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     share: one channel together with other Pods of its domain; that needs --placement clique."""
     non_nvlink_selectors: CommaSeparated[NodeLabel] = Policy.non_nvlink_selectors
     """Node labels, each KEY or KEY=VALUE, that mark nodes without NVLink. A Pod that selects them gets no patch."""
+
+    def policy(self) -> Policy:
+        """The policy that the options make. No command accepts a combination that `serve` would refuse."""
+        if conflict := self._conflict():
+            raise Error(conflict)
+        return super().policy()
+
+    def _conflict(self) -> str | None:
+        if self.sub_node_pods == "share" and self.placement != "clique":
+            return "--sub-node-pods share needs --placement clique, whose gate steers each share to a node"
+        return None
 
     def policy_over(self, installed: Mapping[str, str]) -> Policy:
         """The options that the installed webhook runs with, except where the user has set others."""

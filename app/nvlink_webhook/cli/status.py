@@ -2,27 +2,27 @@
 
 import asyncio
 import itertools
-from typing import Annotated, Self
+from typing import Annotated
 
 import click
-from pydantic import model_validator
 from rich.text import Text
 
+from nvlink_webhook.cli._additions import ADDITIONS
+from nvlink_webhook.cli._reporting import ScopeSettings, installed
 from nvlink_webhook.cli.options import Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
 from nvlink_webhook.errors import Error
+from nvlink_webhook.fabric._usage import NodeUse
 from nvlink_webhook.inspection.gangs import read_judging
-from nvlink_webhook.inspection.installation import find_installations
 from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
-from nvlink_webhook.inspection.status.report import NamespaceStatus, Status, status_of
+from nvlink_webhook.inspection.status.report import NamespaceStatus, Status, status_report
 from nvlink_webhook.inspection.status.restarts import Difference
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.model import names
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import printable, some
-from nvlink_webhook.placement.capacity import NodeUse
 from nvlink_webhook.runtime import logs
 
 _NODES_PER_LINE = 4
@@ -36,17 +36,11 @@ _DIFFERENCES = {
 }
 
 
-class StatusSettings(SettleSettings, PolicySettings, ClusterSettings, OutputSettings):
+class StatusSettings(ScopeSettings, SettleSettings, PolicySettings, ClusterSettings, OutputSettings):
     namespace: Annotated[Name | None, Short("-n")] = None
     """Namespace to show. Defaults to the kubeconfig's."""
     all_namespaces: Annotated[bool, Short("-A")] = False
     """Show each namespace that is enrolled, or has a config or a domain."""
-
-    @model_validator(mode="after")
-    def _one_scope(self) -> Self:
-        if self.namespace and self.all_namespaces:
-            raise ValueError("give either --namespace or --all-namespaces")
-        return self
 
 
 @click.command()
@@ -73,14 +67,13 @@ async def _read(settings: StatusSettings) -> Status:
         if only and only not in snapshot.namespaces:
             raise Error(f"namespace {only} does not exist")
         await read_owners(api, snapshot, only)
-        installations = (await find_installations(api)).understood_by(settings.policy_over)
-        policy_in = installations.policies(settings.policy_over)
+        installations, policy_in = await installed(api, settings)
         settle = settings.settle_over(installations.serving(only or "").options("reconcile"))
         judging = await read_judging(api, snapshot, only, policy_in, settle)
     # The kubectl commands that we print must act on the cluster that we read, even after a `use-context`.
     named = {"kubeconfig": settings.kubeconfig, "context": transport.context}
     cluster = [f"--{name}={value}" for name, value in named.items() if value]
-    return status_of(snapshot, only, installations, policy_in, cluster, judging)
+    return status_report(snapshot, only, installations, policy_in, cluster, judging, ADDITIONS)
 
 
 def _print(report: Status) -> None:
@@ -162,7 +155,8 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
 
 
 def _note(node: NodeUse) -> str:
-    states = [state for state, applies in (("cordoned", node.cordoned), ("not ready", not node.ready)) if applies]
+    known = {"cordoned": node.cordoned, "not ready": not node.ready, "GPU tainted": node.tainted_gpus}
+    states = [state for state, applies in known.items() if applies]
     return f" {', '.join(states)}" if states else ""
 
 

@@ -2,34 +2,27 @@
 
 import asyncio
 import sys
-from typing import Annotated, Self
+from typing import Annotated
 
 import click
-from pydantic import model_validator
 
+from nvlink_webhook.cli._reporting import ScopeSettings, installed
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
-from nvlink_webhook.inspection.installation import find_installations
-from nvlink_webhook.kube import ungating
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
-from nvlink_webhook.kube.ungating import Outcome
+from nvlink_webhook.placement._ungating import Outcome, ungate_all
+from nvlink_webhook.sharing._steering import ShareAdvice
 
 
-class UngateSettings(PolicySettings, ClusterSettings, OutputSettings):
+class UngateSettings(ScopeSettings, PolicySettings, ClusterSettings, OutputSettings):
     namespace: Annotated[CommaSeparated[Name], Short("-n")] = ()
     """Namespaces whose Pods to release. Defaults to the kubeconfig's."""
     all_namespaces: Annotated[bool, Short("-A")] = False
     """Release the Pods of every namespace."""
     dry_run: bool = False
     """Print what would be done, and change nothing."""
-
-    @model_validator(mode="after")
-    def _one_scope(self) -> Self:
-        if self.namespace and self.all_namespaces:
-            raise ValueError("give either --namespace or --all-namespaces")
-        return self
 
 
 @click.command()
@@ -58,11 +51,8 @@ async def _ungate(settings: UngateSettings) -> list[Outcome]:
     async with Transport(settings.kubeconfig, settings.context) as transport:
         api = Api(transport)
         namespaces = () if settings.all_namespaces else settings.namespace or (transport.default_namespace,)
-        installations = (await find_installations(api)).understood_by(settings.policy_over)
-        releases = await ungating.plan(api, namespaces, installations.policies(settings.policy_over))
-        if settings.dry_run:
-            return [Outcome(each.pod.namespace, each.pod.name, each.clique) for each in releases]
-        return [await ungating.carry_out(api, each) for each in releases]
+        _, policy_in = await installed(api, settings)
+        return await ungate_all(api, namespaces, policy_in, ShareAdvice, dry_run=settings.dry_run)
 
 
 def _print(outcomes: list[Outcome], *, dry_run: bool) -> None:

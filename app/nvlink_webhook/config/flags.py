@@ -23,8 +23,9 @@ from nvlink_webhook.config.documents import (
     position,
 )
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice, quoted, some
+from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.model.objects import ConfigMap
 
 YAML_LIMITS = Limits(characters=65_536, depth=32, nodes=10_000)
@@ -49,7 +50,7 @@ class ConfigFile:
     uid: str = ""
     flags: Mapping[str, bool] | None = None
     """None where the ConfigMap holds no workload config."""
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     error: str | None = None
     kind: Literal["ConfigMap", "MiniService"] = "ConfigMap"
 
@@ -77,7 +78,7 @@ def decode_config_map(config_map: ConfigMap) -> ConfigFile:
         message = f"ConfigMap {name} has no key {key}, so it sets nothing (its keys: {found})"
         reader.find_stray_keys(data, key)
         remedy = f"put the flag in a document under the key {key}" if reader.warnings else f"name the key {key}"
-        return ConfigFile(name, uid, warnings=(Notice(Code.WRONG_DATA_KEY, message, remedy),))
+        return ConfigFile(name, uid, warnings=(warning(Code.WRONG_DATA_KEY, message, remedy),))
     try:
         flags = reader.metadata(data[key]) if is_metadata else reader.workload_config(data[key])
     except DocumentError as error:
@@ -96,7 +97,7 @@ def sets_opt_out(text: str) -> bool:
 @dataclass
 class _Reader:
     where: str
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     _flags: dict[str, tuple[bool, Node]] = field(default_factory=dict)
     _visited: set[int] = field(default_factory=set)
     _comparisons: int = 0
@@ -115,7 +116,7 @@ class _Reader:
             raise DocumentError("a second YAML document starts here; there may be only one", roots[1].start_mark)
         if not text.strip():  # usually a YAML block (`config.yaml: |`) whose lines were not indented
             self.warnings.append(
-                Notice(Code.EMPTY_CONFIG, f"{self.where}: is blank", "check the indentation below the key")
+                warning(Code.EMPTY_CONFIG, f"{self.where}: is blank", "check the indentation below the key")
             )
         if not roots:
             return {}
@@ -128,7 +129,7 @@ class _Reader:
         for key in keys:
             if key.lower() in ("featureflags", "workloadconfig") or self._resembles_opt_out(key):
                 message = f"{self.where}: the key {quoted(key)} beside it is ignored"
-                self.warnings.append(Notice(Code.MISPLACED_FLAG, message, f"move it into {home}, under featureFlags"))
+                self.warnings.append(warning(Code.MISPLACED_FLAG, message, f"move it into {home}, under featureFlags"))
 
     def _section(self, parent: Node, what: str, name: str) -> Node | None:
         """The value of the key `name`, in any letter case. None if it is absent or null."""
@@ -198,7 +199,7 @@ class _Reader:
         return SequenceMatcher(None, letters, _OPT_OUT).ratio() >= 0.66
 
     def _warn(self, code: Code, mark: object, message: str, remedy: str) -> None:
-        self.warnings.append(Notice(code, f"{self.where}: {position(mark)}: {message}", remedy))
+        self.warnings.append(warning(code, f"{self.where}: {position(mark)}: {message}", remedy))
 
 
 def _set_twice(name: str, first: Node, second: Node) -> DocumentError:

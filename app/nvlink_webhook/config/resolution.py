@@ -1,14 +1,13 @@
 """A namespace's workload config: its MiniService and its two ConfigMaps, combined."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from nvlink_webhook.config.flags import ConfigFile, decode_config_map
+from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.model.objects import ConfigMap
 
 
 class WorkloadConfig(Struct, frozen=True):
@@ -19,7 +18,7 @@ class WorkloadConfig(Struct, frozen=True):
     exists: bool = False
     """Whether the namespace has either ConfigMap, or a MiniService that we follow."""
     has_metadata: bool = False
-    warnings: tuple[tuple[ConfigFile, Notice], ...] = ()
+    warnings: tuple[tuple[ConfigFile, Finding], ...] = ()
     unconfirmed: bool = False
     """A recent change may have been missed: the watch is broken, or a read from the API server failed."""
     from_cache: bool = False
@@ -50,21 +49,16 @@ def resolve(by_name: Mapping[str, ConfigFile], mini_service: ConfigFile | None =
     )
 
 
-def from_config_maps(found: Iterable[ConfigMap | None]) -> WorkloadConfig:
-    """The config from ConfigMaps that were read from the API server. None stands for one that does not exist."""
-    return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
-
-
-def _overruled(winner: ConfigFile, workload: ConfigFile) -> Notice | None:
+def _overruled(winner: ConfigFile, workload: ConfigFile) -> Finding | None:
     """A warning if the workload ConfigMap, which is ignored in favour of `winner`, is invalid or disagrees."""
     if winner.flags is None:
         return None
     if workload.error:
-        return Notice(Code.UNUSED_CONFIG_INVALID, workload.error, f"fix or delete it ({winner.title} decides)")
+        return warning(Code.UNUSED_CONFIG_INVALID, workload.error, f"fix or delete it ({winner.title} decides)")
     ignored = (workload.flags or {}).get(names.OPT_OUT_FLAG)
     if ignored is None or ignored == winner.opts_out:
         return None
-    return Notice(
+    return warning(
         Code.CONFIG_CONFLICT,
         f"ConfigMap {workload.name} sets {names.OPT_OUT_FLAG} to {str(ignored).lower()}, "
         f"but {winner.title} disagrees and wins",

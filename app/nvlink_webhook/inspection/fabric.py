@@ -3,56 +3,62 @@
 import asyncio
 from collections.abc import Callable
 
+from nvlink_webhook.fabric._claims import asked_in, claim_record
+from nvlink_webhook.fabric._devices import offered_by, served_by, taint_rule
+from nvlink_webhook.fabric._domains import report_of
+from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._index import Fabric, Sight
+from nvlink_webhook.fabric._nodes import host_record
+from nvlink_webhook.fabric._pods import record_of
+from nvlink_webhook.fabric._sizes import OwnerKey, Sizes
 from nvlink_webhook.inspection.snapshot import Snapshot
+from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.kube.api import Api
-from nvlink_webhook.kube.owners import read_size
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS
-from nvlink_webhook.placement.fabric import Fabric, Sight, held_by, host_of, offered_by, report_of
-from nvlink_webhook.placement.gangs import Gang, Sizes
-from nvlink_webhook.placement.members import member_of
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.workloads.interface import Owned
 
 _READS_AT_ONCE = 8
 
 
 def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Policy] | None = None) -> Fabric:
-    """Where several releases serve the cluster, `policy_in(namespace)` gives the policy for that namespace's Pods."""
-    fabric = Fabric(policy.gpus_per_node, slices_known=snapshot.whole_cluster)
+    """The snapshot's Fabric. Where several releases serve it, `policy_in(namespace)` gives each namespace's policy."""
+    fabric = Fabric(policy.gpus_per_node, slices_known=snapshot.whole_cluster, gpu_classes=policy.gpu_device_classes)
     fabric.sees = Sight(
         nodes=snapshot.whole_cluster,
         domains=COMPUTE_DOMAINS not in snapshot.unreadable,
         claims=CLAIMS not in snapshot.unreadable and CLAIM_TEMPLATES not in snapshot.unreadable,
     )
     for node in snapshot.nodes:
-        fabric.put_node(node.metadata.name, host_of(node, policy))
+        fabric.put_node(node.metadata.name, host_record(node, policy, in_full=True))
     for resource_slice in snapshot.slices:
         fabric.put_slice(resource_slice.metadata.name, offered_by(resource_slice, policy))
+    for device_class in snapshot.device_classes:
+        fabric.put_class(device_class.metadata.name, served_by(device_class, policy))
+    for rule in snapshot.taint_rules:
+        fabric.put_taint_rule(rule.metadata.name, taint_rule(rule))
     for claim in snapshot.claims:
-        fabric.put_claim(claim.metadata.namespace, claim.metadata.name, held_by(claim, policy))
+        fabric.put_claim(claim.metadata.namespace, claim.metadata.name, claim_record(claim, policy))
     for namespace, contents in snapshot.contents.items():
-        for template in contents.templates:
-            fabric.put_template(namespace, template, exists=True)
+        for name, template in contents.templates.items():
+            fabric.put_claim_template(namespace, name, asked_in(template, policy))
         for domain in contents.domains:
             fabric.put_domain(namespace, domain.metadata.name, report_of(domain))
         own_policy = policy_in(namespace) if policy_in else policy
         for pod in contents.pods:
-            name = pod.metadata.name
-            member = member_of(pod, contents.scheduling[name], contents.resolve_claims(pod), own_policy, in_full=True)
-            fabric.put_pod(namespace, name, member)
+            fabric.put_pod(namespace, pod.metadata.name, record_of(pod, own_policy, in_full=True))
     return fabric
 
 
 async def read_sizes(api: Api, fabric: Fabric, only: str | None, policy_in: Callable[[str], Policy]) -> Sizes:
-    """The sizes that the gangs' owners declare, in the namespace `only` or in all. None where the user may not look."""
+    """The sizes that the gangs' owners declare, in the namespace `only` or in all."""
     gangs = (
         Gang(members.values(), fabric, {}) for key, members in fabric.gangs.items() if only in (None, key.namespace)
     )
-    owners = list({owner for gang in gangs for owner in gang.owners})
-    turns = asyncio.Semaphore(_READS_AT_ONCE)
+    reader, turns = SizeReader(policy_in), asyncio.Semaphore(_READS_AT_ONCE)
 
-    async def read(namespace: str, owner: Owned) -> int | None:
+    async def read(owner: OwnerKey) -> None:
         async with turns:
-            return await read_size(api, namespace, owner, policy_in(namespace))
+            await reader.read(api, owner)
 
-    return dict(zip(owners, await asyncio.gather(*(read(*each) for each in owners)), strict=True))
+    await asyncio.gather(*map(read, {owner for gang in gangs for owner in gang.owners}))
+    return reader.known

@@ -1,26 +1,10 @@
-"""A finding: something to tell the user, with a stable code and its remedy."""
+"""The findings that several reports make, and whether findings make a command fail."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.model._findings import Finding, Severity
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
-from nvlink_webhook.model.results import Result
-
-Severity = Literal["error", "warning", "info"]
-
-
-class Finding(Result, frozen=True):
-    severity: Severity
-    code: Code
-    subject: str
-    message: str
-    remedy: str
-
-
-def from_notice(severity: Severity, subject: str, notice: Notice) -> Finding:
-    return Finding(severity, notice.code, subject, notice.message, notice.remedy)
 
 
 def fails(findings: Iterable[Finding], *, strict: bool = False) -> bool:
@@ -29,7 +13,7 @@ def fails(findings: Iterable[Finding], *, strict: bool = False) -> bool:
 
 def config_findings(namespace: str, config: WorkloadConfig) -> list[Finding]:
     subject = f"Namespace/{namespace}"
-    findings = [from_notice("warning", subject, notice) for _, notice in config.warnings]
+    findings = [notice.about(subject) for _, notice in config.warnings]
     if config.error:
         findings.append(
             Finding("error", Code.INVALID_CONFIG, subject, config.error, "correct it: until then Pods are denied")

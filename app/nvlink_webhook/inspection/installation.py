@@ -6,11 +6,11 @@ from itertools import zip_longest
 from typing import Self
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.reading import unreadable_object
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, Selection
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.policy.settings import Policy

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.config.miniservice import MiniService, deciding, read_mini_service
 from nvlink_webhook.config.resolution import WorkloadConfig
-from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import MINI_SERVICES, Selection
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 
 FOLLOW_REMEDY = "set the chart's followMiniservices, or give both `serve` and `reconcile` --follow-miniservices"
@@ -52,7 +52,7 @@ class MiniServices:
         yield Finding("warning", Code.MINI_SERVICE_DISAGREES, f"Namespace/{namespace}", message, FOLLOW_REMEDY)
 
 
-async def read_mini_services(api: Api, reader: Reader) -> MiniServices:
+async def read_mini_services(api: Api, reader: ReportReader) -> MiniServices:
     with ignoring(403):
         if not await api.served_version(MINI_SERVICES):
             return MiniServices(served=False)

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from msgspec import Raw, Struct
 
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.kube.api import Api, decode
 from nvlink_webhook.kube.resources import Selection
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import printable
 
@@ -25,7 +25,7 @@ class _Identified(Struct):
 
 
 @dataclass
-class Reader:
+class ReportReader:
     findings: list[Finding] = field(default_factory=list)
     """One for each object that was left out."""
 

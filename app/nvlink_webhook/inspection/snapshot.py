@@ -10,19 +10,23 @@ from msgspec import Raw
 
 from nvlink_webhook.config.flags import ConfigFile, decode_config_map
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.fabric._needs import requests_of
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import ListedDomain, Rollable
 from nvlink_webhook.kube import resources
+from nvlink_webhook.kube._dra import DEVICE_TAINT_RULES
 from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
 from nvlink_webhook.model import names
+from nvlink_webhook.model._device_rules import DeviceClass, DeviceTaintRule
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaimTemplate, devices_of, look_up
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import ConfigMap, Metadata, Object
 from nvlink_webhook.model.pod import Pod, Quantity
-from nvlink_webhook.model.scheduling import AllocatedClaim, Node, PodDemands, ResourceSlice
+from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ResourceSlice
 from nvlink_webhook.policy.gpus import units
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.registry import RESTART_RESOURCES
@@ -31,11 +35,11 @@ T = TypeVar("T", bound=Object)
 
 
 @dataclass
-class Contents:
+class NamespaceContents:
     """What is in one namespace."""
 
     files: dict[str, ConfigFile] = field(default_factory=dict)
-    pods: list[Pod] = field(default_factory=list)
+    pods: list[FullPod] = field(default_factory=list)
     """The Pods that have not finished."""
     self_bound: set[str] = field(default_factory=set)
     """The names of the Pods that were created with a nodeName."""
@@ -49,8 +53,6 @@ class Contents:
     """Set by `Snapshot.follow_mini_services`, and only where the MiniService decides."""
     flag_uncertain: bool = False
     """A MiniService may decide here, and the user may not read it."""
-    scheduling: dict[str, PodDemands] = field(default_factory=dict)
-    """By name, the rest of each of `pods`."""
     owners: dict[str, Metadata] = field(default_factory=dict)
     """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
 
@@ -68,8 +70,10 @@ class Contents:
 
 @dataclass
 class Snapshot:
+    """A cluster at one moment, as far as the user may read it."""
+
     namespaces: Mapping[str, Metadata]
-    contents: defaultdict[str, Contents] = field(default_factory=lambda: defaultdict(Contents))
+    contents: defaultdict[str, NamespaceContents] = field(default_factory=lambda: defaultdict(NamespaceContents))
     claims: list[AllocatedClaim] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     slices: list[ResourceSlice] = field(default_factory=list)
@@ -78,7 +82,9 @@ class Snapshot:
     unreadable: list[Resource] = field(default_factory=list)
     """What the user may not list even in their namespace. The stock `view` and `edit` roles omit ComputeDomains."""
     mini_services: MiniServices = field(default_factory=MiniServices)
-    reader: Reader = field(default_factory=Reader)
+    reader: ReportReader = field(default_factory=ReportReader)
+    device_classes: list[DeviceClass] = field(default_factory=list)
+    taint_rules: list[DeviceTaintRule] = field(default_factory=list)
 
     def follow_mini_services(self, policy_in: Callable[[str], Policy]) -> None:
         """Let the MiniService decide in each namespace whose policy says so."""
@@ -87,7 +93,7 @@ class Snapshot:
                 self.contents[name].mini_service = self.mini_services.by_namespace.get(name)
                 self.contents[name].flag_uncertain = self.mini_services.hidden
 
-    def pods(self) -> Iterator[tuple[Pod, Resolved]]:
+    def pods(self) -> Iterator[tuple[FullPod, Resolved]]:
         for contents in self.contents.values():
             for pod in contents.pods:
                 yield pod, contents.resolve_claims(pod)
@@ -111,6 +117,10 @@ async def read_cluster(api: Api) -> Snapshot:
     snapshot.namespaces = {each.metadata.name: each.metadata for each in namespaces}
     snapshot.nodes = await snapshot.reader.each(api, Selection(resources.NODES), _node)
     snapshot.slices = await _all(api, snapshot, resources.SLICES, None, ResourceSlice)
+    if await api.served_version(resources.DEVICE_CLASSES):
+        snapshot.device_classes = await snapshot.read_if_allowed(api, Selection(resources.DEVICE_CLASSES), DeviceClass)
+    if await api.served_version(DEVICE_TAINT_RULES):
+        snapshot.taint_rules = await snapshot.read_if_allowed(api, Selection(DEVICE_TAINT_RULES), DeviceTaintRule)
     await _fill(api, snapshot, None)
     snapshot.whole_cluster = True
     return snapshot
@@ -143,22 +153,20 @@ async def read_owners(api: Api, snapshot: Snapshot, namespace: str | None) -> No
 
 
 async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
-    def home(found: Object) -> Contents:
+    def home(found: Object) -> NamespaceContents:
         return snapshot.contents[found.metadata.namespace]
 
     def add_pod(raw: Raw) -> None:
         pod = read_pod(raw)
         if pod.finished:
             return
-        scheduling = read_scheduling(raw)
-        home(pod).scheduling[pod.metadata.name] = scheduling
-        if scheduling.ready:
+        if pod.ready:
             home(pod).ready.add(pod.metadata.name)
         if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
             home(pod).self_bound.add(pod.metadata.name)
         home(pod).pods.append(pod)
 
-    for name in names.CONFIG_MAPS:
+    for name in names.CONFIG_MAP_NAMES:
         selection = Selection(resources.CONFIG_MAPS, namespace, name)
         for config_map in await snapshot.reader.items(api, selection, ConfigMap):
             home(config_map).files[name] = decode_config_map(config_map)
@@ -183,21 +191,15 @@ async def _all(api: Api, snapshot: Snapshot, resource: Resource, namespace: str 
     return await snapshot.reader.items(api, selection, shape)
 
 
-def read_pod(raw: Raw) -> Pod:
-    pod = decode(raw, Pod).without_withdrawn_claims()
+def read_pod(raw: Raw) -> FullPod:
+    """A Pod whose quantities can all be counted. It raises an Error for any other."""
+    pod = decode(raw, FullPod).without_withdrawn_claims()
+    requests_of(pod)
     for container in (*(pod.spec.init_containers or ()), *(pod.spec.containers or ())):
         if container.resources:
             _check_quantities((container.resources.limits or {}).values())
             _check_quantities((container.resources.requests or {}).values())
     return pod
-
-
-def read_scheduling(raw: Raw) -> PodDemands:
-    scheduling = decode(raw, PodDemands)
-    _check_quantities((scheduling.spec.overhead or {}).values())
-    if scheduling.spec.resources:
-        _check_quantities((scheduling.spec.resources.requests or {}).values())
-    return scheduling
 
 
 def _node(raw: Raw) -> Node:

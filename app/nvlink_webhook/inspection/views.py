@@ -1,11 +1,13 @@
 """Views of the objects that only the reports read."""
 
 from nvlink_webhook.model.objects import Metadata, Object, TemplateName, View
-from nvlink_webhook.model.pod import LabelSelector, Quantity
+from nvlink_webhook.model.pod import Quantity
 from nvlink_webhook.model.scheduling import ReportedDomain
 
 
-class Event(Object, frozen=True):
+class ListedEvent(Object, frozen=True):
+    """An Event that someone else has posted."""
+
     message: str = ""
     reason: str = ""
     reporting_component: str = ""
@@ -75,35 +77,6 @@ class ListedDomain(ReportedDomain, frozen=True):
     """A ComputeDomain with all the traces that NVIDIA's controller leaves on it."""
 
     metadata: _FinalizedMetadata = _FinalizedMetadata()
-
-
-class AffinityTerm(View, frozen=True):
-    label_selector: LabelSelector | None = None
-    namespaces: tuple[str, ...] | None = None
-    namespace_selector: LabelSelector | None = None
-
-
-class _PodAffinity(View, frozen=True):
-    required_during_scheduling_ignored_during_execution: tuple[AffinityTerm, ...] | None = None
-
-
-class _Affinity(View, frozen=True):
-    pod_affinity: _PodAffinity | None = None
-
-
-class _AffinitySpec(View, frozen=True):
-    affinity: _Affinity | None = None
-
-
-class RequiredAffinity(View, frozen=True):
-    """A Pod's required pod affinity, with the fields that admission does not need."""
-
-    spec: _AffinitySpec = _AffinitySpec()
-
-    @property
-    def terms(self) -> tuple[AffinityTerm, ...]:
-        affinity = self.spec.affinity.pod_affinity if self.spec.affinity else None
-        return (affinity and affinity.required_during_scheduling_ignored_during_execution) or ()
 
 
 class _Strategy(View, frozen=True):

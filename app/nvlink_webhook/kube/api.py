@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from nvlink_webhook.kube.repair import as_utf8, repaired, repaired_in_thread
 from nvlink_webhook.kube.resources import PODS, Resource, Selection
-from nvlink_webhook.kube.transport import JSON, REQUEST_TIMEOUT, ApiError, Status, TooLargeError, Transport
+from nvlink_webhook.kube.transport import API_TIMEOUT, JSON, ApiError, ApiStatus, TooLargeError, Transport
 
 PAGE_SIZE = 250
 LARGEST_PAGE = 8 * 1024 * 1024
@@ -23,7 +23,8 @@ _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
 Json = dict[str, Any]
-Gate = Callable[[str], Awaitable[None]]
+RequestHook = Callable[[str], Awaitable[None]]
+"""It is awaited with the HTTP method before each request, and may delay or refuse that request."""
 
 
 class _ListMeta(Struct, rename="camel"):
@@ -52,11 +53,11 @@ class _Discovery(Struct):
 @dataclass(frozen=True)
 class Api:
     transport: Transport
-    gates: tuple[Gate, ...] = ()
+    gates: tuple[RequestHook, ...] = ()
     _served: dict[Resource, Resource] = field(default_factory=dict)
-    timeout: float = REQUEST_TIMEOUT
+    timeout: float = API_TIMEOUT
 
-    def behind(self, gate: Gate) -> Self:
+    def behind(self, gate: RequestHook) -> Self:
         """The same connection, but each request first awaits `gate(method)`, which may delay or refuse it."""
         return replace(self, gates=(*self.gates, gate))
 
@@ -127,7 +128,7 @@ class Api:
                     event = await _decode_answer(line, WatchEvent)
                     if event.type == "ERROR":
                         yield events
-                        status = decode(event.object, Status)
+                        status = decode(event.object, ApiStatus)
                         raise ApiError(
                             status.code, f"WATCH {selection.resource.plural}: {status.code} {status.message}"
                         )

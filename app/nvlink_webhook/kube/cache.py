@@ -59,7 +59,7 @@ class _Feed:
 
 
 @dataclass(frozen=True)
-class Reader(Generic[V]):
+class TolerantReader(Generic[V]):
     """Turns an object into what we keep of it. Tenants write these objects, so no fault in one is ever raised."""
 
     read: Callable[[Raw], V | None]
@@ -82,7 +82,7 @@ class Cache(Generic[V]):
 
     Values are grouped in buckets, by namespace unless `bucket` says otherwise. `trim` runs once for each version that
     is kept. When a trimmed value has changed, `on_value(bucket, name, value)` is called, with None for one that is
-    gone, and then `on_change(bucket)`. For an object that cannot be read, see `Reader`.
+    gone, and then `on_change(bucket)`. For an object that cannot be read, see `TolerantReader`.
     """
 
     def __init__(
@@ -104,8 +104,8 @@ class Cache(Generic[V]):
         """Called after each complete list."""
         self._clock = clock
         self._feeds = [_Feed(selection, clock()) for selection in selections]
-        self._read = Reader(lambda raw: trim(decode(raw, shape)), salvage, stand_in)
-        self._on_value = on_value
+        self._read = TolerantReader(lambda raw: trim(decode(raw, shape)), salvage, stand_in)
+        self._value_listeners = [on_value]
         self._bucket_of = bucket
         self._on_change = on_change
         self._buckets: dict[str, dict[str, V]] = {}
@@ -114,12 +114,15 @@ class Cache(Generic[V]):
         for feed in self._feeds:
             self._scopes.setdefault(feed.selection.namespace, []).append(feed)
         self._turn_ends = 0.0
-        self._changed = asyncio.Event()
         self.synced = asyncio.Event()
 
     def __getitem__(self, bucket: str) -> Mapping[str, V]:
         """The values in a bucket, by object name."""
         return self._buckets.get(bucket) or {}
+
+    def listen(self, on_value: Callable[[str, str, V | None], None]) -> None:
+        """Add a further `on_value`. Call this before the cache runs."""
+        self._value_listeners.append(on_value)
 
     def follower(
         self, shape: type[S], trim: Callable[[S], W | None], on_value: Callable[[str, str, W | None], None]
@@ -151,13 +154,6 @@ class Cache(Generic[V]):
             if (value := self._read(identity.namespace, identity.name, raw)) is not None:
                 found[identity.name] = value
         return found
-
-    async def catch_up(self, condition: Callable[[], bool], seconds: float) -> None:
-        """Wait until `condition` holds, for at most this long. It is checked after each change."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not condition():
-                    await self._changed.wait()
 
     def age(self) -> float:
         now = self._clock()
@@ -216,13 +212,12 @@ class Cache(Generic[V]):
         said = False
         while resource.optional and not await api.served_version(resource):
             if not said:
-                log.warning(
-                    "the cluster does not serve this resource", resource=resource.plural, api=resource.api_version
-                )
+                write = log.debug if resource.rare else log.warning
+                write("the cluster does not serve this resource", resource=resource.plural, api=resource.api_version)
             said, feed.failing = True, False
             for cache, each in self._filled_by(feed):
                 cache._finish_list(each, set(each.entries))
-            await asyncio.sleep(30)
+            await asyncio.sleep(600 if resource.rare else 30)
 
     def _filled_by(self, feed: _Feed) -> list[tuple["Cache[Any]", _Feed]]:
         return [(self, feed), *feed.followers]
@@ -294,11 +289,9 @@ class Cache(Generic[V]):
             feed.entries[key] = _Entry(version, bucket)
             self._buckets.setdefault(bucket, {})[name] = value
         if before != after:
-            # Wake whoever waits in `catch_up`.
-            self._changed.set()
-            self._changed.clear()
             for changed in {state[0] for state in (before, after) if state}:
-                self._on_value(changed, name, self[changed].get(name))
+                for listener in self._value_listeners:
+                    listener(changed, name, self[changed].get(name))
                 self._on_change(changed)
 
     async def _take_turns(self) -> None:

@@ -80,7 +80,7 @@ class ConfigStore:
         self._on_change = on_change
         self._follows = follow_miniservices
         self._config_maps = Cache(
-            across(namespaces, CONFIG_MAPS, *names.CONFIG_MAPS), _Undecoded, _version_of, on_change=self._changed
+            across(namespaces, CONFIG_MAPS, *names.CONFIG_MAP_NAMES), _Undecoded, _version_of, on_change=self._changed
         )
         self._services = Cache(
             [Selection(MINI_SERVICES)],
@@ -128,7 +128,7 @@ class ConfigStore:
     async def live(self, api: Api, namespace: str) -> WorkloadConfig:
         """The config as the API server has it now."""
         known = list(self._services[namespace])
-        reads = (api.get(CONFIG_MAPS, _Undecoded, namespace, name) for name in names.CONFIG_MAPS)
+        reads = (api.get(CONFIG_MAPS, _Undecoded, namespace, name) for name in names.CONFIG_MAP_NAMES)
         found, service = await asyncio.gather(asyncio.gather(*reads), self._live_service(api, namespace, known))
         config_maps = [each for each in found if each]
         if self._follows and service is None:
@@ -157,7 +157,7 @@ class ConfigStore:
 
     def _changed(self, namespace: str) -> None:
         self._resolved.pop(namespace, None)
-        for name in names.CONFIG_MAPS:
+        for name in names.CONFIG_MAP_NAMES:
             if name not in self._config_maps[namespace]:
                 self._decoded.pop((namespace, name), None)
         self._on_change(namespace)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import EVENTS
 from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model import _events
+from nvlink_webhook.model.codes import Code
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import backoff
 
@@ -16,24 +18,17 @@ MOST_WAITING_IN_A_NAMESPACE = 1_000
 _MOST_REMEMBERED = 2_000
 _ATTEMPTS = 5
 _LONGEST_MESSAGE = 1024
+_NOUNS = {"ComputeDomain": "domain", "Pod": "pod", "ConfigMap": "configmap", "MiniService": "miniservice"}
+"""What the log calls an Event's subject. Any other kind is a Pod's owner."""
 
-_Key = tuple[str, ...]
+_Key = tuple[str, _events.Subject, Code, str]
 """Events with the same key are repeats of each other."""
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    namespace: str
-    about: Json
-    """apiVersion, kind, name and uid."""
-    reason: str
-    message: str
-    warning: bool = False
 
 
 @dataclass(slots=True)
 class _Waiting:
-    event: Event
+    namespace: str
+    event: _events.Event
     first: str
     last: str
     count: int = 0
@@ -46,7 +41,10 @@ class _Posted(NamedTuple):
 
 
 class Recorder:
-    """Namespaces take turns, one Event each, so that a noisy one delays only its own. A repeat raises a count."""
+    """Posts Events. A repeat raises the count of the first.
+
+    Namespaces take turns, one Event each, so that a noisy one delays only its own.
+    """
 
     def __init__(self, component: str) -> None:
         self._component = component
@@ -57,19 +55,25 @@ class Recorder:
         self._posted: dict[_Key, _Posted] = {}
         """The latest Events that we have posted, oldest first."""
 
-    def record(self, event: Event) -> None:
-        event = replace(event, message=event.message[:_LONGEST_MESSAGE])
-        key = (event.namespace, *event.about.values(), event.reason, event.message)
+    def post(self, namespace: str, event: _events.Event) -> None:
+        """Log the Event now, and queue it for the API server."""
+        noun, write = _NOUNS.get(event.about.kind, "owner"), log.warning if event.warning else log.info
+        about = {noun: event.about.name, f"{noun}_uid": event.about.uid}
+        write(event.message, reason=str(event.reason), namespace=namespace, **about)
+        self._queue(namespace, event)
+
+    def _queue(self, namespace: str, event: _events.Event) -> None:
+        key = (namespace, event.about, event.reason, event.message[:_LONGEST_MESSAGE])
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        line = self._waiting.get(event.namespace, {})
+        line = self._waiting.get(namespace, {})
         if key not in line:
             if not self._make_room(len(line)):
-                _log_drop(event, "too many are waiting")
+                _log_drop(namespace, event, "too many are waiting")
                 return
-            if event.namespace not in self._waiting:
-                self._waiting[event.namespace] = line
-                self._turns.put_nowait(event.namespace)
-            line[key] = _Waiting(event, now, now)
+            if namespace not in self._waiting:
+                self._waiting[namespace] = line
+                self._turns.put_nowait(namespace)
+            line[key] = _Waiting(namespace, event, now, now)
             self._total += 1
         line[key].count += 1
         line[key].last = now
@@ -84,7 +88,7 @@ class Recorder:
                 return False
             _, newest = longest.popitem()
             self._total -= 1
-            _log_drop(newest.event, "too many are waiting")
+            _log_drop(newest.namespace, newest.event, "too many are waiting")
         return True
 
     async def run(self, api: Api) -> None:
@@ -111,7 +115,7 @@ class Recorder:
             is_final = 400 <= error.status < 500 and error.status != 429
             if waiting.failures < _ATTEMPTS and not is_final:
                 return max(error.retry_after, backoff(waiting.failures, first=0.5, longest=10))
-            _log_drop(waiting.event, str(error))
+            _log_drop(waiting.namespace, waiting.event, str(error))
         del line[key]
         if waiting.count > count:  # it was repeated during the request
             line[key] = replace(waiting, count=waiting.count - count, failures=0)
@@ -120,7 +124,7 @@ class Recorder:
         return 0
 
     async def _post(self, api: Api, key: _Key, waiting: _Waiting, count: int) -> None:
-        namespace = waiting.event.namespace
+        namespace = waiting.namespace
         if earlier := self._posted.get(key):
             # The earlier Event may have expired, and a role from an older chart does not let us patch it.
             with ignoring(403, 404):
@@ -138,13 +142,14 @@ class Recorder:
             del self._posted[next(iter(self._posted))]
 
     def _manifest(self, waiting: _Waiting, count: int) -> Json:
-        event = waiting.event
+        event, about = waiting.event, waiting.event.about
+        reference = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name, "uid": about.uid}
         return {
-            "metadata": {"generateName": f"{event.about['name'][:50].rstrip('.-')}-"},
-            "involvedObject": event.about | {"namespace": event.namespace},
+            "metadata": {"generateName": f"{about.name[:50].rstrip('.-')}-"},
+            "involvedObject": reference | {"namespace": waiting.namespace},
             "type": "Warning" if event.warning else "Normal",
-            "reason": event.reason,
-            "message": event.message,
+            "reason": str(event.reason),
+            "message": event.message[:_LONGEST_MESSAGE],
             "source": {"component": self._component},
             "firstTimestamp": waiting.first,
             "lastTimestamp": waiting.last,
@@ -152,5 +157,5 @@ class Recorder:
         }
 
 
-def _log_drop(event: Event, cause: str) -> None:
-    log.warning("dropped an Event", namespace=event.namespace, reason=event.reason, error=cause)
+def _log_drop(namespace: str, event: _events.Event, cause: str) -> None:
+    log.warning("dropped an Event", namespace=namespace, reason=str(event.reason), error=cause)

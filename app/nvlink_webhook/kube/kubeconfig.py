@@ -25,7 +25,7 @@ class _Section(Struct, frozen=True, rename="kebab"):
     pass
 
 
-class Variable(Struct, frozen=True):
+class ExecVariable(Struct, frozen=True):
     name: str
     value: str = ""
 
@@ -34,7 +34,7 @@ class Plugin(Struct, frozen=True, rename="camel"):
     command: str
     api_version: str
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[ExecVariable, ...] = ()
     install_hint: str = ""
     provide_cluster_info: bool = False
     interactive_mode: str = ""

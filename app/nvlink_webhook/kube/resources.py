@@ -12,6 +12,8 @@ class Resource:
     optional: bool = False
     """Whether a cluster may lack it."""
     older_versions: tuple[str, ...] = ()
+    rare: bool = False
+    """Most clusters lack it, so its absence is worth no warning."""
 
     @property
     def root(self) -> str:

@@ -18,7 +18,11 @@ from nvlink_webhook.kube.access import Access, find_access
 from nvlink_webhook.kube.access import own_namespace as own_namespace
 
 JSON = "application/json"
-REQUEST_TIMEOUT = 10.0
+API_TIMEOUT = 10.0
+
+
+REFUSALS = (400, 403, 413, 422)
+"""The statuses with which the API server would refuse the same write again."""
 
 
 class ApiError(Error):
@@ -34,7 +38,7 @@ class TooLargeError(Error):
     pass
 
 
-class Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
     code: int = 0
     message: str = ""
 
@@ -67,7 +71,7 @@ class Transport:
         body: object = None,
         headers: Mapping[str, str] | None = None,
         largest: int | None = None,
-        seconds: float = REQUEST_TIMEOUT,
+        seconds: float = API_TIMEOUT,
     ) -> bytes:
         """An answer of more than `largest` bytes is not read to its end, and raises TooLargeError.
 
@@ -105,7 +109,7 @@ class Transport:
         body: object,
         headers: Mapping[str, str] | None,
         limits: aiohttp.ClientTimeout,
-        seconds: float = REQUEST_TIMEOUT,
+        seconds: float = API_TIMEOUT,
     ) -> aiohttp.ClientResponse:
         plain = {"Accept": JSON, "Accept-Encoding": "identity", "Content-Type": JSON, **(headers or {})}
 
@@ -185,6 +189,6 @@ def _cause(error: Exception) -> str:
 
 def _message(body: bytes) -> str:
     try:
-        return msgspec.json.decode(body, type=Status).message
+        return msgspec.json.decode(body, type=ApiStatus).message
     except ValueError:
         return body[:200].decode(errors="replace").strip()

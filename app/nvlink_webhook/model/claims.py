@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._taints import Taint
 from nvlink_webhook.model.objects import Object, View
 from nvlink_webhook.model.pod import Pod, PodClaim
 
@@ -16,6 +17,10 @@ class _Ask(View, frozen=True):
     device_class_name: str = ""
     allocation_mode: str = ""
     count: int = 1
+    selectors: tuple[View, ...] | None = None
+    tolerations: tuple[Taint, ...] | None = None
+    admin_access: bool | None = None
+    capacity: View | None = None
 
 
 class _Request(_Ask, frozen=True):
@@ -38,6 +43,7 @@ class _Config(View, frozen=True):
 class _DeviceClaim(View, frozen=True):
     requests: tuple[_Request, ...] | None = None
     config: tuple[_Config, ...] | None = None
+    constraints: tuple[View, ...] | None = None
 
 
 class _ClaimSpec(View, frozen=True):
@@ -62,17 +68,20 @@ class Choice(NamedTuple):
     """None means all the devices of that class on the node."""
 
 
-class Request(NamedTuple):
+class DeviceRequest(NamedTuple):
     name: str
     choices: tuple[Choice, ...]
     """The alternatives of `firstAvailable`, or the single thing that is asked for."""
+    tolerations: tuple[Taint, ...] = ()
+    is_plain: bool = True
+    """Any devices of its class will do: it has no alternatives, selectors, constraints or admin access."""
 
 
 @dataclass(frozen=True, slots=True)
 class Devices:
     """The devices that a claim or template asks for. The caches keep this instead of the whole object."""
 
-    requests: tuple[Request, ...]
+    requests: tuple[DeviceRequest, ...]
     domain_uid: str | None = None
     """The domain that it joins."""
     uid: str = ""
@@ -93,7 +102,7 @@ class Devices:
         )
 
 
-CHANNEL = Devices((Request("channel", (Choice(names.CHANNEL_DEVICE_CLASS, 1),)),))
+DOMAIN_TEMPLATE = Devices((DeviceRequest("channel", (Choice(names.CHANNEL_DEVICE_CLASS, 1),)),))
 """Stands in for a ComputeDomain's claim template, which NVIDIA's driver may not have made yet."""
 
 Resolved = Mapping[str, Devices]
@@ -102,10 +111,7 @@ Resolved = Mapping[str, Devices]
 
 def devices_of(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
     devices = (source.spec.spec if isinstance(source, ResourceClaimTemplate) else source.spec).devices
-    requests = tuple(
-        Request(each.name, tuple(map(_choice, each.first_available or (each.exactly or each,))))
-        for each in devices.requests or ()
-    )
+    requests = tuple(_request(each, constrained=bool(devices.constraints)) for each in devices.requests or ())
     first, *more = list(dict.fromkeys(_domain_uids(devices))) or [""]
     return Devices(requests, first or None, source.metadata.uid, source.metadata.creation_timestamp or "", tuple(more))
 
@@ -132,12 +138,19 @@ def look_up(
     resolved = {}
     for claim in others(pod):
         if template := claim.resource_claim_template_name:
-            found = CHANNEL if template in domain_templates else templates.get(template)
+            found = DOMAIN_TEMPLATE if template in domain_templates else templates.get(template)
         else:
             found = claims.get(claim.resource_claim_name or "")
         if found:
             resolved[claim.name] = found
     return resolved
+
+
+def _request(request: _Request, *, constrained: bool) -> DeviceRequest:
+    asks = request.first_available or (request.exactly or request,)
+    first = asks[0]
+    is_plain = len(asks) == 1 and not (constrained or first.selectors or first.admin_access or first.capacity)
+    return DeviceRequest(request.name, tuple(map(_choice, asks)), first.tolerations or (), is_plain)
 
 
 def _choice(ask: _Ask) -> Choice:

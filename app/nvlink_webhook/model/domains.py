@@ -51,6 +51,11 @@ class Group(Struct, frozen=True):
     qualifier: str = ""
     """Goes into the hash but not the readable part of the name, to tell apart groups with equal parts."""
 
+    @property
+    def path(self) -> str:
+        """Its kind and values as people read them, such as job/train or lws/llama/1."""
+        return "/".join((self.kind, *self.parts))
+
     def domain(self) -> Domain:
         """The group's domain. It and its template are both named `nvl-<slug>-<hash>`.
 

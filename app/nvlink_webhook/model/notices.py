@@ -1,19 +1,4 @@
-"""Warnings, and the safe quoting of a user's text inside them."""
-
-from msgspec import Struct
-
-from nvlink_webhook.model.codes import Code
-
-
-class Notice(Struct, frozen=True):
-    """A warning. `code` is stable; `message` says what happened and where; `remedy` what to do."""
-
-    code: Code
-    message: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.message}; {self.remedy}"
+"""The safe quoting of a user's text in a message."""
 
 
 def printable(text: str) -> str:

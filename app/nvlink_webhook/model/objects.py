@@ -11,6 +11,8 @@ from msgspec import Struct
 Manifest = dict[str, Any]
 """A whole object, as plain data that nobody has validated."""
 LONGEST_NAME = 253
+NamespacedName = tuple[str, str]
+"""A namespace and a name."""
 
 
 class View(Struct, frozen=True, rename="camel", gc=False):

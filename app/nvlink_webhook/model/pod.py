@@ -1,4 +1,6 @@
-"""The view of a Pod."""
+"""The small view of a Pod, with only what admission needs. `_full_pod` and `_bare_pod` hold the other two."""
+
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -126,7 +128,7 @@ class Pod(Object, frozen=True, kw_only=True):
             each.name: each.resource_claim_name for each in (self.status and self.status.resource_claim_statuses) or ()
         }
 
-    def without_withdrawn_claims(self) -> "Pod":
+    def without_withdrawn_claims(self) -> Self:
         """The Pod as the scheduler and the kubelet see it. They skip a claim whose status names no ResourceClaim."""
         withdrawn = {name for name, claim in self.generated_claims.items() if claim is None}
         if not withdrawn:

@@ -1,20 +1,10 @@
-"""Views of what decides where a Pod runs: Nodes, their devices, allocated claims, and more of the Pod."""
-
-from typing import Any
+"""Views of what decides where a Pod runs: Nodes, their devices, allocated claims, domains and volumes."""
 
 from nvlink_webhook.model import names
+from nvlink_webhook.model._taints import Taint
 from nvlink_webhook.model.claims import ResourceClaim
 from nvlink_webhook.model.objects import ComputeDomain, Object, View
-from nvlink_webhook.model.pod import PodAffinity, Quantity, Resources
-
-
-class Taint(View, frozen=True):
-    """A Node's taint, or a Pod's toleration, which has the same fields and an operator."""
-
-    key: str = ""
-    value: str = ""
-    effect: str = ""
-    operator: str = "Equal"
+from nvlink_webhook.model.pod import Quantity
 
 
 class Condition(View, frozen=True):
@@ -53,10 +43,31 @@ class _Named(View, frozen=True):
     uid: str = ""
 
 
+class _Attribute(View, frozen=True):
+    string: str | None = None
+
+
+class _Details(View, frozen=True):
+    attributes: dict[str, _Attribute] | None = None
+    taints: tuple[Taint, ...] | None = None
+
+
+class _Device(_Details, frozen=True):
+    """The v1beta1 API keeps a device's details under `basic`. Later versions have them on the device itself."""
+
+    name: str = ""
+    basic: _Details | None = None
+
+
+class _Pool(View, frozen=True):
+    generation: int = 0
+
+
 class _SliceSpec(View, frozen=True):
     driver: str = ""
     node_name: str = ""
-    devices: tuple[_Named, ...] | None = None
+    devices: tuple[_Device, ...] | None = None
+    pool: _Pool = _Pool()
 
 
 class ResourceSlice(Object, frozen=True):
@@ -67,6 +78,7 @@ class _Allocated(View, frozen=True):
     driver: str = ""
     pool: str = ""
     device: str = ""
+    admin_access: bool | None = None
 
 
 class _AllocatedDevices(View, frozen=True):
@@ -90,36 +102,6 @@ class AllocatedClaim(ResourceClaim, frozen=True):
         return self.status.allocation.devices.results or ()
 
 
-class _Affinity(View, frozen=True):
-    pod_anti_affinity: PodAffinity | None = None
-
-
-class _Scheduling(View, frozen=True):
-    affinity: _Affinity | None = None
-    node_selector: dict[str, str] | None = None
-    tolerations: tuple[Taint, ...] = ()
-    scheduling_gates: tuple[_Named, ...] = ()
-    overhead: dict[str, Quantity] | None = None
-    resources: Resources | None = None
-
-
-class _Progress(View, frozen=True):
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[dict[str, Any], ...] = ()
-    init_container_statuses: tuple[dict[str, Any], ...] = ()
-
-
-class PodScheduling(View, frozen=True):
-    """The fields of a Pod that admission does not need. They are apart from `Pod` to keep that quick to decode."""
-
-    spec: _Scheduling = _Scheduling()
-    status: _Progress = _Progress()
-
-    @property
-    def ready(self) -> bool:
-        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
-
-
 class DomainNode(View, frozen=True):
     name: str = ""
     status: str = ""
@@ -141,47 +123,9 @@ class ReportedDomain(ComputeDomain, frozen=True):
         return self.status.status if self.status else None
 
 
-class _Port(View, frozen=True):
-    host_port: int = 0
-
-
-class _Ports(View, frozen=True):
-    ports: tuple[_Port, ...] | None = None
-
-
-class _Spread(View, frozen=True):
-    when_unsatisfiable: str = ""
-
-
-class _VolumeSource(View, frozen=True):
-    claim_name: str = ""
-
-
-class _Volume(View, frozen=True):
-    persistent_volume_claim: _VolumeSource | None = None
-
-
-class _Demands(_Scheduling, frozen=True):
-    containers: tuple[_Ports, ...] | None = None
-    init_containers: tuple[_Ports, ...] | None = None
-    host_network: bool = False
-    topology_spread_constraints: tuple[_Spread, ...] | None = None
-    volumes: tuple[_Volume, ...] | None = None
-
-
-class PodDemands(PodScheduling, frozen=True):
-    """With the further fields that decide whether a Pod can run on the same node as others."""
-
-    spec: _Demands = _Demands()
-
-    @property
-    def volume_claims(self) -> set[str]:
-        sources = (each.persistent_volume_claim for each in self.spec.volumes or ())
-        return {each.claim_name for each in sources if each}
-
-
 class _Access(View, frozen=True):
     access_modes: tuple[str, ...] = ()
+    volume_name: str = ""
 
 
 class VolumeClaim(Object, frozen=True):

@@ -40,7 +40,7 @@ class ManifestSource:
     def add(self, manifest: Manifest) -> None:
         name = section(manifest, "metadata").get("name")
         match manifest.get("kind"):
-            case "ConfigMap" if name in names.CONFIG_MAPS:
+            case "ConfigMap" if name in names.CONFIG_MAP_NAMES:
                 self.add_view(_config_map(manifest))
             case "ResourceClaimTemplate":
                 self.add_view(manifests.view(manifest, ResourceClaimTemplate))

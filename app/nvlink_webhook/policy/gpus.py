@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
-from nvlink_webhook.model.claims import Devices, Request, Resolved
+from nvlink_webhook.model.claims import DeviceRequest, Devices, Resolved
 from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
@@ -141,7 +141,7 @@ def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:
     return sum(count for _, count in _gpu_requests(claims, policy))
 
 
-def _gpu_requests(claims: Iterable[Devices], policy: Policy) -> Iterator[tuple[Request, int]]:
+def _gpu_requests(claims: Iterable[Devices], policy: Policy) -> Iterator[tuple[DeviceRequest, int]]:
     for devices in claims:
         for request in devices.requests:
             if _is_gpu_request(request, policy):
@@ -149,5 +149,5 @@ def _gpu_requests(claims: Iterable[Devices], policy: Policy) -> Iterator[tuple[R
                 yield request, min(MOST_UNITS, most)
 
 
-def _is_gpu_request(request: Request, policy: Policy) -> bool:
+def _is_gpu_request(request: DeviceRequest, policy: Policy) -> bool:
     return all(choice.device_class in policy.gpu_device_classes for choice in request.choices)

@@ -4,13 +4,14 @@ from msgspec.structs import replace
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.claims import Resolved, others
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy import cliques, gpus, groups, hardware, warnings
+from nvlink_webhook.policy._decision import Decision, Reason, deny
+from nvlink_webhook.policy._gangs import gang_place, unmet_requirement
+from nvlink_webhook.policy._patch import ChannelClaim, PodChanges, operations, without_leftovers
 from nvlink_webhook.policy.cliques import Intent
-from nvlink_webhook.policy.decision import Decision, Reason, deny
-from nvlink_webhook.policy.patch import ChannelClaim, Placement, operations, without_gate_or_seat
 from nvlink_webhook.policy.settings import Policy
 
 _WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
@@ -18,9 +19,8 @@ _WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
 
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     decision = _by_the_rules(pod, namespace, config, claims, policy)
-    if decision.placement is None and decision.allowed and (pod.spec.scheduling_gates or pod.spec.resource_claims):
-        # A copied or restored Pod may bring our gate, which nothing else might remove, or a seat that is another's.
-        return replace(decision, patch=without_gate_or_seat(pod))
+    if decision.changes is None and decision.allowed and (pod.spec.scheduling_gates or pod.spec.resource_claims):
+        return replace(decision, patch=without_leftovers(pod))
     return decision
 
 
@@ -45,7 +45,8 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
     if pod.spec.resource_claims:
         missing = [each for each in others(pod) if each.name not in claims]
         if missing:
-            decision = replace(decision, warnings=(warnings.unresolved(missing), *decision.warnings))
+            notices = (warnings.unresolved(missing), *decision.warnings)
+            decision = replace(decision, warnings=notices, has_unresolved_claims=True)
 
     # A missing or invalid config denies only the Pods that would be patched. A missing one also denies a Pod without
     # GPUs, since that Pod may get affinity once NVCA's metadata exists.
@@ -60,7 +61,7 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
 
 
 def _missing_config(namespace: str) -> Decision:
-    message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAPS)}"
+    message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAP_NAMES)}"
     return deny(Reason.MISSING_CONFIG, message, "create one first: this cluster requires it")
 
 
@@ -80,8 +81,8 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         return Decision(Reason.NODE_NAME_SET, warnings=(warnings.NODE_NAME_SET,))
 
     intent = cliques.intent_of(pod)
-    is_small = bool(use.containers) and use.count < policy.gpus_per_node
-    if is_small and policy.sub_node_pods == "skip" and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
+    may_skip = policy.sub_node_pods == "skip" and bool(use.containers) and use.count < policy.gpus_per_node
+    if may_skip and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
 
     domain = groups.domain_of(pod, policy)
@@ -92,20 +93,21 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     gated = False
     if policy.placement == "clique":
         gated, required = _under_placement(pod, use.count, required, policy)
-    placement = Placement(domains.partition(namespace, index, domain), required, claim, gated)
-    patch = operations(pod, placement)
+    changes = PodChanges(domains.partition(namespace, index, domain), required, claim, gated)
+    patch = operations(pod, changes)
     if not patch:
         reason = Reason.ALREADY_APPLIED
     elif claim:
         reason = Reason.CLAIMED
     else:
         reason = Reason.AFFINITY_ONLY
-    notices: tuple[Notice, ...] = ()
+    notices: tuple[Finding, ...] = ()
     if claim and (has_selectors or use.whole != policy.gpus_per_node):
         notices = tuple(warnings.about_fit(pod, use, policy))
     if intent is Intent.REQUIRED and claim and not (required or gated):
-        notices += cliques.unmet_requirement(pod, use.count, policy)
-    return Decision(reason, patch, domain if claim else None, notices, None, placement)
+        notices += unmet_requirement(pod, use.count, policy)
+    is_small = claim is not None and use.whole < policy.gpus_per_node
+    return Decision(reason, patch, domain if claim else None, notices, None, changes, is_small)
 
 
 def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tuple[bool, bool]:
@@ -115,12 +117,12 @@ def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tup
     size nothing declares keeps it, since such a gang may be released without a pin, unless it has such
     affinity of its own.
     """
-    belonging = cliques.belonging_of(pod, gpus, policy)
-    if belonging is None or not belonging.ours_to_place:
+    place = gang_place(pod, gpus, policy)
+    if place is None or not place.ours_to_place:
         return False, required
     if not gpus:  # it would wait for the gang, or tie the gang to its own clique; only an index asks for that
         return False, bool(pod.metadata.annotation(names.INDEX_ANNOTATION))
-    return True, required and belonging.size is None and not cliques.has_own_required_affinity(pod)
+    return True, required and place.size is None and not cliques.has_own_required_affinity(pod)
 
 
 def _is_infrastructure(pod: Pod, namespace: str) -> bool:

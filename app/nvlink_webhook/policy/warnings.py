@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Iterator
 
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice, quoted, some
+from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.policy import groups, hardware
 from nvlink_webhook.policy.gpus import GpuUse, QuantityError, gpu_use
@@ -16,24 +17,24 @@ DECLINE = f"annotate the Pod {names.GROUP_ANNOTATION}: none"
 OPT_OUT = f"to opt out, set {names.OPT_OUT_FLAG} or {DECLINE}"
 NOT_FOR_NVLINK = f"if it is not meant for NVLink nodes, {DECLINE} or have its node label in --non-nvlink-selectors"
 
-NODE_NAME_SET = Notice(
+NODE_NAME_SET = warning(
     Code.NODE_NAME_SET,
     "this Pod sets nodeName, so no scheduler would allocate an IMEX channel and it gets none",
     "pin it with node affinity instead",
 )
-UNCONFIRMED = Notice(
+UNCONFIRMED = warning(
     Code.CONFIG_UNCONFIRMED,
     "the API server could not be asked, so a recent change of the workload config may have been missed",
     "if there was one, replace this Pod",
 )
-_TWO_CHANNELS = Notice(
+_TWO_CHANNELS = warning(
     Code.TWO_CHANNELS,
     "this Pod claims two IMEX channels, ours and another, so it can never be scheduled",
     f"annotate it {names.GROUP_ANNOTATION}: none",
 )
 
 
-def about_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Iterator[Notice]:
+def about_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Iterator[Finding]:
     if groups.held_domain(pod):
         yield _TWO_CHANNELS
         return
@@ -45,38 +46,41 @@ def about_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Iterator[No
     channels = [name for name, devices in claims.items() if devices.has_channel]
     if channels and used.isdisjoint(channels):
         message = f"no GPU container uses this Pod's own IMEX channel {quoted(channels[0])}, so it runs without one"
-        yield Notice(Code.UNUSED_CHANNEL, message, "list that name in resources.claims of each GPU container")
+        yield warning(Code.UNUSED_CHANNEL, message, "list that name in resources.claims of each GPU container")
 
 
-def about_fit(pod: Pod, use: GpuUse, policy: Policy) -> Iterator[Notice]:
+def about_fit(pod: Pod, use: GpuUse, policy: Policy) -> Iterator[Finding]:
     """For a GPU Pod that our patch keeps to NVLink nodes, and gives such a node's only channel."""
     per_node = policy.gpus_per_node
     if label := hardware.other_gpus_selected(pod):
         message = (
             f"this Pod selects {quoted(label, 128)}, and our patch keeps it to NVLink racks, which have other GPUs"
         )
-        yield Notice(Code.SELECTS_OTHER_GPUS, f"{message}, so it may never be scheduled", NOT_FOR_NVLINK)
+        yield warning(Code.SELECTS_OTHER_GPUS, f"{message}, so it may never be scheduled", NOT_FOR_NVLINK)
     elif use.whole > per_node:
         message = f"this Pod asks for {use.whole} GPUs, and our patch keeps it to NVLink nodes, which have {per_node}"
         remedy = f"split it into Pods of {per_node} GPUs; or, {NOT_FOR_NVLINK}"
-        yield Notice(Code.LARGER_THAN_NODE, f"{message}, so it can never be scheduled", remedy)
+        yield warning(Code.LARGER_THAN_NODE, f"{message}, so it can never be scheduled", remedy)
     elif use.whole < per_node:
         yield sub_node_notice("this Pod", use.count, per_node, has_parts=bool(use.parts))
 
 
-def sub_node_notice(who: str, count: int, per_node: int, *, has_parts: bool = False) -> Notice:
+def sub_node_notice(
+    who: str, count: int, per_node: int, *, has_parts: bool = False, stranded: int | None = None
+) -> Finding:
+    """The warning that a small Pod strands GPUs. Without `stranded`, the rest of its node is taken to be idle."""
     if has_parts:
         used, idle = "parts of a node's GPUs", "the rest"
     else:
-        used, idle = f"{count} of a node's {per_node} GPUs", str(per_node - count)
-    return Notice(
+        used, idle = f"{count} of a node's {per_node} GPUs", str(per_node - count if stranded is None else stranded)
+    return warning(
         Code.SUB_NODE_CLAIM,
         f"{who} uses {used} and its only IMEX channel, which shuts other claiming Pods out of {idle}",
         f"{OPT_OUT}; to keep NVLink, use --sub-node-pods share",
     )
 
 
-def unresolved(missing: list[PodClaim]) -> Notice:
+def unresolved(missing: list[PodClaim]) -> Finding:
     sources = [quoted(each.resource_claim_template_name or each.resource_claim_name or "") for each in missing]
     message = f"cannot find the claim or template {some(sources, 2)}, so any GPU or channel in it was not counted"
-    return Notice(Code.UNRESOLVED_CLAIM, message, "create it before the Pod")
+    return warning(Code.UNRESOLVED_CLAIM, message, "create it before the Pod")

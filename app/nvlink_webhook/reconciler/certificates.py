@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from nvlink_webhook.kube.api import Api, Gate, Json, ignoring
+from nvlink_webhook.kube.api import Api, Json, RequestHook, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import MUTATING_WEBHOOKS, SECRETS, Selection
 from nvlink_webhook.model import names
@@ -15,7 +15,7 @@ from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.tls.issue import CA_CERTIFICATE, KEY
 from nvlink_webhook.tls.rotation import next_step
 
-SETTLE = 5.0
+BUNDLE_DELAY = 5.0
 """Seconds for every API server to load a changed `caBundle`."""
 
 
@@ -28,9 +28,9 @@ class CertificateKeeper:
     key_name = "secret"
 
     def __init__(
-        self, api: Api, namespace: str, secret: str, registration: str, service: str, fence: Gate | None = None
+        self, api: Api, namespace: str, secret: str, registration: str, service: str, fence: RequestHook | None = None
     ) -> None:
-        self._runner = Runner(api, fence)
+        self._runner = Runner[str](api, fence)
         self._api = self._runner.api
         self._namespace = namespace
         self._secret = secret
@@ -78,7 +78,7 @@ class CertificateKeeper:
         if published != self._published:
             self._published, self._published_at = published, time.monotonic()
         # The seconds until every API server can be assumed to have loaded the published bundle.
-        unsettled = self._published_at + SETTLE - time.monotonic()
+        unsettled = self._published_at + BUNDLE_DELAY - time.monotonic()
 
         now = datetime.now(UTC)
         step = next_step(data, published, unsettled <= 0 and len(bundles) == 1, self._hosts, now)

@@ -7,11 +7,11 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Set
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import structlog
 
-from nvlink_webhook.kube.api import Api, Gate
+from nvlink_webhook.kube.api import Api, RequestHook
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.reconciler.pending import PendingWrites
@@ -21,24 +21,25 @@ from nvlink_webhook.runtime.pacing import Clock, RateLimit, backoff
 
 WORKERS = 8
 
-Outcome = Literal["ok", "deferred", "error"]
+ReconcileResult = Literal["ok", "deferred", "error"]
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 
 class NotYetError(Exception):
     """Nothing is wrong, but the reconcile must be tried again."""
 
 
-class Controller(Protocol):
+class Controller(Protocol[K]):
     key_name: str
     """What a key is called in the log, such as `namespace`."""
     caches: list[Cache[Any]]
 
-    def keys(self) -> Iterable[str]:
+    def keys(self) -> Iterable[K]:
         """Everything that a new leader must look at."""
         ...
 
-    async def reconcile(self, key: str) -> float | None:
+    async def reconcile(self, key: K) -> float | None:
         """Return the seconds until this key needs another look even if nothing changes, or None.
 
         Raising any exception means a retry, after a delay that grows for this key alone.
@@ -46,16 +47,16 @@ class Controller(Protocol):
         ...
 
 
-class Runner:
+class Runner(Generic[K]):
     """Runs one controller, which makes its requests through `api` so that the rate limit and the fence apply."""
 
     def __init__(
         self,
         api: Api,
-        fence: Gate | None = None,
+        fence: RequestHook | None = None,
         limit: RateLimit | None = None,
         *,
-        on_outcome: Callable[[Outcome], None] = lambda _: None,
+        on_outcome: Callable[[ReconcileResult], None] = lambda _: None,
         clock: Clock = time.monotonic,
     ) -> None:
         limited = api.behind(limit.wait) if limit else api
@@ -64,26 +65,26 @@ class Runner:
         self._unlimited_api = api.behind(fence) if fence else api
         self._limit = limit
         self._on_outcome = on_outcome
-        self._pending = PendingWrites(clock)
-        self._failures: dict[str, int] = {}
-        self._queue: WorkQueue | None = None
+        self._pending = PendingWrites[K](clock)
+        self._failures: dict[K, int] = {}
+        self._queue: WorkQueue[K] | None = None
 
     @property
     def queue_depth(self) -> int:
         return len(self._queue or ())
 
-    def changed(self, key: str) -> None:
+    def changed(self, key: K) -> None:
         """Call this for each change in a cache. A standby ignores it."""
         if self._queue is not None:
             # Check the pending writes now. By the next reconcile, a later change may have overwritten their result.
             self._pending.settle(key)
             self._queue.add(key)
 
-    def pending(self, key: str) -> Set[Hashable]:
+    def pending(self, key: K) -> Set[Hashable]:
         """The writes that a reconcile of this key must not repeat."""
         return self._pending.settle(key)
 
-    async def write(self, key: str, what: Hashable, request: Awaitable[T], is_shown: Callable[[], bool]) -> T:
+    async def write(self, key: K, what: Hashable, request: Awaitable[T], is_shown: Callable[[], bool]) -> T:
         """Await `request`, and count `what` as pending until `is_shown()` finds its result in a cache."""
         # Record the write before sending it, because the watch may show it before the response arrives.
         self._pending.add(key, what, is_shown)
@@ -100,11 +101,11 @@ class Runner:
                 await self._limit.wait()
         return self._unlimited_api
 
-    def made_progress(self, key: str) -> None:
+    def made_progress(self, key: K) -> None:
         """Start this key's backoff afresh, even if its reconcile goes on to fail."""
         self._failures.pop(key, None)
 
-    async def run(self, controller: Controller, after: Iterable[Cache[Any]] = ()) -> None:
+    async def run(self, controller: Controller[K], after: Iterable[Cache[Any]] = ()) -> None:
         """Work until cancelled. The caches run elsewhere, so that a standby keeps them warm.
 
         `after` holds further caches to wait for, whose new lists say nothing about the pending writes.
@@ -114,7 +115,7 @@ class Runner:
         for cache in controller.caches:
             await cache.synced.wait()
             cache.on_list = self._listed
-        self._queue = queue = WorkQueue()
+        self._queue = queue = WorkQueue[K]()
         for key in controller.keys():  # noqa: SIM118
             queue.add(key)
         try:
@@ -134,15 +135,16 @@ class Runner:
         for key in self._pending.clear():
             self.changed(key)
 
-    async def _work(self, controller: Controller, queue: WorkQueue) -> None:
+    async def _work(self, controller: Controller[K], queue: WorkQueue[K]) -> None:
         while True:
             key = await queue.take()
-            with structlog.contextvars.bound_contextvars(**{controller.key_name: key}, reconcile=secrets.token_hex(4)):
+            context = {controller.key_name: str(key), "reconcile": secrets.token_hex(4)}
+            with structlog.contextvars.bound_contextvars(**context):
                 again_in, retry_after = await self._attempt(controller, key)
                 queue.done(key, again_in, hold=retry_after)
             await asyncio.sleep(0)  # a reconcile may never wait, and a long queue of those would starve the Lease
 
-    async def _attempt(self, controller: Controller, key: str) -> tuple[float | None, float]:
+    async def _attempt(self, controller: Controller[K], key: K) -> tuple[float | None, float]:
         """Return the seconds until the next look, and those for which the API server asked us to stay away."""
         retry_after = 0.0
         try:

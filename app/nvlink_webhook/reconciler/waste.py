@@ -8,12 +8,17 @@ from prometheus_client.registry import Collector
 
 
 class WasteGauge(Collector):
+    """A gauge of GPUs that is worked out at each scrape."""
+
     def __init__(self, name: str, documentation: str) -> None:
         self._name, self._documentation = name, documentation
         self.by_namespace = False
         self.read: Callable[[], Mapping[str, int]] = dict
-        """Returns the GPUs for each namespace."""
         REGISTRY.register(self)
+
+    def follow(self, read: Callable[[], Mapping[str, int]], *, by_namespace: bool) -> None:
+        """Report what `read` returns, which is the GPUs for each namespace, as one series for each or as their sum."""
+        self.read, self.by_namespace = read, by_namespace
 
     def collect(self) -> Iterator[Metric]:
         gpus = self.read()

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.domains import Group
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at
 
-Part = str | Callable[[Metadata], str | None]
+GangValue = str | Callable[[Metadata], str | None]
 """The key of a Pod's label, or a function that finds a value in the Pod's metadata another way."""
 
 # Values for `Workload.domain_note`
@@ -25,15 +25,15 @@ PLACEHOLDER = "xxxxx"
 
 @dataclass(frozen=True, slots=True)
 class GangRule:
-    """Pods are one gang if they have every required part, and agree on all parts.
+    """Pods are one gang if they have every required value, and agree on all values.
 
-    The name and the parts go into the name of the gang's domain. Changing a released rule would put a
+    The name and the values go into the name of the gang's domain. Changing a released rule would put a
     running gang's new Pods in another domain than its old ones.
     """
 
     name: str
-    required: tuple[Part, ...]
-    optional: tuple[Part, ...] = ()
+    required: tuple[GangValue, ...]
+    optional: tuple[GangValue, ...] = ()
     row: str = ""
     """Its name in `--extra-gangs`. Such a rule gives a Pod a domain only where the administrator has turned it on."""
     last_resort: bool = False
@@ -47,7 +47,7 @@ class OffRow(NamedTuple):
     gang: Group
 
 
-class Source(NamedTuple):
+class ReferenceSource(NamedTuple):
     """A kind of object, and where to look for it."""
 
     api_version: str
@@ -60,7 +60,7 @@ class Reference(NamedTuple):
     """Another object that holds part of an object's Pod templates. The first source that has the name wins."""
 
     name: str
-    sources: tuple[Source, ...]
+    sources: tuple[ReferenceSource, ...]
     essential: bool = True
     """False if it seldom changes what the Pods get."""
 
@@ -114,9 +114,9 @@ class Workload:
     """As `domain_note`, where a row of `--extra-gangs` gives a set of prefill and decode replicas one domain."""
     unit_labels: tuple[str, ...] = ()
     """The labels whose value differs from one unit, or one of the `copies`, to the next."""
-    warnings: tuple[Notice, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     """What is wrong in the objects around the template, if the Pod gets our channel."""
-    notes: tuple[Notice, ...] = ()
+    notes: tuple[Finding, ...] = ()
     """As `warnings`, for what needs no remedy."""
 
 
@@ -189,7 +189,7 @@ class Topology(NamedTuple):
     """The operator chooses this Pod's clique itself."""
 
     unit: tuple[str, ...] = ()
-    """Names the part of the gang that it keeps together. Empty if that is the whole gang."""
+    """Names the piece of the gang that it keeps together. Empty if that is the whole gang."""
     within: str = ""
     """The node label of which a unit's nodes must all have one value. Empty if the operator only prefers that."""
     exclusive: bool = False
@@ -225,7 +225,7 @@ class Operator:
     """Whether this operator counts the Pod against a quota, and so must see a claim of the Pod's own."""
     opt_out_annotation: str | None = None
     """The operator's own Pod annotation in which `none` means no channel."""
-    note: Callable[[Metadata], Notice | None] = lambda _: None
+    note: Callable[[Metadata], Finding | None] = lambda _: None
     """What `explain` adds about a Pod that would get our channel."""
     launcher_passes_environment: bool = False
     """The gang has a launcher: a Pod without GPUs that passes its environment variables on to the others."""

@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nvlink_webhook.config.documents import DocumentError
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.domains import Group
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import NO_METADATA, Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads import operators
+from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.fields import at, holds_containers
 from nvlink_webhook.workloads.interface import (
     GENERATED,
     PER_UNIT,
     PLACEHOLDER,
+    GangValue,
     Membership,
     OffRow,
-    Part,
     Reference,
     Restart,
     Submitted,
     Topology,
     Workload,
 )
-from nvlink_webhook.workloads.ties import tie_of
 from nvlink_webhook.workloads.unknown import asks_for_gpus
 
 # The first match wins, so an operator stands above those that it is built on. Dynamo, for one, may run prefill and
@@ -193,7 +193,7 @@ def restart_of(pod: Metadata, owners: Mapping[str, Metadata] | None = None) -> R
     return restart
 
 
-def notes_on(pod: Metadata) -> Iterator[Notice]:
+def notes_on(pod: Metadata) -> Iterator[Finding]:
     return filter(None, (operator.note(pod) for operator in OPERATORS))
 
 
@@ -213,11 +213,11 @@ def _kind_of(manifest: Manifest) -> tuple[str, str]:
     return str(manifest.get("apiVersion", "")).rpartition("/")[0], str(manifest.get("kind"))
 
 
-def _values(pod: Metadata, parts: Sequence[Part]) -> tuple[str, ...]:
-    """The value of each part, or an empty tuple if any is missing."""
+def _values(pod: Metadata, wanted: Sequence[GangValue]) -> tuple[str, ...]:
+    """Each of these values of the Pod, or an empty tuple if any is missing."""
     values = []
-    for part in parts:
-        value = pod.label(part) if isinstance(part, str) else part(pod)
+    for each in wanted:
+        value = pod.label(each) if isinstance(each, str) else each(pod)
         if not value:
             return ()
         values.append(value)

@@ -55,7 +55,7 @@
   resources: [nodes]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [resourceslices]
+  resources: [resourceslices, deviceclasses, devicetaintrules]
   verbs: [list, watch]
 {{- end }}
 {{- include "nvlink.rules.miniservices" . }}
@@ -90,6 +90,10 @@
   verbs: [patch]
 {{- end }}
 {{- if include "nvlink.places" . }}
+# To see whether a gang's volumes could contradict a pin.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
 # To read a gang's declared size.
 {{- range $group, $resources := dict "apps" "replicasets, statefulsets" "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
 - apiGroups: [{{ $group }}]
@@ -148,8 +152,11 @@
   verbs: [list, watch]
 {{- if include "nvlink.places" . }}
 - apiGroups: [resource.k8s.io]
-  resources: [resourceslices]
+  resources: [resourceslices, deviceclasses, devicetaintrules]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get]
 {{- end }}
 {{- include "nvlink.rules.miniservices" . }}
 {{- if eq .Values.tls.mode "managed" }}

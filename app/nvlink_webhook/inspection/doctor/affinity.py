@@ -4,12 +4,13 @@ The scheduler counts a bound Pod only if it matches all the required terms at on
 waives the terms for a Pod that matches them all itself.
 """
 
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.fabric._matching import selects
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.pod import LabelSelector, Pod
-from nvlink_webhook.placement.matching import labels_meet
+from nvlink_webhook.model.pod import Pod
 
 
 def cliques_of_peers(case: Case) -> list[str]:
@@ -22,7 +23,7 @@ def unsatisfiable(case: Case) -> Finding | None:
     ours = case.our_terms
     if not ours or _peers(case) or _matches_all(case.pod, case):
         return None
-    if len(ours) < len(case.required_terms):
+    if len(ours) < len(case.pod.attracted_by):
         message = (
             "it has our required pod affinity beside its own, and no bound Pod matches both, as the scheduler demands"
         )
@@ -36,14 +37,14 @@ def unsatisfiable(case: Case) -> Finding | None:
     return case.say(Code.AFFINITY_CONFLICT, message, remedy)
 
 
-def _peers(case: Case) -> list[Pod]:
+def _peers(case: Case) -> list[FullPod]:
     """Our term selects only in the Pod's own namespace, so no Pod elsewhere can match all the terms."""
     return [pod for pod in case.contents.pods if pod.spec.node_name and _matches_all(pod, case)]
 
 
 def _matches_all(pod: Pod, case: Case) -> bool:
     home = case.snapshot.namespaces.get(pod.metadata.namespace)
-    for term in case.required_terms:
+    for term in case.pod.attracted_by:
         if term.namespaces or term.namespace_selector:
             listed = pod.metadata.namespace in (term.namespaces or ())
             if not (listed or selects(term.namespace_selector, (home.labels if home else None) or {})):
@@ -51,10 +52,3 @@ def _matches_all(pod: Pod, case: Case) -> bool:
         if not selects(term.label_selector, pod.metadata.labels or {}):
             return False
     return True
-
-
-def selects(selector: LabelSelector | None, labels: dict[str, str]) -> bool:
-    if selector is None:
-        return False
-    has_labels = (selector.match_labels or {}).items() <= labels.items()
-    return has_labels and labels_meet(labels, selector.match_expressions or ())

@@ -3,16 +3,15 @@
 `NotNVLink` is said only where that can be shown. Anything less is `CauseUnknown`.
 """
 
+from nvlink_webhook.fabric._matching import selects
+from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.inspection.doctor import affinity
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.kube.resources import EVENTS
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
-from nvlink_webhook.model.scheduling import Node
-from nvlink_webhook.placement.members import thousandths
-from nvlink_webhook.placement.room import Room
 from nvlink_webhook.policy.warnings import DECLINE
 
 _PREPARING = ("", "ContainerCreating", "PodInitializing")
@@ -21,9 +20,10 @@ _TRY_WITHOUT = f"to find out, create a copy and {DECLINE}"
 
 def bound_pod(case: Case) -> Finding:
     """Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event."""
-    node, states = case.member.node, (each.get("state", {}) for each in case.scheduling.status.container_statuses)
-    waiting_for = next((reason for state in states if (reason := state.get("waiting", {}).get("reason"))), "")
-    has_begun = any("waiting" not in each.get("state", {}) for each in case.scheduling.status.init_container_statuses)
+    node, progress = case.member.node, case.pod.progress
+    waits = (each.state.waiting for each in progress.container_statuses)
+    waiting_for = next((each.reason for each in waits if each and each.reason), "")
+    has_begun = any(each.state.waiting is None for each in progress.init_container_statuses)
     if not case.channels or has_begun or waiting_for not in _PREPARING:
         return _not_ours(case, f"it is bound to {node}, and nothing points to NVLink", waiting_for)
     remedy = "check the domain's IMEX daemon Pods and NVIDIA's DRA kubelet plugin on that node"
@@ -61,19 +61,10 @@ def autoscaler(case: Case) -> Finding | None:
     return case.say(Code.AUTOSCALER_MAY_REFUSE, f"{message}: {event.message}" if event else message, remedy)
 
 
-def nodes_without_our_patch(case: Case) -> list[Node]:
+def room_without_our_patch(case: Case) -> set[str]:
     """The nodes that pass the Pod's own selectors and tolerations, and have room for its requests."""
-    fabric, needs = case.judging.fabric, case.member.needs
-
-    def has_room(node: Node) -> bool:
-        name, allocatable = node.metadata.name, thousandths(node.status.allocatable or {})
-        host = fabric.hosts.get(name)
-        return all(
-            (fabric.capacity(host, resource) if host else allocatable[resource]) - fabric.used(name, resource) >= amount
-            for resource, amount in needs.requests
-        )
-
-    return [node for node in case.allowed_nodes if has_room(node)]
+    room = Room(case.judging.fabric)
+    return {host.name for host in case.allowed_hosts if room.takes_unpatched(host, case.member.needs)}
 
 
 def _doubt(case: Case) -> str | None:
@@ -82,7 +73,7 @@ def _doubt(case: Case) -> str | None:
         if any(each.resource_claim_template_name and each.name not in made for each in case.channels):
             return "kube-controller-manager has yet to make its channel claim"
         return "no scheduler has tried it yet"
-    if not (possible := {node.metadata.name for node in nodes_without_our_patch(case)}):
+    if not (possible := room_without_our_patch(case)):
         return None
     if excluded := possible - _nodes_with_our_patch(case):
         return f"our patch keeps it off {some(sorted(excluded), 4)}, where it might fit"
@@ -95,14 +86,12 @@ def _doubt(case: Case) -> str | None:
 
 def _doubt_about_pods_that_it_follows(case: Case) -> str | None:
     """Its required affinity or anti-affinity is to Pods whose place, or lack of one, our patch has decided."""
-    apart = case.scheduling.spec.affinity and case.scheduling.spec.affinity.pod_anti_affinity
-    avoided = (apart and apart.required_during_scheduling_ignored_during_execution) or ()
-    selectors = [term.label_selector for term in case.required_terms if term not in case.our_terms]
-    selectors += [term.label_selector for term in avoided]
+    selectors = [term.label_selector for term in case.pod.attracted_by if term not in case.our_terms]
+    selectors += [term.label_selector for term in case.pod.repelled_by]
     for pod in case.contents.pods if selectors else ():
         is_patched = pod is not case.pod and pod.metadata.label(names.PARTITION_LABEL)
         is_in_doubt = is_patched and not (pod.spec.node_name and case.is_patched)
-        if is_in_doubt and any(affinity.selects(each, pod.metadata.labels or {}) for each in selectors):
+        if is_in_doubt and any(selects(each, pod.metadata.labels or {}) for each in selectors):
             return f"where it may go depends on Pod {pod.metadata.name}, which has our patch"
     return None
 

@@ -1,13 +1,13 @@
 """Who or what holds the channels of the nodes on which a Pod would otherwise fit."""
 
-from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.fabric._usage import NodeUse
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.kueue import packed_by_kueue
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.scheduling import AllocatedClaim
-from nvlink_webhook.placement.capacity import NodeUse, is_channel
 from nvlink_webhook.policy import groups
 from nvlink_webhook.policy.gpus import claimed_gpus
 from nvlink_webhook.policy.warnings import DECLINE
@@ -51,12 +51,10 @@ def restart_advice(case: Case) -> str | None:
 
 
 def _holders(case: Case, nodes: set[str]) -> dict[str, AllocatedClaim]:
-    return {
-        device.pool: claim
-        for claim in case.snapshot.claims
-        for device in claim.devices
-        if device.pool in nodes and is_channel(device.driver, device.device)
-    }
+    """By node, the claim that holds its channel."""
+    held = {key: node for node in nodes if (key := case.judging.fabric.devices.channel_holder(node))}
+    claims = (((each.metadata.namespace, each.metadata.name), each) for each in case.snapshot.claims)
+    return {held[key]: claim for key, claim in claims if key in held}
 
 
 def _is_left_over(claim: AllocatedClaim, case: Case) -> bool:

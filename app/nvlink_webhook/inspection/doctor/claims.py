@@ -2,10 +2,10 @@
 
 from collections.abc import Container
 
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, Resource
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.gpus import amount
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import Metadata

@@ -3,13 +3,14 @@
 import re
 from dataclasses import replace
 
-from nvlink_webhook.inspection.findings import Finding, skipped
+from nvlink_webhook.inspection.findings import skipped
 from nvlink_webhook.inspection.installation import Installation
 from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline import manifests

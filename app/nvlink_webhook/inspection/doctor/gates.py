@@ -1,22 +1,20 @@
 """What the Pods behind our scheduling gate wait for, and whether anyone will release them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.gangs import Judging
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice, some
-from nvlink_webhook.placement.fabric import Name
-from nvlink_webhook.placement.gangs import Gang
-from nvlink_webhook.placement.planner import gangs_in_play, plan_releases, timers_of_a_new_leader
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.model.objects import NamespacedName
 
 _UNGATE = "run `nvlink-webhook ungate`"
-_OVERDUE = Notice(
+_OVERDUE = warning(
     Code.LEFT_GATED,
     "the reconciler has not removed it, although we find nothing left to wait for",
     f"if this lasts, read the reconciler's log; to go on without placement, {_UNGATE}",
@@ -33,12 +31,12 @@ def half_on(installation: Installation) -> Iterator[Finding]:
         yield Finding("error", Code.PLACEMENT_HALF_ON, f"Deployment/{off[0].name}", message, remedy)
 
 
-def left_behind(
-    judging: Judging, installation: Installation, among: Installations, *, led: bool | None
+def left_gated_by(
+    installation: Installation, among: Installations, judging: Judging, additions: Additions, *, led: bool | None
 ) -> Iterator[Finding]:
     """The gated Pods that `installation` should release and does not. `led` is None if its Lease is hidden."""
-    overdue = _overdue(judging)
-    pods: defaultdict[Notice, list[str]] = defaultdict(list)
+    overdue = _overdue(judging, additions)
+    pods: defaultdict[Finding, list[str]] = defaultdict(list)
     for namespace, name in sorted(judging.fabric.gated):
         if among.serving(namespace).namespace != installation.namespace:
             continue
@@ -51,21 +49,21 @@ def left_behind(
         yield Finding("warning" if cause is _OVERDUE else "error", cause.code, "Pods", message, cause.remedy)
 
 
-def nobody_releases(installation: Installation, namespace: str, *, led: bool | None) -> Notice | None:
+def nobody_releases(installation: Installation, namespace: str, *, led: bool | None) -> Finding | None:
     watched = installation.options("reconcile").get("watch_namespaces")
     if "reconcile" not in installation.components:
-        return Notice(Code.LEFT_GATED, "no reconciler is installed to remove it", _UNGATE)
+        return warning(Code.LEFT_GATED, "no reconciler is installed to remove it", _UNGATE)
     if not _places(installation, "reconcile"):
-        return Notice(Code.LEFT_GATED, "the reconciler has placement off", _UNGATE)
+        return warning(Code.LEFT_GATED, "the reconciler has placement off", _UNGATE)
     if watched and namespace not in watched.split(","):
-        return Notice(Code.LEFT_GATED, "the reconciler does not watch that namespace", _UNGATE)
+        return warning(Code.LEFT_GATED, "the reconciler does not watch that namespace", _UNGATE)
     if led is False:
         remedy = f"read the reconciler's log; to go on without placement, {_UNGATE}"
-        return Notice(Code.LEFT_GATED, "no reconciler holds the Lease", remedy)
+        return warning(Code.LEFT_GATED, "no reconciler holds the Lease", remedy)
     return None
 
 
-def left_gated(case: Case, cause: Notice) -> Finding:
+def left_gated(case: Case, cause: Finding) -> Finding:
     return case.say(cause.code, f"it is behind our gate {names.PLACEMENT_GATE}, and {cause.message}", cause.remedy)
 
 
@@ -79,7 +77,7 @@ def waits_for(case: Case) -> Finding:
         elif case.channels:
             message += "; we cannot tell whether its owner minds the channel claim"
         return case.say(Code.OTHER_GATE, message, "ask whoever set that gate, such as Kueue")
-    if (member.namespace, member.name) in _overdue(case.judging):
+    if (member.namespace, member.name) in _overdue(case.judging, case.additions):
         return left_gated(case, _OVERDUE)
     notices = {notice.code: notice for notice in case.verdict.notices} if case.verdict else {}
     notice = notices.get(Code.GANG_TOO_LARGE) or notices.get(Code.GANG_WAITING)
@@ -96,19 +94,9 @@ def _places(installation: Installation, command: str) -> bool:
     return installation.options(command).get("placement") == "clique"
 
 
-def _overdue(judging: Judging) -> set[Name]:
-    """The settled Pods that a new leader would release at once.
-
-    No Pod records when its wait for a clique began, so the wait is taken to have all its time left.
-    """
-    fabric, sizes, now = judging.fabric, judging.sizes, judging.now
-    if not fabric.sees.nodes:
+def _overdue(judging: Judging, additions: Additions) -> set[NamespacedName]:
+    """The settled Pods that a working reconciler would have released."""
+    if not judging.fabric.sees.nodes:
         return set()
-    timers = timers_of_a_new_leader(fabric, now)
-    unsized = set()
-    for key in gangs_in_play(fabric, timers):
-        timers.held_since[key] = now - 1  # long enough ago that it no longer waits for gangs made with it
-        if any(sizes.get(owner) is None for owner in Gang(fabric.placeable[key].values(), fabric, sizes).owners):
-            unsized.add(key)  # the reconciler may know what this user may not read
-    plan = plan_releases(fabric, sizes, timers, now, math.inf, unsized=unsized)
-    return {(each.pod.namespace, each.pod.name) for each in plan.releases if judging.has_settled(each.pod)}
+    pods = additions.overdue_pods(judging.fabric, judging.sizes, judging.now)
+    return {(pod.namespace, pod.name) for pod in pods if judging.has_settled(pod)}

@@ -4,16 +4,19 @@ import base64
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
+from nvlink_webhook.fabric._usage import NodeUse, node_uses
+from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection.doctor import gates, rights
 from nvlink_webhook.inspection.doctor.driver import driver_findings, version_findings
 from nvlink_webhook.inspection.doctor.dry_run import try_a_pod
 from nvlink_webhook.inspection.doctor.kueue import kueue_findings
 from nvlink_webhook.inspection.doctor.leader import has_leader
-from nvlink_webhook.inspection.findings import Finding, Severity, config_findings, skipped
+from nvlink_webhook.inspection.fabric import fabric_of
+from nvlink_webhook.inspection.findings import config_findings, skipped
 from nvlink_webhook.inspection.gangs import read_judging
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube import resources
@@ -21,11 +24,11 @@ from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, Severity
+from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.results import Result
-from nvlink_webhook.placement.capacity import gpu_nodes
-from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.tls import issue
@@ -42,12 +45,15 @@ class Check(Result, frozen=True):
     findings: list[Finding]
 
 
-class Checkup:
+class InstallCheckup:
+    """The checks of `doctor` without --pod."""
+
     def __init__(
         self,
         api: Api,
         installation: Installation,
         among: Installations,
+        additions: Additions,
         policy: Policy,
         policy_in: Callable[[str], Policy] | None = None,
         settle: float = SETTLE,
@@ -58,10 +64,11 @@ class Checkup:
         the policy of the one that serves it.
         """
         self._policy_in = policy_in or (lambda _: policy)
-        self._installations = among
+        self._installations, self._additions = among, additions
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
         self._snapshot: Snapshot | None = None
+        self._node_uses: list[NodeUse] | None = None
         self._deployed: list[Deployment] | None = None
         self._bundles: set[bytes] = set()
         self._settle = settle
@@ -104,10 +111,15 @@ class Checkup:
             self._snapshot.follow_mini_services(self._policy_in)
         return self._snapshot
 
+    async def _nodes(self) -> list[NodeUse]:
+        if self._node_uses is None:
+            self._node_uses = node_uses(fabric_of(await self._cluster(), self._policy, self._policy_in))
+        return self._node_uses
+
     async def _all_deployments(self) -> list[Deployment]:
         """NVIDIA's controller and Kueue can be installed under any name, in any namespace."""
         if self._deployed is None:
-            self._deployed = await Reader().items(self._api, Selection(resources.DEPLOYMENTS), Deployment)
+            self._deployed = await ReportReader().items(self._api, Selection(resources.DEPLOYMENTS), Deployment)
         return self._deployed
 
     async def _crd(self) -> Findings:
@@ -129,7 +141,7 @@ class Checkup:
             )
 
     async def _cliques(self) -> Findings:
-        nodes = gpu_nodes(await self._cluster(), self._policy)
+        nodes = await self._nodes()
         remedy = "check NVIDIA's GPU feature discovery, and the NVLink fabric"
         if not any(node.clique for node in nodes):
             yield Finding("error", Code.NO_CLIQUE_LABELS, "Nodes", f"none has the label {names.CLIQUE_LABEL}", remedy)
@@ -138,7 +150,7 @@ class Checkup:
             yield Finding("warning", Code.NODE_WITHOUT_CLIQUE, "Nodes", message, f"if they have NVLink, {remedy}")
 
     async def _channels(self) -> Findings:
-        nodes = [node for node in gpu_nodes(await self._cluster(), self._policy) if node.clique]
+        nodes = [node for node in await self._nodes() if node.clique]
         if without := [node.name for node in nodes if not node.has_channel]:
             severity: Severity = "error" if len(without) == len(nodes) else "warning"
             message = f"these publish no IMEX channel: {some(without)}"
@@ -254,7 +266,9 @@ class Checkup:
         snapshot = await self._cluster()
         if any(pod.spec.scheduling_gates for pod, _ in snapshot.pods()):
             judging = await read_judging(self._api, snapshot, None, self._policy_in, self._settle)
-            for finding in gates.left_behind(judging, self._installation, self._installations, led=self._led):
+            for finding in gates.left_gated_by(
+                self._installation, self._installations, judging, self._additions, led=self._led
+            ):
                 yield finding
 
     async def _mini_services(self) -> Findings:

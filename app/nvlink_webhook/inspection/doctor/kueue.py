@@ -8,13 +8,13 @@ import re
 from collections.abc import AsyncIterator, Iterable
 
 from nvlink_webhook.inspection.doctor import kueue_settings
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.doctor._case import Case
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, KUEUE_WORKLOADS, LOCAL_QUEUES, Selection
 from nvlink_webhook.model import domains
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import Object, View
@@ -52,7 +52,7 @@ class _WorkloadStatus(View, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
-class Workload(Object, frozen=True):
+class KueueWorkload(Object, frozen=True):
     spec: _WorkloadSpec = _WorkloadSpec()
     status: _WorkloadStatus = _WorkloadStatus()
 
@@ -88,7 +88,9 @@ class Workload(Object, frozen=True):
 async def behind_kueues_gate(api: Api, case: Case) -> Finding | None:
     if not (kueue.GATES.intersection(case.member.other_gates) and await api.served_version(KUEUE_WORKLOADS)):
         return None
-    workloads = await case.snapshot.read_if_allowed(api, Selection(KUEUE_WORKLOADS, case.member.namespace), Workload)
+    workloads = await case.snapshot.read_if_allowed(
+        api, Selection(KUEUE_WORKLOADS, case.member.namespace), KueueWorkload
+    )
     workload = next((each for each in workloads if each.holds(case.pod) and not each.is_finished), None)
     if workload:
         name = workload.metadata.name
@@ -104,12 +106,12 @@ async def behind_kueues_gate(api: Api, case: Case) -> Finding | None:
     return case.say(Code.CAUSE_UNKNOWN, message, f"if this lasts, {kueue.TO_ADMIT}")
 
 
-async def _by_settings(api: Api, workload: Workload, case: Case) -> str | None:
+async def _by_settings(api: Api, workload: KueueWorkload, case: Case) -> str | None:
     """Kueue does not always say why it passes a Workload over, such as when its queue has no quota for the channel."""
     with ignoring(403):
         if workload.has_our_claim and await api.served_version(LOCAL_QUEUES):
             local = await api.get(LOCAL_QUEUES, _LocalQueue, case.member.namespace, workload.spec.queue_name)
-            deployments = await Reader().items(api, Selection(DEPLOYMENTS), Deployment)
+            deployments = await ReportReader().items(api, Selection(DEPLOYMENTS), Deployment)
             for fault in await kueue_settings.faults(api, deployments, case.policy) or ():
                 if fault.queue in (None, local and local.spec.cluster_queue):
                     return fault.cause
@@ -126,7 +128,7 @@ def packed_by_kueue(case: Case, held: str) -> Finding | None:
 
 async def kueue_findings(api: Api, deployments: Iterable[Deployment], policy: Policy) -> AsyncIterator[Finding]:
     """For a cluster that serves Kueue's API."""
-    workloads = await Reader().items(api, Selection(KUEUE_WORKLOADS), Workload)
+    workloads = await ReportReader().items(api, Selection(KUEUE_WORKLOADS), KueueWorkload)
     if refused := [each for each in workloads if each.is_refused_for_our_claim]:
         found = some([f"{each.metadata.namespace}/{each.metadata.name}" for each in refused], 5)
         message = f"Kueue does not admit {found}, because of our channel claim: {refused[0].refusal}"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.resources import CLUSTER_QUEUES, CONFIG_MAPS, Selection
@@ -70,7 +70,7 @@ async def faults(api: Api, deployments: Iterable[Deployment], policy: Policy) ->
     if resources.quota_check_strategy == "IgnoreUndeclared" or not await api.served_version(CLUSTER_QUEUES):
         return []
     found = []
-    for queue in await Reader().items(api, Selection(CLUSTER_QUEUES), _ClusterQueue):
+    for queue in await ReportReader().items(api, Selection(CLUSTER_QUEUES), _ClusterQueue):
         covered = {resource for group in queue.spec.resource_groups for resource in group.covered_resources}
         if any(map(policy.is_gpu_resource, covered)) and name not in covered:
             cause = f"ClusterQueue {queue.metadata.name} has quota for GPUs, but none for {name}"

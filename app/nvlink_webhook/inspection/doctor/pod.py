@@ -4,31 +4,33 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection.doctor import blame, gates
-from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.claims import fault_in_claims
 from nvlink_webhook.inspection.doctor.kueue import behind_kueues_gate
 from nvlink_webhook.inspection.doctor.leader import has_leader
 from nvlink_webhook.inspection.doctor.running import running_findings
 from nvlink_webhook.inspection.doctor.waiting import why_unbound
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.gangs import gang_findings, read_judging
 from nvlink_webhook.inspection.installation import Installations, find_installations
 from nvlink_webhook.inspection.reading import unreadable_object
-from nvlink_webhook.inspection.snapshot import read_for, read_pod, read_scheduling
-from nvlink_webhook.inspection.views import Event, Quota, RequiredAffinity
-from nvlink_webhook.kube.api import Api, decode, ignoring
+from nvlink_webhook.inspection.snapshot import read_for, read_pod
+from nvlink_webhook.inspection.views import ListedEvent, Quota
+from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import EVENTS, PODS, QUOTAS, Selection
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.placement.verdict import SETTLE
 from nvlink_webhook.policy.settings import Policy
 
 
-async def diagnose(
+async def diagnose_pod(
     api: Api,
     namespace: str,
     name: str,
     policy: Policy,
+    additions: Additions,
     installations: Installations | None = None,
     settle: float = SETTLE,
 ) -> list[Finding]:
@@ -37,8 +39,6 @@ async def diagnose(
         raise Error(f"Pod {namespace}/{name} does not exist; {hint}")
     try:
         read_pod(raw)
-        read_scheduling(raw)
-        terms = decode(raw, RequiredAffinity).terms
     except Error as error:
         return [replace(unreadable_object(f"{PODS.plural}/{namespace}/{name}", error), severity="error")]
     snapshot = await read_for(api, namespace)
@@ -49,7 +49,7 @@ async def diagnose(
     pod = next((each for each in contents.pods if each.metadata.name == name), None)
     if pod and (member := judging.fabric.member(namespace, name)):
         installations = installations or await find_installations(api)
-        findings = await _examine(api, Case(pod, member, terms, snapshot, judging, installations, policy))
+        findings = await _examine(api, Case(pod, member, snapshot, judging, installations, policy, additions))
     else:
         findings = [Finding("info", Code.NOT_WAITING, f"Pod/{namespace}/{name}", "it has finished", "none is needed")]
     findings += snapshot.findings()
@@ -65,7 +65,7 @@ async def _examine(api: Api, case: Case) -> list[Finding]:
     if pod.status and pod.status.phase != "Pending":
         return [fault] if (fault := fault_in_claims(case)) else running_findings(case)
     about_it = Selection(EVENTS, member.namespace, fields=f"involvedObject.uid={member.uid}")
-    events = await case.snapshot.read_if_allowed(api, about_it, Event)
+    events = await case.snapshot.read_if_allowed(api, about_it, ListedEvent)
     case.events = sorted(events, key=lambda event: event.metadata.creation_timestamp or "")
     case.quotas = await case.snapshot.read_if_allowed(api, Selection(QUOTAS, member.namespace), Quota)
     first = await _first_obstacle(api, case)

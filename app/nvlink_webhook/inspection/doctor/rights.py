@@ -28,7 +28,7 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
     places = not serving and options.get("placement") == "clique"
     shares = installation.options("serve").get("sub_node_pods") == "share"
     for scope in installation.watched or [""]:
-        for name in names.CONFIG_MAPS:
+        for name in names.CONFIG_MAP_NAMES:
             yield from _rights("get list watch", "configmaps", scope, name)
         for resource in ("resourceclaims.resource.k8s.io", "resourceclaimtemplates.resource.k8s.io"):
             yield from _rights("get list watch" if serving else "list watch", resource, scope)
@@ -50,13 +50,17 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield Right("delete", "pods", scope)
         if places:
             yield Right("patch", "pods", scope)
+            yield Right("get", "persistentvolumeclaims", scope)
             yield from (Right("get", f"{plural}.{group}", scope) for group, plural in OWNER_RESOURCES)
     if shares and serving:
         yield from _rights("list watch", "nodes")
         yield from _rights("get list watch update", "configmaps", own, names.SEATS_CONFIG_MAP)
         yield Right("create", "configmaps", own)
     if places or (shares and serving):
-        yield from _rights("list watch", "resourceslices.resource.k8s.io")
+        for devices in ("resourceslices", "deviceclasses", "devicetaintrules"):
+            yield from _rights("list watch", f"{devices}.resource.k8s.io")
+    if places:
+        yield Right("get", "persistentvolumes")
     if installation.follows_mini_services(command):
         yield from _rights("get list watch", "miniservices.nvca.nvcf.nvidia.io")
     if secret := options.get("tls_secret"):

@@ -1,14 +1,14 @@
 """Whether a Pod that runs has NVLink to its peers."""
 
-from nvlink_webhook.inspection.doctor.case import Case
-from nvlink_webhook.inspection.findings import Finding
-from nvlink_webhook.inspection.gangs import decision_now, gang_findings
+from nvlink_webhook.fabric._verdict import Health
+from nvlink_webhook.inspection.doctor._case import Case
+from nvlink_webhook.inspection.gangs import gang_findings
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
-from nvlink_webhook.placement.verdict import Health
 from nvlink_webhook.policy import groups, warnings
-from nvlink_webhook.policy.decision import Reason
+from nvlink_webhook.policy._decision import Reason
 
 _ON_PURPOSE = {
     Reason.OPTED_OUT: f"its namespace sets {names.OPT_OUT_FLAG}",
@@ -43,7 +43,7 @@ def _without_channel(case: Case) -> Finding:
     if not case.enrolled:
         remedy = f"{case.installations.how_to_enrol(namespace)}, and restart it"
         return case.say(Code.NAMESPACE_NOT_ENROLLED, f"{_NO_CHANNEL}: its namespace is not enrolled", remedy)
-    decision = decision_now(case.pod, namespace, case.contents, case.policy)
+    decision = case.decision_on(case.pod)
     if cause := _ON_PURPOSE.get(decision.reason):
         return case.say(
             Code.NO_CHANNEL, f"{_NO_CHANNEL}: {cause}", "if it needs one, undo that and restart it", "warning"
@@ -88,4 +88,6 @@ def _peers(case: Case) -> tuple[str, str]:
         return f"all {verdict.bound} Pod(s) of its gang {gang.name} are in that clique", "none is needed"
     if verdict.health is Health.SPANNING:
         return f"its gang {gang.name} spans the cliques {some(list(verdict.cliques))} on purpose", "none is needed"
+    if verdict.health is Health.UNKNOWN:
+        return f"the owner of its gang {gang.name} cannot be read, so Pods may be missing", "ask an administrator"
     return f"its gang {gang.name} is {verdict.health}, so it is too early to say where its peers run", "ask again soon"

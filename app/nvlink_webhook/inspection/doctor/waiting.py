@@ -1,15 +1,14 @@
 """Why the scheduler finds no node for a Pod."""
 
+from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.inspection.doctor import affinity, blame
-from nvlink_webhook.inspection.doctor.case import Case
+from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.channels import no_free_channel, restart_advice
-from nvlink_webhook.inspection.doctor.shares import kept_by_its_share
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
-from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
-from nvlink_webhook.placement.room import Room
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.warnings import NOT_FOR_NVLINK
 
@@ -32,11 +31,12 @@ def _obstacle(case: Case) -> Finding | None:
         message = f"its nodeSelector keeps it in clique {pin}, and no node has that label"
         remedy = "if NVIDIA's driver is restarting there, wait; otherwise restart all the Pods of its gang"
         return case.say(Code.CLIQUE_GONE, message, f"{remedy}; {case.room()}")
-    if kept := kept_by_its_share(case):
-        return kept
+    fabric = case.judging.fabric
+    if kept := case.additions.kept_by_its_share(fabric, case.member, case.judging.now):
+        return case.say(kept.code, kept.message, kept.remedy)
     need = gpu_use(case.pod, case.claims, case.policy).count
-    allowed = {node.metadata.name for node in case.allowed_nodes}
-    large = [node for node in gpu_nodes(case.snapshot, case.policy) if node.name in allowed and node.gpus >= need]
+    allowed = {host.name for host in case.allowed_hosts}
+    large = [node for node in node_uses(fabric) if node.name in allowed and node.gpus >= need]
     if not (large if need else allowed):  # a Pod without GPUs fits on any node, GPU node or not
         return blame.autoscaler(case)
     if not (in_a_clique := [node for node in large if node.clique]):
@@ -54,14 +54,16 @@ def _lack_of_room(case: Case, nodes: list[NodeUse], need: int) -> Finding | None
     where = f"clique {some(cliques)}, where {tie} keeps it," if cliques else "any clique"
     otherwise = "restart it together with its peers" if cliques else "add nodes"
     remedy = f"free some there, or {otherwise}; {case.room()}"
-    roomy = [node for node in nodes if node.gpus - node.used >= need and (not cliques or node.clique in cliques)]
+    roomy = [node for node in nodes if node.free_gpus >= need and (not cliques or node.clique in cliques)]
     if not roomy:
-        full = case.say(Code.CLIQUE_FULL, f"no node that it may use in {where} has {need} free GPU(s)", remedy)
+        tainted = [node.name for node in nodes if node.tainted_gpus and (not cliques or node.clique in cliques)]
+        but = f"; a taint keeps Pods from GPUs of {some(tainted, 4)}" if tainted else ""
+        full = case.say(Code.CLIQUE_FULL, f"no node that it may use in {where} has {need} free GPU(s){but}", remedy)
         return full if cliques else blame.autoscaler(case) or full
     if not case.channels:
         return None
     # A free channel is of no use on a node that lacks the CPU or memory.
-    fitting = {node.metadata.name for node in blame.nodes_without_our_patch(case)}
+    fitting = blame.room_without_our_patch(case)
     if held := no_free_channel(case, [node for node in roomy if node.name in fitting]):
         return held
     # A lack of CPU or memory is our affair only if the Pod would find them in another clique.

@@ -6,39 +6,46 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
-from nvlink_webhook.inspection.explain import clique_lints, lints, references, sizes, spelling, together
-from nvlink_webhook.inspection.explain.decided import Decided
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection.explain import clique_lints, lints, references, spelling, together
+from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
+from nvlink_webhook.inspection.explain._sizes import (
+    NODES_PER_CLIQUE,
+    check_against_a_number,
+    check_against_the_cluster,
+    roles_by_gang,
+)
 from nvlink_webhook.inspection.explain.diff import diff
 from nvlink_webhook.inspection.explain.inputs import Inputs
-from nvlink_webhook.inspection.explain.kueue import kueue_findings
+from nvlink_webhook.inspection.explain.kueue import kueue_lints
 from nvlink_webhook.inspection.explain.spanning import spans_nodes
 from nvlink_webhook.inspection.fabric import fabric_of
-from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
+from nvlink_webhook.inspection.findings import config_findings
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
 from nvlink_webhook.inspection.snapshot import read_cluster
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
-from nvlink_webhook.model.scheduling import PodDemands
 from nvlink_webhook.offline import manifests
-from nvlink_webhook.placement.fabric import Fabric
-from nvlink_webhook.policy import groups, sharing
-from nvlink_webhook.policy.cliques import belonging_of
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy import groups
+from nvlink_webhook.policy._decision import Decision, Reason
+from nvlink_webhook.policy._gangs import gang_place
 from nvlink_webhook.policy.gpus import GpuUse, gpu_use
-from nvlink_webhook.policy.patch import Seat
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads.interface import PLACEHOLDER, Workload
+from nvlink_webhook.workloads.interface import Workload
 
 
 class Explained(Result, frozen=True):
@@ -63,18 +70,21 @@ class Explanation(Result, frozen=True):
     findings: list[Finding]
 
 
-class Explainer:
+class ManifestExplainer:
+    """Works out the Explanation of some inputs, with or without a cluster."""
+
     def __init__(
         self,
         inputs: Inputs,
         policy_in: Callable[[str], Policy],
+        additions: Additions,
         *,
         with_diff: bool,
-        nodes_per_clique: int = sizes.NODES_PER_CLIQUE,
+        nodes_per_clique: int = NODES_PER_CLIQUE,
     ) -> None:
         """`policy_in(namespace)` returns the policy options that apply in that namespace."""
         self._inputs, self._policy_in, self._with_diff = inputs, policy_in, with_diff
-        self._nodes_per_clique = nodes_per_clique
+        self._nodes_per_clique, self._additions = nodes_per_clique, additions
         self._api: Api | None = None
         self._objects: list[list[Decided]] = []
         """The roles of each object."""
@@ -119,15 +129,15 @@ class Explainer:
         return Explanation(self._workloads, self._findings)
 
     async def _check_sizes(self) -> None:
-        gangs = sizes.gangs_among(self._decided)
-        fabric = await self._read_fabric(self._api, gangs[0].key.namespace) if gangs and self._api else None
-        for gang in gangs:
-            policy = self._policy_in(gang.key.namespace)
-            if fabric is None:
-                self._findings += sizes.against_a_number(gang, self._nodes_per_clique, policy.gpus_per_node)
-                continue
-            with self._reporting_errors(gang.subject):
-                self._findings += sizes.against_the_cluster(gang, fabric, policy)
+        gangs, additions = roles_by_gang(self._decided), self._additions
+        fabric = await self._read_fabric(self._api, next(iter(gangs)).namespace) if gangs and self._api else None
+        for gang, roles in gangs.items():
+            policy = self._policy_in(gang.namespace)
+            with self._reporting_errors(subject_of(roles)):
+                if fabric is None:
+                    self._findings += check_against_a_number(roles, self._nodes_per_clique, policy, additions)
+                else:
+                    self._findings += check_against_the_cluster(roles, fabric, policy, additions)
 
     async def _read_fabric(self, api: Api, namespace: str) -> Fabric | None:
         obstacle = "you may not list Nodes, Pods and DRA objects in the whole cluster"
@@ -146,7 +156,7 @@ class Explainer:
     async def _explain_object(self, manifest: Manifest) -> None:
         name, namespace = manifests.describe(manifest), self._inputs.namespace_of(manifest)
         slips = list(spelling.misspellings(manifest, self._policy_in(namespace)))
-        self._findings += [from_notice("warning", name, each) for each in slips]
+        self._findings += [each.about(name) for each in slips]
         if manifest.get("kind") == "AdmissionReview":
             subject = review.parse(json.dumps(manifest, default=str).encode()).subject
             if isinstance(subject, Decision):
@@ -175,10 +185,10 @@ class Explainer:
         """This follows the reading of all objects, because an index or a group can make one gang of several."""
         peers = defaultdict(list)
         for each in self._decided:
-            peers[each.namespace, each.belonging and each.belonging.gang].append(each)
+            peers[each.place and each.place.gang].append(each)
         for roles in self._objects:
             for each in roles:
-                gang = peers[each.namespace, each.belonging.gang] if each.belonging else []
+                gang = peers[each.place.gang] if each.place else []
                 with self._reporting_errors(each.name):
                     self._findings += [finding async for finding in self._findings_for(each, roles, gang)]
         self._findings += together.shared_gpu_claims(self._decided, self._policy_in)
@@ -190,17 +200,16 @@ class Explainer:
         if not pod.spec.containers:
             raise Error("its Pod template has no containers")
         decision, claims = await consult(source, pod, namespace, policy), await source.claims(namespace, pod)
-        if policy.sub_node_pods == "share" and decision.domain and sharing.is_candidate(decision):
-            demands = manifests.view({"spec": workload.pod["spec"]}, PodDemands, "its Pod template")
-            volumes = await references.shared_volumes(demands.volume_claims, namespace, self._inputs, self._api)
-            seat = Seat(f"{decision.domain.template}-share-{PLACEHOLDER}", PLACEHOLDER)
-            cause = sharing.obstacle(pod, demands, policy, volumes)
-            decision = sharing.unseated(decision, cause) if cause else sharing.seated(decision, pod, seat)
+        if policy.sub_node_pods == "share" and decision.is_small:
+            full = full_view(workload, pod)
+            volumes = await references.shared_volumes(full.volume_claims, namespace, self._inputs, self._api)
+            decision = self._additions.foresee_seat(decision, full, policy, volumes)
         use = GpuUse(set(), 0) if decision.reason is Reason.INVALID_POD else gpu_use(pod, claims, policy)
         brings_channel = bool(groups.held_domain(pod)) or any(each.has_channel for each in claims.values())
-        belonging = belonging_of(pod, use.count, policy)
+        in_its_namespace = replace(pod, metadata=replace(pod.metadata, namespace=namespace))
+        place = gang_place(in_its_namespace, use.count, policy)
         workload = registry.regrouped(workload, pod.metadata, policy.gang_labels, policy.extra_gangs)
-        return Decided(name, namespace, workload, pod, claims, decision, use.count, brings_channel, belonging, use)
+        return Decided(name, namespace, workload, pod, claims, decision, use.count, brings_channel, place, use)
 
     def _row(self, decided: Decided) -> Explained:
         workload, decision = decided.workload, decided.decision
@@ -216,9 +225,9 @@ class Explainer:
             domain_note=self._domain_note(decided) if domain else None,
             patch=decision.patch,
             diff=diff(workload.pod, decision.patch) if self._with_diff else None,
-            gated=decision.placement is not None and decision.placement.gated,
+            gated=decision.changes is not None and decision.changes.gated,
             gpu_parts=decided.use.parts,
-            shared=decision.seat is not None,
+            shared=decided.shares,
         )
 
     def _domain_note(self, decided: Decided) -> str | None:
@@ -233,7 +242,7 @@ class Explainer:
         off = registry.off_row_for(metadata, policy.extra_gangs, policy.gang_labels)
         return f"its own with --extra-gangs {off.row}" if off and policy.domain_scope == "gang" else None
 
-    def _lost_nvlink(self, decided: Decided, roles: list[Decided], peers: list[Decided]) -> Iterator[Notice]:
+    def _lost_nvlink(self, decided: Decided, roles: list[Decided], peers: list[Decided]) -> Iterator[Finding]:
         pod, decision, config_maps = decided.pod, decided.decision, self._inputs.config_maps
         # A launcher's variables matter where its workers get no channel, and its own annotation does not decide that.
         is_launcher = decision.reason is Reason.OPTED_OUT and registry.may_pass_environment(pod.metadata)
@@ -251,7 +260,7 @@ class Explainer:
         workload, pod, decision = decided.workload, decided.pod, decided.decision
         # An invalid config is reported once for its namespace, not for each workload.
         if decision.denial and decision.reason is not Reason.INVALID_CONFIG:
-            yield from_notice("error", subject, decision.denial)
+            yield decision.denial.about(subject, "error")
         if decision.patch and namespace == names.SYSTEM_NAMESPACE:
             message = f"{namespace} is never enrolled, so its Pods get none of this"
             yield Finding("warning", Code.NAMESPACE_NOT_ENROLLED, subject, message, "run it in another namespace")
@@ -263,15 +272,15 @@ class Explainer:
         notices += clique_lints.mistakes(decided)
         notices += self._lost_nvlink(decided, roles, peers)
         for notice in notices:
-            yield from_notice("info" if workload.hypothetical else "warning", subject, notice)
+            yield notice.about(subject, "info" if workload.hypothetical else "warning")
 
         if workload.assumed_scheduled and decision.patch:
             message = "its nodeName is taken to be the scheduler's; a Pod that sets its own gets no patch"
             yield Finding("info", Code.NODE_NAME_ASSUMED, subject, message, "save it with --show-managed-fields")
         if decision.domain:
             for notice in (*workload.notes, *registry.notes_on(pod.metadata)):
-                yield from_notice("info", subject, notice)
-            for finding in kueue_findings(decided, self._policy_in(namespace).gpus_per_node):
+                yield notice.about(subject, "info")
+            for finding in kueue_lints(decided, self._policy_in(namespace).gpus_per_node):
                 yield finding
 
     @contextlib.contextmanager

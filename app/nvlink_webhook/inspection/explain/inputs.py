@@ -6,12 +6,12 @@ from functools import cached_property
 
 from nvlink_webhook.config.flags import sets_opt_out
 from nvlink_webhook.config.miniservice import MiniService, ServiceConfig, read_mini_service
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.inspection.miniservices import MiniServices
-from nvlink_webhook.inspection.reading import Reader
+from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Resource, Selection
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
@@ -35,7 +35,7 @@ class Inputs:
     source: ManifestSource
     """The config and claims among `objects`, which the caller has already added to it."""
     default_namespace: str
-    reader: Reader = field(default_factory=Reader)
+    reader: ReportReader = field(default_factory=ReportReader)
 
     def namespace_of(self, manifest: Manifest) -> str:
         return _own_namespace(manifest) or self.default_namespace
@@ -52,7 +52,7 @@ class Inputs:
 
     async def add_live_objects(self, api: Api, namespace: str) -> None:
         """Add the cluster's config, claims, templates and domains, except those that the input would replace."""
-        config_maps = [await api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAPS]
+        config_maps = [await api.get(CONFIG_MAPS, ConfigMap, namespace, name) for name in names.CONFIG_MAP_NAMES]
         live: list[Object] = [each for each in config_maps if each]
         for resource, view in _CLAIM_VIEWS.items():
             if await api.served_version(resource):
@@ -97,14 +97,14 @@ class Inputs:
             return
         for name, data in self.config_maps.items():
             texts = (f"{key}: {value}" for key, value in data.items())
-            if any(ours in name for ours in names.CONFIG_MAPS) or any(map(sets_opt_out, texts)):
+            if any(ours in name for ours in names.CONFIG_MAP_NAMES) or any(map(sets_opt_out, texts)):
                 message = "it looks like a workload config, but is not read under this name"
                 remedy = f"name it {names.WORKLOAD_CONFIG_MAP}, with no prefix"
                 yield Finding("warning", Code.WRONG_CONFIG_MAP_NAME, f"ConfigMap/{name}", message, remedy)
 
 
 def _is_config(manifest: Manifest) -> bool:
-    return manifest.get("kind") == "ConfigMap" and _name(manifest) in names.CONFIG_MAPS
+    return manifest.get("kind") == "ConfigMap" and _name(manifest) in names.CONFIG_MAP_NAMES
 
 
 def _own_namespace(manifest: Manifest) -> str:

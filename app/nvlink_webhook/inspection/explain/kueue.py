@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from nvlink_webhook.inspection.explain.decided import Decided
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.explain._decided import Decided
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.workloads.operators import kueue
 
 
-def kueue_findings(role: Decided, per_node: int) -> Iterator[Finding]:
-    in_a_group = role.belonging is not None and isinstance(role.belonging.size, int) and role.belonging.size > 1
+def kueue_lints(role: Decided, per_node: int) -> Iterator[Finding]:
+    in_a_group = role.place is not None and isinstance(role.place.size, int) and role.place.size > 1
     if kueue.asks_for_topology(role.pod) and (role.pods > 1 or in_a_group) and 2 * role.use.whole <= per_node:
         message = (
             "Kueue's topology-aware scheduling does not count IMEX channels, so it will pin several of these Pods to "

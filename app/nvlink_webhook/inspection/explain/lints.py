@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Set
 
 from nvlink_webhook.inspection.explain.programs import Programs
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Object
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline import manifests
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy._decision import Decision, Reason
 from nvlink_webhook.workloads.interface import Workload
 
 _UNDO = {
@@ -20,16 +20,16 @@ _UNDO = {
 }
 
 
-def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Notice]:
+def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Finding]:
     wrappers = [manifests.view(each, Object).metadata for each in workload.wrappers]
     for key in (names.INDEX_ANNOTATION, names.GROUP_ANNOTATION, names.CLIQUE_ANNOTATION, names.CHANNELS_ANNOTATION):
         if pod.metadata.annotation(key) is not None:
             continue
         if any(each.annotation(key) is not None for each in wrappers):
             message = f"the annotation {key} is on the owner, and never reaches its Pods"
-            yield Notice(Code.ANNOTATION_ON_OWNER, message, "move it to the Pod template's metadata")
+            yield warning(Code.ANNOTATION_ON_OWNER, message, "move it to the Pod template's metadata")
         elif any(each.label(key) is not None for each in (*wrappers, pod.metadata)):
-            yield Notice(
+            yield warning(
                 Code.ANNOTATION_AS_LABEL, f"{key} is a label here, and is ignored", "make it an annotation of the Pod"
             )
 
@@ -41,7 +41,7 @@ def lost_nvlink(
     *,
     spans_nodes: bool,
     containers: Set[str] = frozenset(),
-) -> Iterator[Notice]:
+) -> Iterator[Finding]:
     """Warn of a workload that needs NVLink between nodes but gets no channel.
 
     `config_maps` holds the data of each ConfigMap by its name, since a variable can come from one. `containers` names
@@ -52,7 +52,7 @@ def lost_nvlink(
     if asked := Programs(workload.pod, config_maps, containers).nvlink_setting():
         setting, library = asked
         message = f"it sets {setting} but gets no IMEX channel, so {library} will fail between nodes"
-        yield Notice(Code.OPT_OUT_WITH_MNNVL, message, remedy)
+        yield warning(Code.OPT_OUT_WITH_MNNVL, message, remedy)
     elif spans_nodes and decision.reason is not Reason.NOT_FOR_NVLINK:
         message = "it spans nodes but gets no IMEX channel, so it has no NVLink between them"
-        yield Notice(Code.OPT_OUT_MULTI_NODE, message, remedy)
+        yield warning(Code.OPT_OUT_MULTI_NODE, message, remedy)

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Set
 
 from nvlink_webhook.inspection.explain.inputs import Inputs
-from nvlink_webhook.inspection.findings import Finding
 from nvlink_webhook.kube import volumes
 from nvlink_webhook.kube.api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import Resource
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import Manifest, section
 from nvlink_webhook.model.scheduling import VolumeClaim
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads.interface import Reference, Source
+from nvlink_webhook.workloads.interface import Reference, ReferenceSource
 
-_VOLUME_CLAIM = Source("v1", "PersistentVolumeClaim")
+_VOLUME_CLAIM = ReferenceSource("v1", "PersistentVolumeClaim")
 
 
 async def resolve(
@@ -49,7 +49,7 @@ async def shared_volumes(claims: Set[str], namespace: str, inputs: Inputs, api: 
     return found
 
 
-def _in_input(inputs: Inputs, source: Source, namespace: str | None, name: str) -> Iterator[Manifest]:
+def _in_input(inputs: Inputs, source: ReferenceSource, namespace: str | None, name: str) -> Iterator[Manifest]:
     """The last of two equal objects comes first, as it would be applied last."""
     for each in reversed(inputs.objects):
         is_named = each.get("kind") == source.kind and section(each, "metadata").get("name") == name

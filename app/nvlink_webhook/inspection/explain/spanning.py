@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from nvlink_webhook.inspection.explain.decided import Decided
+from nvlink_webhook.inspection.explain._decided import Decided
 from nvlink_webhook.inspection.explain.programs import Programs
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import Manifest
@@ -31,7 +31,7 @@ def _by_its_gang(role: Decided, peers: Sequence[Decided], per_node: int) -> bool
     """A gang can be made of several objects, such as bare Pods, or declare its size on each Pod."""
     if groups.declines(role.pod) or not role.pods:
         return False
-    size = role.belonging.size if role.belonging and role.workload.pod.get("kind") == "Pod" else None
+    size = role.place.size if role.place and role.workload.pod.get("kind") == "Pod" else None
     if isinstance(size, int) and size > 1 and size * role.use.whole > per_node:
         return True
     return (

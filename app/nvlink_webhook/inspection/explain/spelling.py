@@ -9,8 +9,9 @@ from nvlink_webhook.inspection.explain import places
 from nvlink_webhook.inspection.explain.asked import as_read
 from nvlink_webhook.inspection.explain.places import Place
 from nvlink_webhook.inspection.explain.slips import meant
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice, printable, quoted
+from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import Manifest
 from nvlink_webhook.policy.settings import Policy
 
@@ -19,7 +20,7 @@ _REAL_KINDS = ("ResourceClass",)
 _COUNTS = ("replicas", "parallelism", "completions", "size", "numOfHosts", "nodeCount")
 
 
-def misspellings(manifest: Manifest, policy: Policy) -> Iterator[Notice]:
+def misspellings(manifest: Manifest, policy: Policy) -> Iterator[Finding]:
     group, kind = str(manifest.get("apiVersion") or "").rpartition("/")[0], str(manifest.get("kind"))
     place = places.OBJECTS.get((group, kind))
     if place is None:
@@ -32,15 +33,15 @@ def misspellings(manifest: Manifest, policy: Policy) -> Iterator[Notice]:
     yield from dict.fromkeys(notices)
 
 
-def _misspelt_kind(group: str, kind: str) -> Iterator[Notice]:
+def _misspelt_kind(group: str, kind: str) -> Iterator[Finding]:
     """Only the kinds of the same API group count, since another group may name its own as it likes."""
     right = meant(kind, tuple(known for its_group, known in places.OBJECTS if its_group == group))
     if right and kind not in _REAL_KINDS:
         message = f"the kind {quoted(kind)} looks like a slip for {right}, and the object is ignored here"
-        yield Notice(Code.MISSPELT_KIND, message, f"write kind: {right}")
+        yield warning(Code.MISSPELT_KIND, message, f"write kind: {right}")
 
 
-def _check(value: object, place: Place, path: str, policy: Policy) -> Iterator[Notice]:
+def _check(value: object, place: Place, path: str, policy: Policy) -> Iterator[Finding]:
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _check(item, place, f"{path}[{index}]", policy)
@@ -58,7 +59,7 @@ def _check(value: object, place: Place, path: str, policy: Policy) -> Iterator[N
             yield _misspelt(path, key, right)
 
 
-def _in_pod_templates(value: object, path: str, policy: Policy) -> Iterator[Notice]:
+def _in_pod_templates(value: object, path: str, policy: Policy) -> Iterator[Finding]:
     """Find the Pod templates in a workload by their shape, since each operator keeps them somewhere else."""
     if isinstance(value, list):
         for index, item in enumerate(value):
@@ -82,7 +83,7 @@ def _is_pod_spec(value: object) -> bool:
     return any(key == "containers" or meant(key, ("containers",)) for key in lists)
 
 
-def _in_owner(manifest: Manifest, policy: Policy) -> Iterator[Notice]:
+def _in_owner(manifest: Manifest, policy: Policy) -> Iterator[Finding]:
     """For each field that the operator's reader missed, look for a slip beside it, and for a count just above it."""
     for mapping, above in as_read(manifest, policy.gpus_per_node):
         missed = tuple(sorted(mapping.asked - mapping.keys()))
@@ -95,13 +96,13 @@ def _in_owner(manifest: Manifest, policy: Policy) -> Iterator[Notice]:
                 yield _misplaced(holder.path, key, f"move it into {_shown(mapping.path)}")
 
 
-def _misspelt(path: str, key: str, right: str) -> Notice:
+def _misspelt(path: str, key: str, right: str) -> Finding:
     message = f"{quoted(key, 320)} {_where(path)} looks like a slip for {right}, and is ignored here"
-    return Notice(Code.MISSPELT_FIELD, message, f"write {right}")
+    return warning(Code.MISSPELT_FIELD, message, f"write {right}")
 
 
-def _misplaced(path: str, key: str, remedy: str) -> Notice:
-    return Notice(Code.MISSPELT_FIELD, f"{key} does not belong {_where(path)}, and is ignored here", remedy)
+def _misplaced(path: str, key: str, remedy: str) -> Finding:
+    return warning(Code.MISSPELT_FIELD, f"{key} does not belong {_where(path)}, and is ignored here", remedy)
 
 
 def _where(path: str) -> str:

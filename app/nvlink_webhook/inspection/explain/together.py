@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from nvlink_webhook.inspection.explain.decided import Decided
-from nvlink_webhook.inspection.findings import Finding
+from nvlink_webhook.inspection.explain._decided import Decided, subject_of
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.policy.gpus import claimed_gpus
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.policy.warnings import DECLINE
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads.ties import tie_of
+from nvlink_webhook.workloads._ties import tie_of
 
 
 def shared_gpu_claims(decided: Sequence[Decided], policy_in: Callable[[str], Policy]) -> Iterator[Finding]:
@@ -29,7 +29,7 @@ def shared_gpu_claims(decided: Sequence[Decided], policy_in: Callable[[str], Pol
                 f"{count} Pods share the GPU claim {quoted(name)} and so one node, but each gets a claim for that "
                 "node's only IMEX channel, so all but one can never be scheduled"
             )
-            yield Finding("warning", Code.SHARED_GPU_CLAIM, _subjects(roles), message, f"{DECLINE}, for all but one")
+            yield Finding("warning", Code.SHARED_GPU_CLAIM, subject_of(roles), message, f"{DECLINE}, for all but one")
 
 
 def split_domains(decided: Sequence[Decided], policy_in: Callable[[str], Policy]) -> Iterator[Finding]:
@@ -39,13 +39,12 @@ def split_domains(decided: Sequence[Decided], policy_in: Callable[[str], Policy]
         metadata, policy = role.pod.metadata, policy_in(role.namespace)
         tie = tie_of(metadata)
         if not tie and (off := registry.off_row_for(metadata, policy.extra_gangs, policy.gang_labels)):
-            together[role.namespace, "/".join((off.gang.kind, *off.gang.parts)), off.row].append(role)
-        if role.belonging and not tie.startswith("index/"):  # an index may join several domains on purpose
-            together[role.namespace, role.belonging.gang, ""].append(role)
-        if not tie and (own := registry.gang_of(metadata, policy.gang_labels)):
-            replica = "/".join((own.kind, *own.parts))
-            if role.belonging and replica != role.belonging.gang and role.belonging.in_a_set:
-                together[role.namespace, replica, ""].append(role)
+            together[role.namespace, off.gang.path, off.row].append(role)
+        if role.place and not role.place.gang.is_index:
+            together[role.namespace, role.place.gang.name, ""].append(role)
+        own = registry.gang_of(metadata, policy.gang_labels)
+        if own and role.place and role.place.in_a_set and own.path != role.place.gang.name:
+            together[role.namespace, own.path, ""].append(role)
     for (_, gang, row), roles in together.items():
         found = sorted({role.decision.domain.name for role in roles if role.decision.domain})
         if len(found) < 2:
@@ -54,8 +53,4 @@ def split_domains(decided: Sequence[Decided], policy_in: Callable[[str], Policy]
         remedy = "give all its Pod templates the same labels and annotations"
         if row:
             remedy = f"add {row} to --extra-gangs, or give them all the annotation {names.GROUP_ANNOTATION}: NAME"
-        yield Finding("warning", Code.DOMAIN_SPLIT, _subjects(roles), message, remedy)
-
-
-def _subjects(roles: Sequence[Decided]) -> str:
-    return some(list(dict.fromkeys(role.subject for role in roles)), 3)
+        yield Finding("warning", Code.DOMAIN_SPLIT, subject_of(roles), message, remedy)

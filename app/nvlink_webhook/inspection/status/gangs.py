@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Set
 
-from nvlink_webhook.inspection.findings import Finding, from_notice
+from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._verdict import Health
 from nvlink_webhook.inspection.gangs import Judging, gang_findings
-from nvlink_webhook.inspection.snapshot import Contents
+from nvlink_webhook.inspection.snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.restarts import owner_of
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.results import Result
-from nvlink_webhook.placement.gangs import Gang
-from nvlink_webhook.placement.verdict import Health
 
 
 class GangStatus(Result, frozen=True):
@@ -22,7 +22,7 @@ class GangStatus(Result, frozen=True):
 
 
 def gangs_in(
-    namespace: str, contents: Contents, judging: Judging, owed: Set[str]
+    namespace: str, contents: NamespaceContents, judging: Judging, owed: Set[str]
 ) -> tuple[list[GangStatus], list[Finding]]:
     """A gang of one Pod gets a row only if something is wrong with it, or if more Pods are to come."""
     members = (judging.fabric.member(namespace, pod.metadata.name) for pod in contents.pods)
@@ -39,7 +39,9 @@ def gangs_in(
     return rows, [*findings, *_faults_outside_gangs(namespace, contents, judging, owed)]
 
 
-def _faults_outside_gangs(namespace: str, contents: Contents, judging: Judging, owed: Set[str]) -> Iterator[Finding]:
+def _faults_outside_gangs(
+    namespace: str, contents: NamespaceContents, judging: Judging, owed: Set[str]
+) -> Iterator[Finding]:
     """Each fault is reported once for each owner."""
     said = set()
     for pod in contents.pods:
@@ -49,4 +51,4 @@ def _faults_outside_gangs(namespace: str, contents: Contents, judging: Judging, 
         for notice in judging.faults_alone(member, owed):
             if (key := (notice.code, owner_of(pod))) not in said:
                 said.add(key)
-                yield from_notice("error", f"{namespace}/{owner_of(pod)}", notice)
+                yield notice.about(f"{namespace}/{owner_of(pod)}", "error")

@@ -1,28 +1,29 @@
 """The state of each namespace: its flag, its domains, its gangs, and the Pods that predate a change of the flag."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from nvlink_webhook.inspection.fabric import fabric_of
-from nvlink_webhook.inspection.findings import Finding, config_findings, from_notice
-from nvlink_webhook.inspection.gangs import Judging, decision_now, owed_a_channel
+from nvlink_webhook.fabric._domains import report_of
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._usage import NodeUse, node_uses
+from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection.findings import config_findings
+from nvlink_webhook.inspection.gangs import Judging, decision_if_recreated, owed_a_channel
 from nvlink_webhook.inspection.installation import Installations
-from nvlink_webhook.inspection.snapshot import Contents, Snapshot
+from nvlink_webhook.inspection.snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.status.gangs import GangStatus, gangs_in
 from nvlink_webhook.inspection.status.restarts import Outdated, outdated, owner_of
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
-from nvlink_webhook.placement.capacity import NodeUse, gpu_nodes
-from nvlink_webhook.placement.fabric import report_of
-from nvlink_webhook.placement.verdict import SETTLE
-from nvlink_webhook.policy.decision import Decision
+from nvlink_webhook.policy._decision import Decision
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains.observed import Observed, claimant
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, State, make_plan
+from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains.observed import Observed
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, State, plan_from_scratch
 
 
 class DomainStatus(Result, frozen=True):
@@ -70,18 +71,18 @@ class Status(Result, frozen=True):
     cliques: tuple[CliqueStatus, ...] = ()
 
 
-def status_of(
+def status_report(
     snapshot: Snapshot,
     only: str | None,
     installations: Installations,
     policy_in: Callable[[str], Policy],
     kubectl_options: Sequence[str],
-    judging: Judging | None = None,
+    judging: Judging,
+    additions: Additions,
 ) -> Status:
-    """Without `judging`, gangs are judged with the default settle time, and without the sizes that owners declare."""
+    """The report on the namespace `only`, or with None on each that has anything to do with us."""
     snapshot.follow_mini_services(policy_in)
-    judging = judging or Judging(fabric_of(snapshot, policy_in(only or ""), policy_in), {}, time.time(), SETTLE)
-    nodes = gpu_nodes(snapshot, policy_in(only or ""))
+    nodes = node_uses(judging.fabric)
     stranded = [
         Stranded(node.channel_holder, node.name, node.stranded)
         for node in nodes
@@ -93,7 +94,9 @@ def status_of(
         if not (only or enrolled or contents.domains or contents.files or contents.mini_service):
             continue
         config, policy = contents.config, policy_in(name)
-        decisions = [(pod, decision_now(pod, name, contents, policy)) for pod in contents.pods if enrolled]
+        decisions = [
+            (pod, decision_if_recreated(pod, name, contents, policy, additions)) for pod in contents.pods if enrolled
+        ]
         owed = owed_a_channel(decisions, contents, policy_known=not installations.hidden)
         gangs, faults = gangs_in(name, contents, judging, owed)
         scope = ["-n", name, *kubectl_options]
@@ -103,7 +106,9 @@ def status_of(
                 enrolled=enrolled,
                 flag=config.flag(names.OPT_OUT_FLAG),
                 source=config.source.name if config.source else None,
-                domains=[] if COMPUTE_DOMAINS in snapshot.unreadable else _domains(contents, enrolled, policy),
+                domains=[]
+                if COMPUTE_DOMAINS in snapshot.unreadable
+                else _domains(name, contents, enrolled, judging.fabric),
                 outdated=[] if contents.flag_uncertain else outdated(decisions, contents, scope),
                 source_kind=config.source.kind if config.source else None,
                 flag_uncertain=contents.flag_uncertain,
@@ -122,12 +127,14 @@ def status_of(
     return status
 
 
-def _domains(contents: Contents, enrolled: bool, policy: Policy) -> list[DomainStatus]:
-    pods = [each for pod in contents.pods if (each := claimant(pod, policy))]
+def _domains(namespace: str, contents: NamespaceContents, enrolled: bool, fabric: Fabric) -> list[DomainStatus]:
+    pods = [each for pod in contents.pods if (each := fabric.member(namespace, pod.metadata.name))]
     observed = Observed(enrolled, contents.config, contents.domains, pods, {}, contents.templates, contents.claims)
-    users = observed.users()
-    found = {each.metadata.name: (State.FOREIGN, users.get(each.template, [])) for each in contents.domains}
-    found |= {each.name: (each.state, each.pods) for each in make_plan(observed, {}, 0, DomainOptions()).domains}
+    states = NamespaceIndex.of(observed).states()
+    found = {each.metadata.name: (State.FOREIGN, state.users) for state in states for each in state.domains}
+    found |= {
+        each.name: (each.state, each.pods) for each in plan_from_scratch(observed, {}, 0, DomainOptions()).domains
+    }
     said = {each.metadata.name: each.driver_status for each in contents.domains}
     unready = {report.name: report.unready_nodes for report in map(report_of, contents.domains) if report}
     return [
@@ -142,7 +149,9 @@ def _cliques(nodes: list[NodeUse]) -> tuple[CliqueStatus, ...]:
     return tuple(CliqueStatus(name, count, free[name]) for name, count in total.items())
 
 
-def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Decision]]) -> Iterator[Finding]:
+def _warnings(
+    namespace: str, contents: NamespaceContents, decisions: list[tuple[FullPod, Decision]]
+) -> Iterator[Finding]:
     """Repeat the admission warnings, once for each owner. They went to the Pods' controller, where nobody read them."""
     of_config = {notice.code for _, notice in contents.config.warnings}
     said = set()
@@ -151,4 +160,4 @@ def _warnings(namespace: str, contents: Contents, decisions: list[tuple[Pod, Dec
             key = (notice.code, owner_of(pod))
             if notice.code not in of_config and key not in said:
                 said.add(key)
-                yield from_notice("warning", f"{namespace}/{owner_of(pod)}", notice)
+                yield notice.about(f"{namespace}/{owner_of(pod)}")

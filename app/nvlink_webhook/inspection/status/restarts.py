@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
-from nvlink_webhook.inspection.snapshot import Contents
+from nvlink_webhook.inspection.snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.kubectl import Kubectl
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.policy import groups
-from nvlink_webhook.policy.decision import Decision, Reason
+from nvlink_webhook.policy._decision import Decision, Reason
 from nvlink_webhook.workloads.interface import Method, Restart
 from nvlink_webhook.workloads.registry import restart_of
 
@@ -32,7 +32,9 @@ class Outdated(Result, frozen=True):
     command: str
 
 
-def outdated(decisions: Iterable[tuple[Pod, Decision]], contents: Contents, scope: Sequence[str]) -> list[Outdated]:
+def outdated(
+    decisions: Iterable[tuple[Pod, Decision]], contents: NamespaceContents, scope: Sequence[str]
+) -> list[Outdated]:
     """`scope` holds kubectl's options for the Pods' namespace and cluster."""
     restarts_of: defaultdict[tuple[str, Difference], dict[str, Restart]] = defaultdict(dict)
     cannot_roll = set(contents.held_back)

@@ -1,51 +1,11 @@
-"""The writes that a plan can ask for, and the Events that it can post."""
+"""The writes that a plan can ask for."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from nvlink_webhook.model import names
-from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model._events import Subject
 from nvlink_webhook.model.domains import Domain
-from nvlink_webhook.model.objects import ComputeDomain
-from nvlink_webhook.reconciler.domains.observed import Claimant
-
-
-@dataclass(frozen=True, slots=True)
-class Subject:
-    """The object that an action or report is about."""
-
-    api_version: str
-    kind: str
-    name: str
-    uid: str
-
-    @classmethod
-    def domain(cls, name: str, uid: str) -> "Subject":
-        return cls(names.DOMAIN_API_VERSION, "ComputeDomain", name, uid)
-
-    @classmethod
-    def pod(cls, pod: Claimant) -> "Subject":
-        return cls("v1", "Pod", pod.name, pod.uid)
-
-    @classmethod
-    def of(cls, domain: ComputeDomain) -> "Subject":
-        return cls.domain(domain.metadata.name, domain.metadata.uid)
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """Becomes a log line and an Event."""
-
-    about: Subject
-    reason: Code
-    message: str
-    warning: bool = False
-    topic: str = ""
-    """An Event about a lasting condition is posted once, and again only if its subject, reason or topic changes."""
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return (self.about.uid, self.reason, self.topic)
 
 
 @dataclass(frozen=True, slots=True)

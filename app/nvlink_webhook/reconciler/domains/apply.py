@@ -3,18 +3,10 @@
 from nvlink_webhook.kube.api import Api, ignoring, unless_replaced
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.model import names
+from nvlink_webhook.model._events import Event, Subject
+from nvlink_webhook.model._findings import news
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.reconciler.domains.actions import (
-    Action,
-    Create,
-    Delete,
-    Event,
-    Evict,
-    Mark,
-    Subject,
-    Wake,
-    Withdraw,
-)
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Evict, Mark, Wake, Withdraw
 from nvlink_webhook.runtime.logs import log
 
 
@@ -31,11 +23,11 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
             with ignoring(409):
                 created = await api.create(COMPUTE_DOMAINS, namespace, domain.manifest(labels, annotations))
                 about = Subject.domain(domain.name, created["metadata"]["uid"])
-                return Event(about, Code.DOMAIN_CREATED, f"Created ComputeDomain {domain.name}")
+                return Event(about, news(Code.DOMAIN_CREATED, f"Created ComputeDomain {domain.name}"))
         case Delete(about):
             with ignoring(404, 409):
                 await api.delete(COMPUTE_DOMAINS, namespace, about.name, about.uid)
-                return Event(about, Code.DOMAIN_DELETED, f"Deleted ComputeDomain {about.name}, which no Pod uses")
+                return Event(about, news(Code.DOMAIN_DELETED, f"Deleted ComputeDomain {about.name}, which no Pod uses"))
         case Wake(about, template_uid):
             with unless_replaced():
                 await api.annotate_pod(namespace, about.name, about.uid, {names.WOKEN_ANNOTATION: template_uid})
@@ -47,7 +39,7 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
                     f"This Pod's own IMEX channel was made after it, so our claim {claim} is withdrawn. "
                     "Only the containers that list its own have IMEX"
                 )
-                return Event(about, Code.CHANNEL_WITHDRAWN, message)
+                return Event(about, news(Code.CHANNEL_WITHDRAWN, message))
         case Mark(about, field, key, value):
             with unless_replaced():
                 await api.patch(
@@ -58,5 +50,5 @@ async def apply(api: Api, namespace: str, action: Action) -> Event | None:
             with ignoring(404, 409):
                 await api.evict(namespace, about.name, about.uid)
                 message = f"Evicted to free its channel of ComputeDomain {domain_name}: {names.OPT_OUT_FLAG} is true"
-                return Event(about, Code.POD_EVICTED, message)
+                return Event(about, news(Code.POD_EVICTED, message))
     return None

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nvlink_webhook.kube import events
-from nvlink_webhook.kube.api import Api, Gate
+from nvlink_webhook.kube.api import Api, RequestHook
 from nvlink_webhook.kube.transport import ApiError
+from nvlink_webhook.model._events import Event
+from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Event, Evict, Mark, needs_confirming
+from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Evict, Mark, needs_confirming
 from nvlink_webhook.reconciler.domains.apply import apply
 from nvlink_webhook.reconciler.domains.metrics import QUEUE_DEPTH, RECONCILES, Totals
 from nvlink_webhook.reconciler.domains.observed import Stance
 from nvlink_webhook.reconciler.domains.observer import Observer
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, Plan, make_plan
+from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
+from nvlink_webhook.reconciler.domains.plan_types import DomainPlan
 from nvlink_webhook.reconciler.domains.replanner import Replanner
 from nvlink_webhook.reconciler.runner import NotYetError, Runner
 from nvlink_webhook.runtime.logs import log
@@ -47,7 +50,7 @@ class DomainController:
         self,
         api: Api,
         limit: RateLimit,
-        fence: Gate,
+        fence: RequestHook,
         recorder: events.Recorder,
         rules: DomainOptions,
         own_namespace: str,
@@ -55,7 +58,7 @@ class DomainController:
         clock: Clock = time.monotonic,
     ) -> None:
         """`only` lists the namespaces to work in. Empty means all."""
-        self._runner = Runner(
+        self._runner = Runner[str](
             api, fence, limit, on_outcome=lambda outcome: RECONCILES.labels(outcome).inc(), clock=clock
         )
         self._clock = clock
@@ -90,7 +93,7 @@ class DomainController:
         plan = memory.replanner.update(stance, self._creating(namespace), now)
         self._totals.set(namespace, memory.replanner.counts)
         for event in plan.reports:
-            self._post(namespace, event)
+            self._recorder.post(namespace, event)
 
         pending = self._runner.pending(namespace)
         actions = [action for action in plan.actions if action not in pending]
@@ -103,6 +106,9 @@ class DomainController:
         if has_more:
             return 0
         return None if plan.revisit_in is None else max(0, now + plan.revisit_in - self._clock())
+
+    async def has_opted_out(self, namespace: str) -> bool:
+        return (await self.observer.config(self._runner.api, namespace)).opted_out
 
     def _has_work(self, namespace: str, stance: Stance) -> bool:
         """Most namespaces of a cluster are none of our business, and cost us no inventory."""
@@ -135,10 +141,10 @@ class DomainController:
         api = await self._runner.reserve(len(actions))
         uids = [action.about.uid for action in actions if isinstance(action, Delete)]
         live, replanner = await self.observer.live(self._runner.api, namespace, uids), self._memory[namespace].replanner
-        second = Plan()
+        second = DomainPlan()
         if live:
             live = replace(live, creating=self._creating(namespace), was_served=replanner.still_served)
-            second = make_plan(live, replanner.timers, now, self._options)
+            second = plan_from_scratch(live, replanner.timers, now, self._options)
         replanner.keep_timers(second.timers)
         failures: list[Exception] = []
         for action in actions:
@@ -161,7 +167,7 @@ class DomainController:
                 raise  # the API server asks for a pause, which holds for the other actions too
             return [self._refused(namespace, action, error)]
         if event:
-            self._post(namespace, event)
+            self._recorder.post(namespace, event)
             self._runner.made_progress(namespace)  # so that evictions under a disruption budget keep their pace
         return []
 
@@ -175,16 +181,8 @@ class DomainController:
         if (by_budget or error.status in (400, 403, 422)) and action not in refused:
             refused.add(action)
             reason = Code.EVICTION_BLOCKED if by_budget else Code.RECONCILE_FAILED
-            self._post(namespace, Event(action.about, reason, str(error), warning=True))
+            self._recorder.post(namespace, Event(action.about, warning(reason, str(error))))
         return NotYetError(error) if by_budget else error
-
-    def _post(self, namespace: str, event: Event) -> None:
-        about, reason = event.about, event.reason.value
-        noun = "domain" if about.kind == "ComputeDomain" else about.kind.lower()
-        fields = {noun: about.name, f"{noun}_uid": about.uid}
-        (log.warning if event.warning else log.info)(event.message, reason=reason, **fields)
-        reference = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name, "uid": about.uid}
-        self._recorder.record(events.Event(namespace, reference, reason, event.message, event.warning))
 
     def _nodes_changed(self, domain_uid: str) -> None:
         """Nodes matter only to a domain that is waiting to be deleted, and such a domain has a timer."""

@@ -9,12 +9,14 @@ while, because `kubectl replace --force` and some GitOps syncs delete a config a
 from collections.abc import Callable
 
 from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import names
+from nvlink_webhook.model._events import Event, Subject
+from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain
-from nvlink_webhook.reconciler.domains.actions import Action, Event, Evict, Mark, Subject
-from nvlink_webhook.reconciler.domains.observed import Claimant
+from nvlink_webhook.reconciler.domains.actions import Action, Evict, Mark
 
 NOBODY = "1970-01-01T00:00:00Z"
 """A time before any Pod, so that none is evicted.
@@ -44,7 +46,7 @@ def plan_end_of_opt_out(
 
 
 def plan_evictions(
-    domain: ComputeDomain, pods: list[Claimant], grace: float, has_waited: Callable[[str, float], bool]
+    domain: ComputeDomain, pods: list[PodRecord], grace: float, has_waited: Callable[[str, float], bool]
 ) -> tuple[list[Action], list[Event]]:
     about = Subject.of(domain)
     if not has_waited(f"{about.uid}/opt-out", grace):
@@ -62,6 +64,6 @@ def plan_evictions(
             f"Pod(s) {some(later)} or their ComputeDomain {about.name} are newer than the opt-out, so they are not "
             "evicted; restart them, and if they claim again, look at their template and at other webhooks"
         )
-        reports.append(Event(about, Code.CLAIMED_AFTER_OPT_OUT, message, warning=True))
-    doomed = [pod for pod in pods if pod.created <= until and pod.has_controller and not pod.terminating]
+        reports.append(Event(about, warning(Code.CLAIMED_AFTER_OPT_OUT, message)))
+    doomed = [pod for pod in pods if pod.created <= until and pod.owner and not pod.terminating]
     return [Evict(Subject.pod(pod), about.name) for pod in doomed], reports

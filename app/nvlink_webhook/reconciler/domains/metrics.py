@@ -5,8 +5,7 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
-from nvlink_webhook.reconciler.domains.plan import Plan, State
-from nvlink_webhook.reconciler.waste import STRANDED
+from nvlink_webhook.reconciler.domains.plan import State
 
 RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
 QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")
@@ -25,19 +24,12 @@ class Totals:
         gauges = {"blocking": _BLOCKING} | {state: _DOMAINS.labels(state) for state in State}
         for key, gauge in gauges.items():
             gauge.set_function(partial(self._sum, key))
-        STRANDED.read = lambda: {namespace: counts["stranded"] for namespace, counts in self._namespaces.items()}
-
-    def record(self, namespace: str, plan: Plan) -> None:
-        self.set(namespace, plan.counts())
 
     def set(self, namespace: str, counts: collections.Counter[str]) -> None:
-        """`counts` is as `Plan.counts` gives it."""
+        """`counts` is as `DomainPlan.counts` gives it."""
         self._namespaces[namespace] = counts
         if not counts.total():
             del self._namespaces[namespace]
-
-    def clear(self) -> None:
-        self._namespaces.clear()
 
     def _sum(self, key: str) -> int:
         return sum(counts[key] for counts in self._namespaces.values())

@@ -1,11 +1,13 @@
 """Two ways to observe a namespace: from the caches, and live from the API server."""
 
 import time
-from collections.abc import Callable, Sequence, Set
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.kube._dra import DraCaches
+from nvlink_webhook.kube._fabric import pod_cache
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.configs import ConfigStore
@@ -24,12 +26,11 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import Devices, ResourceClaim, ResourceClaimTemplate
 from nvlink_webhook.model.domains import is_enrolled
 from nvlink_webhook.model.objects import ComputeDomain, Object
-from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains import trimming
+from nvlink_webhook.reconciler.domains._index import NamespaceIndex
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake, Withdraw
-from nvlink_webhook.reconciler.domains.inventory import Inventory
-from nvlink_webhook.reconciler.domains.observed import Observed, Stance, claimant
+from nvlink_webhook.reconciler.domains.observed import Observed, Stance
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import Clock
 
@@ -43,7 +44,7 @@ class _Namespace(NamedTuple):
 
 
 class Observer:
-    """`changed(namespace)` is called when a cached observation may have changed."""
+    """The caches on which domains depend. `changed(namespace)` is called when a cached observation may have changed."""
 
     def __init__(
         self,
@@ -55,8 +56,8 @@ class Observer:
         clock: Clock = time.monotonic,
     ) -> None:
         self._own_namespace = own_namespace
-        self._policy = policy
-        self._inventories: dict[str, Inventory] = {}
+        self._changed = changed
+        self._inventories: dict[str, NamespaceIndex] = {}
         self._namespaces = Cache(
             [Selection(NAMESPACES, name=scope) for scope in only or (None,)],
             Object,
@@ -71,25 +72,17 @@ class Observer:
             ComputeDomain,
             trimming.trim_domain,
             on_change=changed,
-            on_value=self._into_inventory(Inventory.put_domain),
+            on_value=self._into_inventory(NamespaceIndex.put_domain),
             clock=clock,
         )
-        self._pods = Cache(
-            across(only, PODS),
-            Pod,
-            partial(claimant, policy=policy),
-            on_change=changed,
-            on_value=self._into_inventory(Inventory.put_pod),
-            salvage=partial(trimming.salvage_pod, policy=policy),
-            stand_in=trimming.unreadable_pod,
-            clock=clock,
-        )
+        self.pods = pod_cache(only, policy, clock)
+        self.pods.listen(self._pod_changed)
         self._templates = Cache(
             across(only, CLAIM_TEMPLATES),
             ResourceClaimTemplate,
-            partial(trimming.trim_devices, policy=policy),
+            trimming.domains_named_in,
             on_change=changed,
-            on_value=self._into_inventory(Inventory.put_template),
+            on_value=self._into_inventory(NamespaceIndex.put_template),
             salvage=trimming.salvage_devices,
             stand_in=trimming.unreadable_devices,
             clock=clock,
@@ -97,9 +90,9 @@ class Observer:
         self._claims = Cache(
             across(only, CLAIMS),
             ResourceClaim,
-            partial(trimming.trim_devices, policy=policy),
+            trimming.domains_named_in,
             on_change=changed,
-            on_value=self._into_inventory(Inventory.put_claim),
+            on_value=self._into_inventory(NamespaceIndex.put_claim),
             salvage=trimming.salvage_devices,
             stand_in=trimming.unreadable_devices,
             clock=clock,
@@ -112,11 +105,12 @@ class Observer:
             on_change=nodes_changed,
             clock=clock,
         )
+        self.dra = DraCaches(self._claims, self._templates, self._domains)
         self.caches: list[Cache[Any]] = [
             self._namespaces,
             *self._configs.caches,
             self._domains,
-            self._pods,
+            self.pods,
             self._templates,
             self._claims,
             self._nodes,
@@ -128,7 +122,8 @@ class Observer:
     async def config(self, api: Api, namespace: str) -> WorkloadConfig:
         """The cached config. It is not decoded for a namespace in which we have nothing to do."""
         found = self._namespaces[namespace].get(namespace)
-        if not (found and (found.enrolled or self._domains[namespace] or self._pods[namespace])):
+        claimants = (pod for pod in self.pods[namespace].values() if pod.has_claims)
+        if not (found and (found.enrolled or self._domains[namespace] or any(claimants))):
             return WorkloadConfig()
         try:
             return await self._configs.cached(api, namespace)
@@ -152,51 +147,27 @@ class Observer:
     def has_domains(self, namespace: str) -> bool:
         return bool(self._domains[namespace])
 
-    def inventory(self, namespace: str) -> Inventory:
+    def inventory(self, namespace: str) -> NamespaceIndex:
         """The namespace's cached objects, indexed. It is kept current until `drop_inventory` is called."""
         if namespace not in self._inventories:
-            inventory = self._inventories[namespace] = Inventory(self._policy, lambda uid: list(self._nodes[uid]))
-            for name, domain in self._domains[namespace].items():
-                inventory.put_domain(name, domain)
-            for name, template in self._templates[namespace].items():
-                inventory.put_template(name, template)
-            for name, claim in self._claims[namespace].items():
-                inventory.put_claim(name, claim)
-            for name, pod in self._pods[namespace].items():
-                inventory.put_pod(name, pod)
+            inventory = self._inventories[namespace] = NamespaceIndex(lambda uid: list(self._nodes[uid]))
+            pods = self.pods[namespace].values()
+            inventory.fill(self._domains[namespace], self._templates[namespace], self._claims[namespace], pods)
         return self._inventories[namespace]
 
     def drop_inventory(self, namespace: str) -> None:
         self._inventories.pop(namespace, None)
 
-    def cached(self, namespace: str, config: WorkloadConfig | None = None) -> Observed | None:
-        """A copy of all that the caches hold of the namespace. None where `stance` is, or the config is undecoded."""
-        config = config or self._configs.at_hand(namespace)
-        stance = self.stance(namespace, config) if config else None
-        if stance is None:
-            return None
-        domains = list(self._domains[namespace].values())
-        return Observed(
-            enrolled=stance.enrolled,
-            config=stance.config,
-            domains=domains,
-            pods=list(self._pods[namespace].values()),
-            nodes={each.metadata.uid: list(self._nodes[each.metadata.uid]) for each in domains},
-            templates=self._templates[namespace],
-            claims=self._claims[namespace],
-            from_nvca=stance.from_nvca,
-        )
-
     def sees_a_user(self, namespace: str, domain: str) -> bool:
         found = self._domains[namespace].get(domain)
-        part = self.inventory(namespace).part(found.template) if found else None
-        return bool(part and (part.pods or part.suspects))
+        state = self.inventory(namespace).state_of(found.template) if found else None
+        return bool(state and (state.pods or state.suspects))
 
     def shows(self, namespace: str, action: Action) -> bool:
         """Whether the caches show the action's result, or that its object is gone."""
         about = action.about
         if isinstance(action, Wake | Withdraw | Evict):
-            pod = self._pods[namespace].get(about.name)
+            pod = self.pods[namespace].get(about.name)
             if pod is None or pod.uid != about.uid:
                 return True
             if isinstance(action, Withdraw):
@@ -211,10 +182,6 @@ class Observer:
             read = domain.metadata.label if action.field == "labels" else domain.metadata.annotation
             return read(action.key) == action.value
         return False
-
-    async def catch_up(self, namespace: str, created: Set[str]) -> None:
-        """Wait up to a second for the cache to show these domains."""
-        await self._domains.catch_up(lambda: self._domains[namespace].keys() >= created, seconds=1)
 
     async def live(self, api: Api, namespace: str, uids: Sequence[str]) -> Observed | None:
         """Read the namespace from the API server, with the Nodes of the domains in `uids`.
@@ -236,13 +203,13 @@ class Observer:
         templates: dict[str, Devices] = {}
         with ignoring(404):  # a cluster without DRA has none
             templates = await self._templates.read_live(api, Selection(CLAIM_TEMPLATES, namespace))
-        pods = await self._pods.read_live(api, Selection(PODS, namespace))
+        pods = [pod for pod in (await self.pods.read_live(api, Selection(PODS, namespace))).values() if pod.has_claims]
         claims = await self._claims.read_live(api, Selection(CLAIMS, namespace)) if pods else {}
         return Observed(
             found.enrolled,
             config,
             list(domains.values()),
-            list(pods.values()),
+            pods,
             nodes,
             templates,
             claims,
@@ -256,7 +223,17 @@ class Observer:
         from_nvca = metadata.label(names.NVCA_NAMESPACE_LABEL) == names.NVCA_NAMESPACE_VALUE
         return _Namespace(metadata.name, is_enrolled(metadata, self._own_namespace), from_nvca)
 
-    def _into_inventory(self, put: Callable[[Inventory, str, V | None], None]) -> Callable[[str, str, V | None], None]:
+    def _pod_changed(self, namespace: str, name: str, pod: PodRecord | None) -> None:
+        """The cache also holds Pods without claims, for the Fabric. Those mean nothing to a domain."""
+        inventory = self._inventories.get(namespace)
+        if (pod and pod.has_claims) or (inventory and inventory.has_pod(name)):
+            if inventory:
+                inventory.put_pod(name, pod)
+            self._changed(namespace)
+
+    def _into_inventory(
+        self, put: Callable[[NamespaceIndex, str, V | None], None]
+    ) -> Callable[[str, str, V | None], None]:
         def on_value(namespace: str, name: str, value: V | None) -> None:
             if inventory := self._inventories.get(namespace):
                 put(inventory, name, value)

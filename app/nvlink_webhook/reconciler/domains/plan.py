@@ -3,39 +3,39 @@
 A namespace should have the default domain, unless it opted out, and each domain of ours that an unfinished Pod refers
 to. These are the "wanted" domains.
 
-The namespace falls into parts, one for each claim template's name, and each is planned by itself in `part_plan`. This
-module adds the little that concerns the whole namespace.
+Each claim template's name is planned by itself, in `_template_plan`. This module adds the little that concerns the
+whole namespace.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._events import Event, Subject
+from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.reconciler.domains.actions import Event, Subject
+from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._template_plan import Wish, plan_template
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance
-from nvlink_webhook.reconciler.domains.part_plan import Wish, plan_part
-from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainState, Plan, State
+from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainPlan, DomainState, State
 
-__all__ = ["DomainOptions", "DomainState", "Plan", "State", "is_served", "make_plan", "plan_namespace"]
+__all__ = ["DomainOptions", "DomainPlan", "DomainState", "State", "is_served", "plan_from_scratch", "plan_namespace"]
 
 
-def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> Plan:
-    """Plan a whole namespace from scratch. `Replanner` comes to the same result from what has changed."""
-    stance = Stance(observed.enrolled, observed.config, observed.from_nvca)
-    created = {each.metadata.name for each in observed.domains if domains.created_by_us(each)}
-    served = is_served(stance, created, observed.was_served)
-    parts = [plan_part(part, stance, served, timers, now, rules) for part in observed.parts()]
-    wishes = [part.wish for part in parts if part.wish]
-    plan = plan_namespace(stance, wishes, any(part.wanted for part in parts), created, observed.creating, rules)
-    for part in parts:
-        plan.actions += part.actions
-        plan.reports += part.reports
-        plan.domains += part.domains
-        plan.timers |= part.timers
-        plan.stranded_gpus += part.stranded_gpus
-    plan.revisit_in = min((part.revisit_in for part in parts if part.revisit_in is not None), default=None)
-    return plan
+def plan_from_scratch(observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> DomainPlan:
+    """Plan a whole namespace. `Replanner` comes to the same result from what has changed."""
+    stance, index = Stance(observed.enrolled, observed.config, observed.from_nvca), NamespaceIndex.of(observed)
+    served = is_served(stance, index.created, observed.was_served)
+    plans = [plan_template(state, stance, served, timers, now, rules) for state in index.states()]
+    wishes = [each.wish for each in plans if each.wish]
+    whole = plan_namespace(stance, wishes, any(each.wanted for each in plans), index.created, observed.creating, rules)
+    for each in plans:
+        whole.actions += each.actions
+        whole.reports += each.reports
+        whole.domains += each.domains
+        whole.timers |= each.timers
+    whole.revisit_in = min((each.revisit_in for each in plans if each.revisit_in is not None), default=None)
+    return whole
 
 
 def is_served(stance: Stance, created: Set[str], was_served: bool) -> bool:
@@ -53,9 +53,9 @@ def plan_namespace(
     created: Set[str],
     creating: Set[str],
     rules: DomainOptions,
-) -> Plan:
+) -> DomainPlan:
     """Report on the config, and create the missing domains up to the limit, for the oldest Pods first."""
-    plan = Plan(still_served=any_wanted and not stance.enrolled)
+    plan = DomainPlan(still_served=any_wanted and not stance.enrolled)
     if stance.enrolled or created or plan.still_served:
         plan.reports += _config_reports(stance.config)
 
@@ -76,7 +76,7 @@ def plan_namespace(
             f"This namespace has reached its limit of {rules.max_group_domains} group domains, so "
             f"{len(refused)} group(s) wait for one, this Pod's first; end other groups or raise --max-group-domains"
         )
-        plan.reports.append(Event(Subject.pod(refused[0]), Code.DOMAIN_LIMIT_REACHED, message, warning=True))
+        plan.reports.append(Event(Subject.pod(refused[0]), warning(Code.DOMAIN_LIMIT_REACHED, message)))
     return plan
 
 
@@ -96,4 +96,4 @@ def _config_reports(config: WorkloadConfig) -> Iterator[Event]:
         found.append((config.source, Code.INVALID_CONFIG, message))
     for file, reason, message in found:
         api_version = "v1" if file.kind == "ConfigMap" else names.MINI_SERVICE_API_VERSION
-        yield Event(Subject(api_version, file.kind, file.name, file.uid), reason, message, warning=True, topic=message)
+        yield Event(Subject(api_version, file.kind, file.name, file.uid), warning(reason, message), topic=message)

@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.model._events import Event
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains.actions import Action, Event
-from nvlink_webhook.reconciler.domains.observed import Claimant
+from nvlink_webhook.reconciler.domains.actions import Action
 
 
 class State(StrEnum):
@@ -23,7 +24,7 @@ class DomainOptions:
     max_group_domains: int = 1000
     evict: bool = False
     gpus: Policy = field(default_factory=Policy)
-    """Only for counting stranded GPUs. What to create follows from the Pods alone."""
+    """How Pods and configs are read. What to create follows from the Pods alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,24 +33,24 @@ class DomainState:
 
     name: str
     state: State
-    pods: list[Claimant]
+    pods: list[PodRecord]
 
 
 @dataclass
-class Plan:
+class DomainPlan:
+    """The writes to make and the Events to post for a namespace's domains."""
+
     actions: list[Action] = field(default_factory=list)
     reports: list[Event] = field(default_factory=list)
     domains: list[DomainState] = field(default_factory=list)
     timers: dict[str, float] = field(default_factory=dict)
     """When each wait began. Pass them to the next plan. Without them, it starts each wait again."""
     revisit_in: float | None = None
-    stranded_gpus: int = 0
     still_served: bool = False
     """The namespace has lost its label, and Pods there still use our domains. Pass it on as `was_served`."""
 
     def counts(self) -> Counter[str]:
-        """For the metrics: the domains in each state, the Pods `blocking` a drain, and the `stranded` GPUs."""
+        """For the metrics: the domains in each state, and the Pods `blocking` a drain."""
         counts = Counter[str](domain.state for domain in self.domains)
         counts["blocking"] = sum(len(domain.pods) for domain in self.domains if domain.state is State.DRAINING)
-        counts["stranded"] = self.stranded_gpus
         return counts

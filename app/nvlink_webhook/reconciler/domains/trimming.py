@@ -1,4 +1,4 @@
-"""What the reconciler keeps of an object: little, whatever a tenant put in it, and something if it is unreadable."""
+"""What the controller of domains keeps of a domain, claim or template: little, and something if it is unreadable."""
 
 import sys
 from collections.abc import Mapping
@@ -10,18 +10,12 @@ from nvlink_webhook.kube.api import decode
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import (
     LONGEST_UID,
-    Choice,
     Devices,
-    Request,
     ResourceClaim,
     ResourceClaimTemplate,
     devices_of,
 )
 from nvlink_webhook.model.objects import Channel, ComputeDomain, DomainSpec, Metadata, TemplateName, View
-from nvlink_webhook.model.pod import Pod, PodClaim, PodSpec, PodStatus
-from nvlink_webhook.policy.gpus import claimed_gpus
-from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains.observed import Claimant, claimant
 
 _LONGEST_VALUE = 64
 _DOMAIN_LABELS = (names.MANAGED_BY_LABEL, names.IN_USE_LABEL)
@@ -46,40 +40,10 @@ def _only(keys: tuple[str, ...], values: Mapping[str, str] | None) -> dict[str, 
     return {key: values[key][:_LONGEST_VALUE] for key in keys if key in values} if values else None
 
 
-def trim_devices(source: ResourceClaim | ResourceClaimTemplate, policy: Policy) -> Devices:
-    """Of the requests we need only the number of GPUs, so one request for that many takes their place."""
+def domains_named_in(source: ResourceClaim | ResourceClaimTemplate) -> Devices:
+    """A claim or template without its requests, since only the domains that it joins matter here."""
     devices = devices_of(source)
-    gpus = claimed_gpus([devices], policy)
-    requests = (Request("gpus", (Choice(min(policy.gpu_device_classes), gpus),)),) if gpus else ()
-    return replace(devices, requests=requests, domain_uid=devices.domain_uid and sys.intern(devices.domain_uid))
-
-
-class _BareMetadata(View, frozen=True):
-    name: str = ""
-    uid: str = ""
-    creation_timestamp: str | None = None
-
-
-class _BarePodSpec(View, frozen=True):
-    resource_claims: tuple[PodClaim, ...] | None = None
-
-
-class _BarePod(View, frozen=True):
-    metadata: _BareMetadata
-    spec: _BarePodSpec
-    status: PodStatus | None = None
-
-
-def salvage_pod(raw: Raw, policy: Policy) -> Claimant | None:
-    """Read only what a Pod names. It then holds its domains, but is neither woken nor evicted."""
-    bare = decode(raw, _BarePod)
-    metadata = Metadata(bare.metadata.name, uid=bare.metadata.uid, creation_timestamp=bare.metadata.creation_timestamp)
-    found = claimant(Pod(metadata, spec=PodSpec(resource_claims=bare.spec.resource_claims), status=bare.status), policy)
-    return found and replace(found, awaited=())
-
-
-def unreadable_pod(name: str) -> Claimant:
-    return Claimant(name, incomplete=True)
+    return replace(devices, requests=(), domain_uid=devices.domain_uid and sys.intern(devices.domain_uid))
 
 
 class _BareParameters(View, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
@@ -14,7 +15,6 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
-from nvlink_webhook.workloads.ties import tie_of
 
 GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 
@@ -22,19 +22,21 @@ GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 def _read_graph(graph: Submitted) -> Iterator[Workload]:
     """A v1alpha1 graph has `services`, in Dynamo's own format. A v1beta1 graph has `components`, with Pod templates."""
     spec = graph.spec
-    parts = [(role, each, _template_of(each)) for role, each in at(spec, "services", dict).items()]
-    parts += [(at(each, "name", str), each, at(each, "podTemplate", dict)) for each in at(spec, "components", list)]
-    for role, part, template in parts:
+    components = [(role, each, _template_of(each)) for role, each in at(spec, "services", dict).items()]
+    components += [
+        (at(each, "name", str), each, at(each, "podTemplate", dict)) for each in at(spec, "components", list)
+    ]
+    for role, component, template in components:
         metadata = {
-            field: at(spec, field, dict) | at(part, field, dict) | at(template, f"metadata.{field}", dict)
+            field: at(spec, field, dict) | at(component, field, dict) | at(template, f"metadata.{field}", dict)
             for field in ("labels", "annotations")
         }
         pod_spec = at(template, "spec", dict)
         main, *rest = at(pod_spec, "containers", list) or [{"name": "main"}]
-        env = [*at(spec, "envs", list), *at(spec, "env", list), *at(part, "envs", list), *at(main, "env", list)]
+        env = [*at(spec, "envs", list), *at(spec, "env", list), *at(component, "envs", list), *at(main, "env", list)]
         containers = [main | {"env": env} if env else main, *rest]
         pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {GRAPH_LABEL: graph.name})
-        nodes, copies = at(part, "multinode.nodeCount", int, 1), at(part, "replicas", int, 1)
+        nodes, copies = at(component, "multinode.nodeCount", int, 1), at(component, "replicas", int, 1)
         note = "unless Dynamo runs it on Grove"
         yield Workload(pod, role, nodes, may_be_independent=nodes == 1, domain_note=note, copies=copies)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import Notice
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.workloads.fields import at, pod_from
@@ -26,7 +26,7 @@ GROUP_ANNOTATION = "grove.io/mnnvl-group"
 """Asks Grove itself for a channel, or with `none` for no channel."""
 _COPY_LABEL = "grove.io/podcliquescalinggroup-replica-index"
 _CLIQUE_LABEL = "grove.io/podclique"
-_OWN_CHANNEL = Notice(
+_OWN_CHANNEL = warning(
     Code.GROVE_CHANNEL,
     "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone",
     "none is needed",
@@ -76,10 +76,10 @@ def _with_inherited_group(workload: Workload, clique: Manifest, group: Manifest,
     if value != names.NO_GROUP:
         return replace(workload, notes=(_OWN_CHANNEL,)) if value else workload
     message = f"{GROUP_ANNOTATION}: none is on {where}, and Grove does not copy it to Pods, so they get our channel"
-    return replace(workload, warnings=(Notice(Code.ANNOTATION_ON_OWNER, message, "repeat it on the clique"),))
+    return replace(workload, warnings=(warning(Code.ANNOTATION_ON_OWNER, message, "repeat it on the clique"),))
 
 
-def _note(pod: Metadata) -> Notice | None:
+def _note(pod: Metadata) -> Finding | None:
     return _OWN_CHANNEL if pod.annotation(GROUP_ANNOTATION) else None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.builtin import JOB_LABEL, JOB_UID_LABELS, job_pod
 from nvlink_webhook.workloads.fields import annotations_among, at, pod_from
 from nvlink_webhook.workloads.interface import (
@@ -19,7 +20,6 @@ from nvlink_webhook.workloads.interface import (
     Topology,
     Workload,
 )
-from nvlink_webhook.workloads.ties import tie_of
 
 NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"

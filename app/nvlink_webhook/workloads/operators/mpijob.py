@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.builtin import job_pod
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
@@ -15,7 +16,6 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
-from nvlink_webhook.workloads.ties import tie_of
 
 NAME_LABEL = "training.kubeflow.org/job-name"
 _PREFIX = "training.kubeflow.org/"

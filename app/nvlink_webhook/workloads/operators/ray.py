@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.builtin import job_pod
 from nvlink_webhook.workloads.children import read_child
 from nvlink_webhook.workloads.fields import at, pod_from
@@ -17,7 +18,6 @@ from nvlink_webhook.workloads.interface import (
     Submitted,
     Workload,
 )
-from nvlink_webhook.workloads.ties import tie_of
 
 CLUSTER_LABEL = "ray.io/cluster"
 GROUP_LABEL = "ray.io/group"

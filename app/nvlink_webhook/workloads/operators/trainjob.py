@@ -6,7 +6,15 @@ from dataclasses import replace
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.workloads.children import read_child
 from nvlink_webhook.workloads.fields import at, fields_among, merged
-from nvlink_webhook.workloads.interface import Method, Operator, Reference, Restart, Source, Submitted, Workload
+from nvlink_webhook.workloads.interface import (
+    Method,
+    Operator,
+    Reference,
+    ReferenceSource,
+    Restart,
+    Submitted,
+    Workload,
+)
 
 _GROUP = "trainer.kubeflow.org"
 _VERSION = f"{_GROUP}/v1alpha1"
@@ -24,7 +32,7 @@ _BARE_RUNTIME = {"spec": {"template": {"spec": {"replicatedJobs": [{"name": _NOD
 
 def _references(job: Submitted) -> list[Reference]:
     kind = at(job.spec, "runtimeRef.kind", str) or "ClusterTrainingRuntime"
-    source = Source(_VERSION, kind, "" if kind == "TrainingRuntime" else None)
+    source = ReferenceSource(_VERSION, kind, "" if kind == "TrainingRuntime" else None)
     return [Reference(at(job.spec, "runtimeRef.name", str), (source,))]
 
 

@@ -7,7 +7,7 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import Manifest
 from nvlink_webhook.workloads.children import read_child
 from nvlink_webhook.workloads.fields import at, merged
-from nvlink_webhook.workloads.interface import Reference, Source, Submitted, Workload
+from nvlink_webhook.workloads.interface import Reference, ReferenceSource, Submitted, Workload
 
 NAME_LABEL = "app.kubernetes.io/name"
 PART_OF_LABEL = "app.kubernetes.io/part-of"
@@ -21,7 +21,7 @@ _DRA_PREFIX = "serving.kserve.io/exp-dra-"
 
 def references(service: Submitted) -> list[Reference]:
     version, kind = service.manifest["apiVersion"], "LLMInferenceServiceConfig"
-    sources = (Source(version, kind), Source(version, kind, "kserve"))
+    sources = (ReferenceSource(version, kind), ReferenceSource(version, kind, "kserve"))
     return [Reference(at(each, "name", str), sources) for each in at(service.spec, "baseRefs", list)]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nvlink_webhook.model.objects import Manifest
 from nvlink_webhook.workloads.children import read_child
 from nvlink_webhook.workloads.fields import at, count_in, fields_among, merged
-from nvlink_webhook.workloads.interface import Reference, Source, Submitted, Workload
+from nvlink_webhook.workloads.interface import Reference, ReferenceSource, Submitted, Workload
 
 _MAIN, _WORKER = "kserve-container", "worker-container"
 _GPU = "nvidia.com/gpu"
@@ -42,7 +42,7 @@ _SERVERS = (
 def references(service: Submitted) -> list[Reference]:
     """A predictor that names no runtime gets one by its model's format, which we do not follow."""
     name, version = at(service.spec, "predictor.model.runtime", str), "serving.kserve.io/v1alpha1"
-    sources = (Source(version, "ServingRuntime"), Source(version, "ClusterServingRuntime", None))
+    sources = (ReferenceSource(version, "ServingRuntime"), ReferenceSource(version, "ClusterServingRuntime", None))
     return [Reference(name, sources, essential=False)] if name else []
 
 

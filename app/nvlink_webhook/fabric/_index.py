@@ -1,0 +1,201 @@
+"""The Fabric: a cluster's cliques, what is on their nodes, and its gangs. It is updated one object at a time."""
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from nvlink_webhook.fabric._claims import OF_A_DOMAIN, Asked, ClaimRecord, with_claims
+from nvlink_webhook.fabric._devices import DeviceBook, Offer, Served, TaintRule
+from nvlink_webhook.fabric._domains import DomainReport
+from nvlink_webhook.fabric._nodes import ELSEWHERE, Host
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._resources import NodeResources
+from nvlink_webhook.fabric._sharers import Sharers
+from nvlink_webhook.fabric._tally import put_in, tally
+from nvlink_webhook.fabric._unmodelled import Repulsions
+from nvlink_webhook.model import names
+from nvlink_webhook.model.objects import NamespacedName
+from nvlink_webhook.model.pod import PodClaim
+from nvlink_webhook.policy._gangs import GangId
+
+
+class Sight(NamedTuple):
+    """What could be read. The user of a report may lack some rights, and what is hidden must not count as missing."""
+
+    nodes: bool = True
+    domains: bool = True
+    claims: bool = True
+    """ResourceClaims and their templates."""
+
+
+class Fabric:
+    """Each `put_` method takes None for an object that is gone, and returns the gangs whose verdict may change."""
+
+    def __init__(
+        self, gpus_per_node: int, *, slices_known: bool, gpu_classes: Iterable[str] = names.GPU_DEVICE_CLASSES
+    ) -> None:
+        self.sees = Sight()
+        self.gpus_per_node = gpus_per_node
+        self.devices = DeviceBook(gpus_per_node, gpu_classes, slices_known=slices_known)
+        self.resources = NodeResources(self.devices)
+        self.repulsions = Repulsions()
+        self.hosts: dict[str, Host] = {}
+        self.cliques: dict[str, dict[str, Host]] = {}
+        self.gangs: dict[GangId, dict[str, PodRecord]] = {}
+        self.replicas: dict[GangId, dict[str, PodRecord]] = {}
+        """The members of the sets of prefill and decode once more, by `placed_with`."""
+        self.placeable = ChainMap(self.gangs, self.replicas)
+        self.gated: dict[NamespacedName, PodRecord] = {}
+        self.claims: dict[NamespacedName, ClaimRecord] = {}
+        self.templates: dict[NamespacedName, Asked] = {}
+        self.domains: dict[NamespacedName, DomainReport] = {}
+        """By the name of the domain's template."""
+        self.sharers = Sharers()
+        self.node_listeners: list[Callable[[str], None]] = []
+        """Each is called with the name of a node, when it or anything on it has changed."""
+        self._members: dict[NamespacedName, PodRecord] = {}
+        self._with_other_claims: dict[NamespacedName, PodRecord] = {}
+        """Those Pods as they were given, so that their claims can be looked up again."""
+        self._naming: dict[NamespacedName, Counter[str]] = {}
+        """By the name of a claim or template, those of these Pods that name it."""
+        self._domain_templates: dict[NamespacedName, str] = {}
+        self._gangs_of_template: dict[NamespacedName, Counter[GangId]] = {}
+        self._gangs_on: dict[str, Counter[GangId]] = {}
+
+    def member(self, namespace: str, name: str) -> PodRecord | None:
+        return self._members.get((namespace, name))
+
+    def clique_of(self, node: str | None) -> str | None:
+        host = self.hosts.get(node or "")
+        return host.clique if host else None
+
+    def node_of_share(self, namespace: str, share: str) -> str | None:
+        """The node whose channel a claim holds for several Pods. That shows first in the claim, and then in a Pod."""
+        claim, pods = self.claims.get((namespace, share)), self.sharers.of(namespace, share)
+        nodes = (*(node for node, _ in (claim.devices if claim else ())), *(pod.node for pod in pods))
+        return next(filter(None, nodes), None)
+
+    def node_for(self, member: PodRecord) -> str | None:
+        """The node that a Pod is on, or to which its channel's claim ties it."""
+        return member.node or (member.sharing and self.node_of_share(member.namespace, member.sharing.share))
+
+    def put_pod(self, namespace: str, name: str, member: PodRecord | None) -> set[GangId]:
+        if member and member.namespace != namespace:  # of an unreadable Pod, the record has only the name
+            member = replace(member, namespace=namespace)
+        self._note_claims(self._with_other_claims.pop((namespace, name), None), -1)
+        if member and member.other_claims:
+            self._with_other_claims[namespace, name] = member
+            self._note_claims(member, +1)
+        before = self._members.pop((namespace, name), None)
+        if before:
+            self._index(before, -1)
+        if member:
+            member = with_claims(member, partial(self._look_up, namespace), self.gpus_per_node)
+            self._members[namespace, name] = member
+            self._index(member, +1)
+        self._nodes_changed({each.node for each in (before, member) if each and each.node})
+        return {each.gang for each in (before, member) if each and each.gang}
+
+    def put_node(self, name: str, host: Host | None) -> set[GangId]:
+        before = self.hosts.pop(name, None)
+        if before and before.clique:
+            put_in(self.cliques, before.clique, name, None)
+            # NVIDIA's driver removes the label while its plugin restarts. The node is still in its rack.
+            if host and host.clique is None:
+                host = replace(before if host is ELSEWHERE else host, clique=before.clique, usable=False)
+        if host and host is not ELSEWHERE:
+            self.hosts[name] = host
+            if host.clique:
+                put_in(self.cliques, host.clique, name, host)
+        self._nodes_changed([name])
+        return set(self._gangs_on.get(name, ()))
+
+    def put_claim(self, namespace: str, name: str, held: ClaimRecord | None) -> set[GangId]:
+        key, before = (namespace, name), self.claims.pop((namespace, name), None)
+        for node, device in before.devices if before else ():
+            self.devices.deallocate(node, device, key)
+        if held:
+            self.claims[key] = held
+            for node, device in held.devices:
+                self.devices.allocate(node, device, key)
+        self._nodes_changed({node for each in (before, held) if each for node, _ in each.devices})
+        return set() if before and held and before.asked == held.asked else self._look_up_again(key)
+
+    def put_claim_template(self, namespace: str, name: str, asked: Asked | None) -> set[GangId]:
+        self.templates.pop((namespace, name), None)
+        if asked is not None:
+            self.templates[namespace, name] = asked
+        return self._look_up_again((namespace, name))
+
+    def put_domain(self, namespace: str, name: str, domain: DomainReport | None) -> set[GangId]:
+        former = self._domain_templates.pop((namespace, name), "")
+        if (namespace, former) in self.domains and self.domains[namespace, former].name == name:
+            del self.domains[namespace, former]
+        if domain:
+            self._domain_templates[namespace, name] = domain.template
+            self.domains[namespace, domain.template] = domain
+        return self._look_up_again((namespace, domain.template if domain else former))
+
+    def put_slice(self, name: str, offered: Offer | None) -> set[GangId]:
+        self._nodes_changed(self.devices.put_slice(name, offered))
+        return set()
+
+    def put_class(self, name: str, served: Served | None) -> set[GangId]:
+        self.devices.put_class(name, served)
+        self._nodes_changed(self.hosts)
+        return set()
+
+    def put_taint_rule(self, name: str, rule: TaintRule | None) -> set[GangId]:
+        self.devices.put_rule(name, rule)
+        self._nodes_changed(self.hosts)
+        return set()
+
+    def _look_up(self, namespace: str, claim: PodClaim) -> Asked | None:
+        """What one of a Pod's claims asks for. A template speaks only for a claim that we do not see yet."""
+        template = (namespace, claim.resource_claim_template_name or "")
+        if claim.resource_claim_template_name and template in self.domains:
+            return OF_A_DOMAIN
+        made = self.claims.get((namespace, claim.resource_claim_name or ""))
+        return made.asked if made else self.templates.get(template)
+
+    def _look_up_again(self, source: NamespacedName) -> set[GangId]:
+        """Update the Pods that name this claim or template, and return their gangs."""
+        namespace, gangs = source[0], set(self._gangs_of_template.get(source, ()))
+        for name in list(self._naming.get(source, ())):
+            gangs |= self.put_pod(namespace, name, self._with_other_claims[namespace, name])
+        return gangs
+
+    def _note_claims(self, pod: PodRecord | None, sign: int) -> None:
+        if pod is None:
+            return
+        for claim in pod.other_claims:
+            for source in filter(None, (claim.resource_claim_name, claim.resource_claim_template_name)):
+                tally(self._naming, (pod.namespace, source), pod.name, sign)
+
+    def _index(self, pod: PodRecord, sign: int) -> None:
+        """Enter a Pod in each index, or with -1 remove it."""
+        entry = pod if sign > 0 else None
+        self.resources.count(pod, sign)
+        if pod.node:
+            self.repulsions.count(pod.node, pod.unmodelled, sign)
+        if pod.sharing:
+            self.sharers.count(pod, pod.sharing.share, sign)
+        self.gated.pop((pod.namespace, pod.name), None)
+        if entry and pod.gated and not pod.terminating:
+            self.gated[pod.namespace, pod.name] = entry
+        if place := pod.place:
+            put_in(self.gangs, place.gang, pod.name, entry)
+            if place.in_a_set:
+                put_in(self.replicas, place.placed_with, pod.name, entry)
+            if pod.node:
+                tally(self._gangs_on, pod.node, place.gang, sign)
+            if pod.template:
+                tally(self._gangs_of_template, (pod.namespace, pod.template), place.gang, sign)
+
+    def _nodes_changed(self, nodes: Iterable[str]) -> None:
+        for node in nodes:
+            self.resources.changed(node)
+            for listener in self.node_listeners:
+                listener(node)

@@ -1,0 +1,70 @@
+"""The record that we keep of a Node."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nvlink_webhook.fabric._matching import Constraints
+from nvlink_webhook.fabric._needs import thousandths
+from nvlink_webhook.fabric._tally import interned
+from nvlink_webhook.model import names
+from nvlink_webhook.model._taints import Taint, barring
+from nvlink_webhook.model.scheduling import Node
+from nvlink_webhook.policy.settings import Policy
+
+_PASSING_TAINTS = "node.kubernetes.io/"
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """A Node, as far as it decides what can run there. A heartbeat changes none of it."""
+
+    name: str
+    clique: str | None
+    labels: Mapping[str, str]
+    allocatable: Mapping[str, int]
+    """In thousandths."""
+    taints: tuple[Taint, ...] = ()
+    """Those that keep Pods away for good."""
+    passing_taints: tuple[Taint, ...] = ()
+    """Those that Kubernetes sets for a condition, such as memory pressure or a cordon."""
+    usable: bool = True
+    """It is ready, and has its clique label."""
+    ready: bool = True
+    gpu_resources: tuple[str, ...] = ()
+    """The names in `allocatable` that mean a GPU. There is none where DRA serves the GPUs."""
+
+    @property
+    def cordoned(self) -> bool:
+        return _CORDON in self.passing_taints
+
+    def admits(self, constraints: Constraints) -> bool:
+        """Whether a Pod's selectors and tolerations allow this node now."""
+        return constraints.allow(self.name, self.labels, self.taints + self.passing_taints)
+
+
+ELSEWHERE = Host("", None, {}, {}, usable=False)
+"""Stands for any Node that has neither a clique nor allocatable GPUs."""
+
+
+def host_record(node: Node, policy: Policy, *, in_full: bool = False) -> Host:
+    """The record of a Node. Unless `in_full` is set, as for a report, nothing is kept of one that is ELSEWHERE."""
+    allocatable = node.status.allocatable or {}
+    gpu_resources = tuple(filter(policy.is_gpu_resource, allocatable))
+    if not (node.clique or gpu_resources or in_full):
+        return ELSEWHERE
+    labels = {sys.intern(key): sys.intern(value) for key, value in (node.metadata.labels or {}).items()}
+    labels.pop(names.DOMAIN_UID_LABEL, None)
+    taints = dict.fromkeys([*barring(node.spec.taints), *[_CORDON] * node.spec.unschedulable])
+    return Host(
+        node.metadata.name,
+        node.clique or None,
+        labels,
+        dict(thousandths(allocatable)),
+        tuple(taint for taint in taints if not taint.key.startswith(_PASSING_TAINTS)),
+        tuple(taint for taint in taints if taint.key.startswith(_PASSING_TAINTS)),
+        usable=bool(node.clique) and node.ready,
+        ready=node.ready,
+        gpu_resources=interned(gpu_resources),
+    )

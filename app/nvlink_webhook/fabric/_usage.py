@@ -1,0 +1,83 @@
+"""Each node's GPUs and channel, and who has them. `status`, the Event and the gauge of stranded GPUs all ask here."""
+
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._needs import CHANNEL, ONE
+from nvlink_webhook.fabric._nodes import Host
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.model import domains
+from nvlink_webhook.model.results import Result
+from nvlink_webhook.policy.gpus import MOST_UNITS
+
+
+class NodeUse(Result, frozen=True):
+    """One GPU node, as `status` shows it."""
+
+    name: str
+    clique: str | None
+    gpus: int
+    used: int
+    stranded: int
+    """The idle GPUs that no other claiming Pod can use, because the node's only channel is held and not shared."""
+    has_channel: bool
+    channel_holder: str | None
+    """The Pod that holds the channel, as namespace/name. For a claim that no Pod has reserved, the claim's name."""
+    cordoned: bool = False
+    ready: bool = True
+    sharers: tuple[str, ...] = ()
+    """If a share holds the channel, its Pods on this node, as namespace/name."""
+    tainted_gpus: int = 0
+    """The unallocated GPUs that a device taint keeps from Pods."""
+
+    @property
+    def free_gpus(self) -> int:
+        return max(0, self.gpus - self.used - self.tainted_gpus)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a Pod that needs a whole node and its channel could have this one."""
+        idle = self.gpus > 0 and not self.used and self.has_channel and not self.channel_holder
+        return idle and self.ready and not (self.cordoned or self.tainted_gpus)
+
+
+def node_uses(fabric: Fabric) -> list[NodeUse]:
+    """The nodes that have GPUs or are in a clique, by clique and then by name."""
+    found = (use for host in fabric.hosts.values() if (use := use_of(fabric, host)).gpus or host.clique)
+    return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
+
+
+def use_of(fabric: Fabric, host: Host) -> NodeUse:
+    book = fabric.resources
+    by_plugin = [each for each in host.gpu_resources if host.allocatable[each]]
+    by_dra = fabric.devices.gpu_resources(host.name)
+    # A node that offers its GPUs in both ways has them only once.
+    gpus = min(MOST_UNITS, sum(book.total(host, each) for each in by_plugin or by_dra) // ONE)
+    used = min(MOST_UNITS, sum(book.used(host, each) for each in (*by_plugin, *by_dra)) // ONE)
+
+    holder, sharers, stranded = None, tuple[str, ...](), 0
+    if key := fabric.devices.channel_holder(host.name):
+        users = tuple(f"{key[0]}/{name}" for name in fabric.claims[key].users)
+        holder = users[0] if users else "/".join(key)
+        if domains.for_share(key[1]):
+            sharers = users
+        elif (pod := pod_with_the_channel(fabric, host)) is None or pod.node:  # else it is about to be bound
+            stranded = max(0, gpus - used)
+    return NodeUse(
+        host.name,
+        host.clique,
+        gpus,
+        used,
+        stranded,
+        has_channel=book.total(host, CHANNEL) > book.tainted(host, CHANNEL),
+        channel_holder=holder,
+        cordoned=host.cordoned,
+        ready=host.ready,
+        sharers=sharers,
+        tainted_gpus=sum(book.tainted(host, each) for each in by_dra) // ONE,
+    )
+
+
+def pod_with_the_channel(fabric: Fabric, host: Host) -> PodRecord | None:
+    """The first Pod for which the claim that holds the node's channel is reserved, if that Pod is unfinished."""
+    key = fabric.devices.channel_holder(host.name)
+    users = fabric.claims[key].users if key else ()
+    return fabric.member(key[0], users[0]) if key and users else None

@@ -1,0 +1,27 @@
+"""The places at which placement and sharing join the reports. `cli` fills them in."""
+
+from collections.abc import Callable, Sequence, Set
+from typing import NamedTuple
+
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._sizes import Sizes
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.policy._decision import Decision
+from nvlink_webhook.policy.settings import Policy
+
+
+class Additions(NamedTuple):
+    """The questions that a report cannot answer from the core alone."""
+
+    overdue_pods: Callable[[Fabric, Sizes, float], list[PodRecord]]
+    """The gated Pods that a working reconciler would have released by this time."""
+    foresee_seat: Callable[[Decision, FullPod, Policy, Set[str]], Decision]
+    """The decision for a small Pod that is yet to be made, given its volume claims that many nodes can mount."""
+    recall_seat: Callable[[Decision, FullPod, Policy], Decision]
+    """The decision for a small Pod that exists."""
+    seat_in_turn: Callable[[Fabric, Sequence[PodRecord], Policy], list[PodRecord]]
+    """Small Pods with the seats that they would get in this order."""
+    kept_by_its_share: Callable[[Fabric, PodRecord, float], Finding | None]
+    """Why its seat keeps a Pod waiting at this time, if it does."""

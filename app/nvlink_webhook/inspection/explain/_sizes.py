@@ -1,0 +1,187 @@
+"""Whether the gangs in the input fit a clique.
+
+Each gang's Pods are made up as records, and then counted, seated and fitted by the code that does that in a cluster.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from nvlink_webhook.fabric._claims import with_resolved_claims
+from nvlink_webhook.fabric._gangs import LARGEST, node_by_node
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._matching import Constraints
+from nvlink_webhook.fabric._needs import ONE, Needs
+from nvlink_webhook.fabric._nodes import Host
+from nvlink_webhook.fabric._pods import PodRecord, record_of
+from nvlink_webhook.fabric._room import Room, When
+from nvlink_webhook.fabric._sizes import pods_per_gang
+from nvlink_webhook.fabric._verdict import room_by_clique
+from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
+from nvlink_webhook.model import names
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.notices import some
+from nvlink_webhook.policy._gangs import GangId
+from nvlink_webhook.policy.cliques import Intent
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads._ties import tie_of
+
+NODES_PER_CLIQUE = 18
+"""The compute trays of an NVL72 rack."""
+_MOST_SEATED = 500
+"""Of a gang with more small Pods than this, only these are seated, and we say that it needs at least their nodes."""
+
+
+def roles_by_gang(decided: Iterable[Decided]) -> dict[GangId, list[Decided]]:
+    """The gangs of two or more GPU Pods with channels, but for those that span cliques on purpose."""
+    found: defaultdict[GangId, list[Decided]] = defaultdict(list)
+    for each in decided:
+        has_channel = each.decision.allowed and (each.decision.domain or each.brings_channel)
+        if each.place and each.gpus and has_channel and not each.workload.hypothetical and pods_in_gang(each):
+            found[each.place.gang].append(each)
+    gangs = {key: _without_repeats(roles) for key, roles in found.items()}
+    return {
+        key: roles
+        for key, roles in gangs.items()
+        if size_of(roles) > 1 and (must_share_a_clique(roles) or Intent.ANY not in intents_of(roles))
+    }
+
+
+def check_against_a_number(
+    roles: list[Decided], nodes_per_clique: int, policy: Policy, additions: Additions
+) -> Iterator[Finding]:
+    if (nodes := _nodes_needed(roles, on_usual_racks(roles, nodes_per_clique, policy, additions))) > nodes_per_clique:
+        yield _too_large(roles, nodes, f"a clique has {nodes_per_clique} (--nodes-per-clique)")
+
+
+def on_usual_racks(
+    roles: list[Decided], nodes_per_clique: int, policy: Policy, additions: Additions
+) -> list[PodRecord]:
+    """The gang's Pods, with no cluster at hand. Nothing is known of the nodes but their GPUs, so only those count."""
+    gpus = {names.WHOLE_GPU: ONE * policy.gpus_per_node}
+    rack = [Host(f"node-{number}", "rack", {}, gpus) for number in range(min(nodes_per_clique, _MOST_SEATED))]
+    models = [PodRecord("", needs=Needs(((names.WHOLE_GPU, ONE * role.gpus),), Constraints())) for role in roles]
+    return future_pods(roles, models, rack, policy, additions)
+
+
+def check_against_the_cluster(
+    roles: list[Decided], fabric: Fabric, policy: Policy, additions: Additions
+) -> Iterator[Finding]:
+    """If the gang is running already, the room of its own Pods counts as free."""
+    models = [_record(role, policy) for role in roles]
+    members = future_pods(roles, models, fabric.hosts.values(), policy, additions)
+    pods, nodes = node_by_node(members), _nodes_needed(roles, members)
+    subject, size = subject_of(roles), size_of(roles)
+    cliques = sorted(pins_of(roles) or fabric.cliques)
+    empty = Room(fabric, When.EMPTY)
+    most = max(empty.seats(clique, pods) for clique in cliques)
+    if most == 0:
+        # An admission plugin or Kueue may still add a toleration, so only the number of nodes is certain.
+        message = "as its Pods are written, no node of a clique can take one"
+        yield Finding("info", Code.CLIQUE_ROOM, subject, message, "check its selectors, tolerations and requests")
+        most = max(len(fabric.cliques.get(clique, ())) for clique in cliques)
+        if most < len(pods):
+            yield _too_large(roles, nodes, f"no clique that they may use has more than {most}")
+        return
+    if most < len(pods):
+        yield _too_large(roles, nodes, f"even when empty no clique has more than {most} that they may use")
+        return
+    running = fabric.gangs.get(members[0].gang, {}) if members[0].gang else {}
+    now = Room(fabric, without=running.values())
+    if roomy := [clique for clique in cliques if now.fits(clique, pods)]:
+        message, remedy = f"all its {size} Pods fit {some(roomy, 6)} now", "none is needed"
+    else:
+        message = f"no clique has room for all its {size} Pods now; of free nodes, {room_by_clique(fabric, pods[-1])}"
+        remedy = "free nodes in one clique before you apply it"
+    yield Finding("info", Code.CLIQUE_ROOM, subject, message, remedy)
+
+
+def future_pods(
+    roles: list[Decided], models: list[PodRecord], hosts: Iterable[Host], policy: Policy, additions: Additions
+) -> list[PodRecord]:
+    """A record for each Pod of the gang, with the needs of its role's model.
+
+    The small Pods are seated as if these nodes were empty, in the order of the input.
+    """
+    alone, small = list[PodRecord](), list[PodRecord]()
+    for role, model in zip(roles, models, strict=True):
+        template = role.decision.domain.template if role.decision.domain else None
+        place = role.place and role.place._replace(size=None)
+        pod = PodRecord(
+            role.subject, namespace=role.namespace, needs=model.needs, gpus=role.gpus, place=place, template=template
+        )
+        (small if role.shares else alone).extend([pod] * min(pods_in_gang(role), LARGEST))
+    if not small:
+        return alone
+    emptied = Fabric(policy.gpus_per_node, slices_known=False)
+    for host in hosts:
+        emptied.put_node(host.name, replace(host, usable=bool(host.clique), passing_taints=()))
+    return alone + additions.seat_in_turn(emptied, small[:_MOST_SEATED], policy)
+
+
+def size_of(roles: list[Decided]) -> int:
+    return sum(map(pods_in_gang, roles))
+
+
+def intents_of(roles: list[Decided]) -> set[Intent]:
+    return {role.place.intent for role in roles if role.place}
+
+
+def pins_of(roles: list[Decided]) -> set[str]:
+    """The cliques that the gang's Pods name in their nodeSelectors."""
+    selectors = (role.pod.spec.node_selector or {} for role in roles)
+    return {each[names.CLIQUE_LABEL] for each in selectors if names.CLIQUE_LABEL in each}
+
+
+def must_share_a_clique(roles: list[Decided]) -> bool:
+    topologies = (registry.topology_of(role.pod) for role in roles)
+    by_its_operator = any(each and each.within == names.CLIQUE_LABEL for each in topologies)
+    return Intent.REQUIRED in intents_of(roles) or by_its_operator or len(pins_of(roles)) == 1
+
+
+def _without_repeats(roles: list[Decided]) -> list[Decided]:
+    """Leave out a Pod that has an operator's labels beside that operator's object, since it is one of its Pods."""
+    templates = [role for role in roles if role.workload.pod.get("kind") != "Pod"]
+    return templates if templates and not tie_of(roles[0].pod.metadata) else roles
+
+
+def pods_in_gang(role: Decided) -> int:
+    """How many of the template's Pods are in one gang, which may join several replicas or be a piece of one."""
+    workload = role.workload
+    pods = pods_per_gang(workload)
+    if tie_of(role.pod.metadata):
+        return pods * max(0, workload.gangs)
+    if role.place and role.place.in_a_set:
+        return pods * max(0, workload.gangs if workload.per_set is None else workload.per_set)
+    if role.place and role.place.is_unit and workload.per_unit is not None:
+        return max(0, min(pods, workload.per_unit))
+    return pods
+
+
+def _record(role: Decided, policy: Policy) -> PodRecord:
+    record = record_of(full_view(role.workload, role.pod), policy, in_full=True)
+    assert record is not None, "a new Pod is unfinished"
+    return with_resolved_claims(record, role.claims, policy)
+
+
+def _nodes_needed(roles: list[Decided], pods: list[PodRecord]) -> int:
+    """The nodes for these Pods, and one more for each Pod with a claim of its own that was too many to make up."""
+    left_out = sum(max(0, pods_in_gang(role) - LARGEST) for role in roles if not role.shares)
+    return len(node_by_node(pods)) + left_out
+
+
+def _too_large(roles: list[Decided], nodes: int, limit: str) -> Finding:
+    size, subject = size_of(roles), subject_of(roles)
+    at_least = "at least " if size_of([role for role in roles if role.shares]) > _MOST_SEATED else ""
+    need = f"its {size} Pods need {'a node each' if nodes == size else f'{at_least}{nodes} nodes'}, and {limit}"
+    on_purpose = f"annotate its Pods {names.CLIQUE_ANNOTATION}: any"
+    if must_share_a_clique(roles):
+        message = f"{need}; they must share a clique, so they can never all run"
+        remedy = f"make it smaller, or remove what ties it to one clique and {on_purpose}"
+        return Finding("warning", Code.GANG_TOO_LARGE, subject, message, remedy)
+    message = f"{need}; so it cannot run in one clique, and no NVLink joins two"
+    remedy = f"make it smaller, or if it spans racks on purpose, {on_purpose}"
+    return Finding("warning", Code.GANG_WILL_SPLIT, subject, message, remedy)

@@ -1,0 +1,38 @@
+"""A finding: one thing to tell the user. Admission warnings, denials, Events and the reports all carry these."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.results import Result
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Finding(Result, frozen=True):
+    """`code` is stable, `message` says what happened, and `remedy` says what to do."""
+
+    severity: Severity
+    code: Code
+    subject: str
+    """The object that it is about. It is empty where the channel says so already, as for an admission warning."""
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.remedy}" if self.remedy else self.message
+
+    def about(self, subject: str, severity: Severity = "warning") -> "Finding":
+        """The finding as a report lists it."""
+        return replace(self, subject=subject, severity=severity)
+
+
+def warning(code: Code, message: str, remedy: str = "") -> Finding:
+    """A warning that has no subject yet."""
+    return Finding("warning", code, "", message, remedy)
+
+
+def news(code: Code, message: str) -> Finding:
+    """A finding that only informs, such as that a domain was created."""
+    return Finding("info", code, "", message, "")

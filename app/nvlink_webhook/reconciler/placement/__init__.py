@@ -1,1 +1,0 @@
-"""Watches over each gang and, with placement on, chooses its clique. The rules are in the package `placement`."""
