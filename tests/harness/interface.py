@@ -2,6 +2,9 @@
 
 Run as a module on a release's commit, this writes that release's record to tests/data/release/.
 tests/unit/test_release.py holds every later commit to each record there.
+
+A record's release.json holds its version, and names the record that it extends. Its other files hold only the entries
+that are new since that one.
 """
 
 import ast
@@ -10,6 +13,7 @@ import inspect
 import json
 import re
 import sys
+import tomllib
 
 import click
 import msgspec
@@ -22,30 +26,51 @@ from nvlink_webhook.inspection.explain.explainer import Explanation
 from nvlink_webhook.inspection.status.report import Status
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.runtime import logs
-from tests.harness import objects
+from tests.harness import explaining, objects
 from tests.harness.offline import Admitted
 from tests.harness.tools import ROOT
 
 DATA = ROOT / "tests/data"
+RECORDS = DATA / "release"
 SETUPS = {
     "defaults": ([], {}),
     "on NVCF": ([objects.metadata_config()], {"require_config": True}),
     "gang scope": ([], {"domain_scope": "gang", "cpu_pod_affinity": "always"}),
     "small Pods skipped": ([], {"sub_node_pods": "skip"}),
+    "placement": ([], {"placement": "clique"}),
 }
+SHARING = "sharing"
+"""One more setup. A webhook gives no seat without a cluster, so `explain` answers for it."""
+
+
+def version():
+    return tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def admission(case):
-    """`case` is `FILE, SETUP`: a recorded review, and a key of SETUPS."""
+    """`case` is `FILE, SETUP`: a recorded review, and a key of SETUPS or SHARING."""
     file, _, setup = case.partition(", ")
+    if setup == SHARING:
+        return _shared_admission(DATA / file)
     manifests, policy = SETUPS[setup]
     admitted = Admitted(json.loads((DATA / file).read_text()), manifests, **policy)
     return {"allowed": admitted.allowed, "reason": admitted.reason, "domain": admitted.domain, "patch": admitted.patch}
 
 
+def _shared_admission(review):
+    result = explaining.run(review, "-o", "json", "--placement", "clique", "--sub-node-pods", "share")
+    (row,) = json.loads(result.stdout)["workloads"]
+    # A share's number and a ticket are random, so fixed words stand for them.
+    patch = re.sub(r'-share-[^"]+', "-share-NUMBER", json.dumps(row["patch"]))
+    patch = re.sub(r'(nvlink-webhook\.io(?:/seat": |~1seat", "value": ))"[^"]+"', r'\1"TICKET"', patch)
+    allowed = row["decision"] != "denied"
+    return {"allowed": allowed, "reason": row["reason"], "domain": row["domain"], "patch": json.loads(patch)}
+
+
 def admissions():
     files = sorted(path.relative_to(DATA) for path in DATA.glob("*reviews/*.json"))
-    return {case: admission(case) for file in files for case in (f"{file}, {setup}" for setup in SETUPS)}
+    cases = (f"{file}, {setup}" for file in files for setup in (*SETUPS, SHARING))
+    return {case: admission(case) for case in cases}
 
 
 def options():
@@ -154,10 +179,46 @@ def _defined_in(node, prefix=""):
 
 PARTS = (admissions, options, chart_values, codes, metrics, json_keys, python_names)
 
+
+def releases(records=RECORDS):
+    """Each record's release.json, by the record's name."""
+    return {file.parent.name: json.loads(file.read_text()) for file in sorted(records.glob("*/release.json"))}
+
+
+def recorded(name, part, records=RECORDS):
+    """One part of a release's interface, with the entries that it has from the records that it extends."""
+    earlier = releases(records)[name]["extends"]
+    found = recorded(earlier, part, records) if earlier else {}
+    for key, value in json.loads((records / name / f"{part}.json").read_text()).items():
+        found[key] = found[value] if part == "admissions" and isinstance(value, str) else value
+    return found
+
+
+def record(name, records=RECORDS):
+    """Write today's interface as the record `name`, which extends the latest of the others."""
+    others = {other: release for other, release in releases(records).items() if other != name}
+    (latest,) = others.keys() - {release["extends"] for release in others.values()}
+    (records / name).mkdir(exist_ok=True)
+    for part in PARTS:
+        known = recorded(latest, part.__name__, records)
+        new = {key: value for key, value in part().items() if key not in known or known[key] != value}
+        _write(records / name / f"{part.__name__}.json", _without_repeats(new, known) if part is admissions else new)
+    _write(records / name / "release.json", {"version": version(), "extends": latest})
+
+
+def _without_repeats(answers, known):
+    """An answer that an earlier case has too is replaced by the name of that case."""
+    first = {}
+    for case, answer in (known | answers).items():
+        first.setdefault(json.dumps(answer), case)
+    return {case: answer if (same := first[json.dumps(answer)]) == case else same for case, answer in answers.items()}
+
+
+def _write(file, entries):
+    lines = (f"\n{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in entries.items())
+    file.write_text("{" + ",".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
     logs.configure("warning", "console")
-    folder = DATA / "release" / sys.argv[1]
-    folder.mkdir(exist_ok=True)
-    for part in PARTS:
-        lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in part().items())
-        (folder / f"{part.__name__}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    record(sys.argv[1])

@@ -10,9 +10,9 @@ from tests.harness import interface
 
 def released(part):
     """Each key and value of this part, from every release's record."""
-    files = sorted((interface.DATA / "release").glob(f"*/{part}.json"))
-    assert files
-    return [entry for file in files for entry in json.loads(file.read_text()).items()]
+    entries = [entry for name in interface.releases() for entry in interface.recorded(name, part).items()]
+    assert entries
+    return list({json.dumps(entry): entry for entry in entries}.values())
 
 
 @pytest.mark.parametrize(("case", "answer"), released("admissions"), ids=lambda value: str(value)[:70])
