@@ -436,7 +436,7 @@ spec:
             app.kubernetes.io/component: reconciler
       containers:
       - name: reconciler
-        image: nvlink-webhook:0.1.0
+        image: nvlink-webhook:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - reconcile
@@ -557,7 +557,7 @@ spec:
             app.kubernetes.io/component: webhook
       containers:
       - name: webhook
-        image: nvlink-webhook:0.1.0
+        image: nvlink-webhook:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - serve

@@ -199,7 +199,7 @@ def gets_affinity(namespace):
 
 
 def test_an_upgrade_adds_the_open_webhooks_and_then_a_claiming_pod_or_a_frontend_calls_only_one(cluster, new_namespace):
-    """With `failClosedFor: all`, the registration is that of release 0.1.0."""
+    """With `failClosedFor: all`, the registration is that of release d9b0d29."""
     values = {"cpuPodAffinity": "always"}
     with installed(cluster, {"webhook": values | {"failClosedFor": "all"}}) as product:
         team = new_namespace()

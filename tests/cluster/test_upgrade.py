@@ -1,4 +1,4 @@
-"""Today's chart and processes, started over the objects that release 0.1.0 stored."""
+"""Today's chart and processes, started over the objects that release d9b0d29 stored."""
 
 import base64
 import copy

@@ -194,6 +194,21 @@ def recorded(name, part, records=RECORDS):
     return found
 
 
+def differences(version, records=RECORDS):
+    """By record and part, the keys in which today's interface differs from the releases that have this version.
+
+    Patches are compared for the reviews that a release was given, since a new review is no change to the product.
+    """
+    found = {}
+    for name in (name for name, release in releases(records).items() if release["version"] == version):
+        for part in (admissions, options, chart_values, codes, metrics, json_keys):
+            before = recorded(name, part.__name__, records)
+            today = {case: admission(case) for case in before} if part is admissions else part()
+            if keys := [key for key in before | today if before.get(key, ...) != today.get(key, ...)]:
+                found[name, part.__name__] = keys
+    return found
+
+
 def record(name, records=RECORDS):
     """Write today's interface as the record `name`, which extends the latest of the others."""
     others = {other: release for other, release in releases(records).items() if other != name}

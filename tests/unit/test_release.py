@@ -1,6 +1,7 @@
 """Whatever a release offered is still offered. tests/harness/interface.py records a release."""
 
 import json
+import shutil
 import warnings
 
 import pytest
@@ -24,6 +25,50 @@ def test_a_recorded_review_gets_the_same_patch_and_domain(case, answer):
 def test_nothing_is_gone_or_changed(part):
     today = getattr(interface, part)()
     assert {key: today.get(key, "gone") for key, value in released(part) if today.get(key, "gone") != value} == {}
+
+
+def test_an_interface_that_differs_from_a_release_has_another_version():
+    """A node keeps the image that it has for a tag, and that image would not know what a newer chart asks of it."""
+    assert interface.differences(interface.version()) == {}, "raise the version; see Cut a release in CONTRIBUTING.md"
+
+
+def test_the_version_that_two_releases_had_is_refused():
+    assert "serve --max-shares" in interface.differences("0.1.0")["d9b0d29", "options"]
+
+
+@pytest.fixture
+def records(tmp_path):
+    """The releases' records, and one of today's interface that is named `next`."""
+    folder = shutil.copytree(interface.RECORDS, tmp_path / "release")
+    interface.record("next", folder)
+    return folder
+
+
+def test_a_new_record_matches_until_something_is_added_changed_or_removed(records):
+    assert interface.differences(interface.version(), records) == {}
+
+    def rewrite(file, change):
+        (records / file).write_text(json.dumps(change(json.loads((records / file).read_text()))))
+
+    def without(key):
+        return lambda entries: {each: value for each, value in entries.items() if each != key}
+
+    case = "sharing-reviews/loner.json, sharing"
+    rewrite("2ec1904/options.json", without("serve --max-shares"))
+    rewrite("2ec1904/metrics.json", without("nvlink_webhook_shares"))
+    rewrite("d9b0d29/json_keys.json", without("explain.findings"))
+    rewrite("next/chart_values.json", lambda entries: entries | {"placement": "clique"})
+    rewrite("next/admissions.json", lambda entries: entries | {case: "reviews/cpu-only.json, defaults"})
+    rewrite("next/codes.json", lambda entries: entries | {"Withdrawn": True})
+    found = interface.differences(interface.version(), records)
+    assert {part: keys for (name, part), keys in found.items() if name == "next"} == {
+        "options": ["serve --max-shares"],
+        "metrics": ["nvlink_webhook_shares"],
+        "json_keys": ["explain.findings"],
+        "chart_values": ["placement"],
+        "admissions": [case],
+        "codes": ["Withdrawn"],
+    }
 
 
 def test_each_python_name_can_be_imported_and_called_as_before():

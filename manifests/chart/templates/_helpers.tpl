@@ -1,5 +1,5 @@
 {{/*
-Not empty unless the value `enabled` is false. Like every value that release 0.1.0 lacks, it is unset after
+Not empty unless the value `enabled` is false. Like every value that release d9b0d29 lacks, it is unset after
 `helm upgrade --reuse-values` from that release, so the templates must supply the default.
 */}}
 {{- define "nvlink.enabled" -}}

@@ -23,7 +23,7 @@ app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
 
 {{/*
 Selects all our Pods. A Deployment's selector cannot change, so no value may reach it, and it has to follow an alias as
-it did in release 0.1.0.
+it did in release d9b0d29.
 */}}
 {{- define "nvlink.allPods" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}

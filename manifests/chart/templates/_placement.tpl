@@ -1,6 +1,6 @@
 {{/*
 Not empty if placement is on. The value is false where YAML has read an unquoted `off`, and unset after
-`helm upgrade --reuse-values` from release 0.1.0.
+`helm upgrade --reuse-values` from release d9b0d29.
 */}}
 {{- define "nvlink.places" -}}
 {{- if eq (toString .Values.placement) "clique" }}true{{ end }}

@@ -1,7 +1,7 @@
 {{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $needsWebhook := include "nvlink.needsWebhook" . }}
-{{- /* `helm upgrade --reuse-values` from release 0.1.0 leaves newer values unset, so their defaults are here too. */}}
+{{- /* `helm upgrade --reuse-values` from release d9b0d29 leaves newer values unset, so their defaults are here too. */}}
 {{- $split := ne (.Values.webhook.failClosedFor | default "gpu") "all" }}
 {{- $registration := .Values.registration | default dict }}
 {{- $namespaceSelector := $registration.namespaceSelector | default dict }}
