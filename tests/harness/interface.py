@@ -3,8 +3,8 @@
 Run as a module on a release's commit, this writes that release's record to tests/data/release/.
 tests/unit/test_release.py holds every later commit to each record there.
 
-A record's release.json holds its version, and names the record that it extends. Its other files hold only the entries
-that are new since that one.
+A record's release.json holds its version, and names the record that it extends. Its python_names.json holds the offered
+names, and its other files hold only the entries that are new since that record.
 """
 
 import ast
@@ -41,6 +41,15 @@ SETUPS = {
 }
 SHARING = "sharing"
 """One more setup. A webhook gives no seat without a cluster, so `explain` answers for it."""
+OFFERED = (
+    "nvlink_webhook.admission.app:Webhook",
+    "nvlink_webhook.cli.main:main",
+    "nvlink_webhook.errors:Error",
+    "nvlink_webhook.offline.directory:ManifestSource",
+    "nvlink_webhook.offline.directory:ManifestSource.add",
+    "nvlink_webhook.policy.settings:Policy",
+)
+"""The Python names that a program may use. docs/operations.md lists them."""
 
 
 def version():
@@ -128,15 +137,18 @@ def json_keys():
     return {path: True for name, shape in reports.items() for path in paths(msgspec.inspect.type_info(shape), name)}
 
 
-def python_names():
-    """Each public name as `module:name` or `module:Class.member`, with its parameters if it can be called."""
-    found = {}
-    for path in sorted((ROOT / "app/nvlink_webhook").rglob("[!_]*.py")):
-        if "compat" in path.parts:
-            continue
-        module = ".".join(path.relative_to(ROOT / "app").with_suffix("").parts)
-        for name in _defined_in(ast.parse(path.read_text())):
-            found[f"{module}:{name}"] = parameters(look_up(f"{module}:{name}"))
+def offered_names():
+    """Each offered name, with its parameters if it can be called."""
+    return {reference: parameters(look_up(reference)) for reference in OFFERED}
+
+
+def python_names(app=ROOT / "app"):
+    """Each public name, as `module:name` or `module:Class.member`. No part of its path begins with an underscore."""
+    found = []
+    for path in sorted((app / "nvlink_webhook").rglob("*.py")):
+        parts = path.relative_to(app).with_suffix("").parts
+        if "compat" not in parts and not any(part.startswith("_") for part in parts):
+            found += (f"{'.'.join(parts)}:{name}" for name in _defined_in(ast.parse(path.read_text())))
     return found
 
 
@@ -177,7 +189,8 @@ def _defined_in(node, prefix=""):
             yield from (name for name in names if re.fullmatch("[a-zA-Z]\\w+", name))  # one letter is a TypeVar
 
 
-PARTS = (admissions, options, chart_values, codes, metrics, json_keys, python_names)
+PARTS = {part.__name__: part for part in (admissions, options, chart_values, codes, metrics, json_keys)}
+"""All that a record holds but its Python names, of which the first two records have every public one."""
 
 
 def releases(records=RECORDS):
@@ -201,11 +214,11 @@ def differences(version, records=RECORDS):
     """
     found = {}
     for name in (name for name, release in releases(records).items() if release["version"] == version):
-        for part in (admissions, options, chart_values, codes, metrics, json_keys):
-            before = recorded(name, part.__name__, records)
-            today = {case: admission(case) for case in before} if part is admissions else part()
+        for part, read in PARTS.items():
+            before = recorded(name, part, records)
+            today = {case: admission(case) for case in before} if read is admissions else read()
             if keys := [key for key in before | today if before.get(key, ...) != today.get(key, ...)]:
-                found[name, part.__name__] = keys
+                found[name, part] = keys
     return found
 
 
@@ -214,10 +227,11 @@ def record(name, records=RECORDS):
     others = {other: release for other, release in releases(records).items() if other != name}
     (latest,) = others.keys() - {release["extends"] for release in others.values()}
     (records / name).mkdir(exist_ok=True)
-    for part in PARTS:
-        known = recorded(latest, part.__name__, records)
-        new = {key: value for key, value in part().items() if key not in known or known[key] != value}
-        _write(records / name / f"{part.__name__}.json", _without_repeats(new, known) if part is admissions else new)
+    for part, read in PARTS.items():
+        known = recorded(latest, part, records)
+        new = {key: value for key, value in read().items() if known.get(key, ...) != value}
+        _write(records / name / f"{part}.json", _without_repeats(new, known) if read is admissions else new)
+    _write(records / name / "python_names.json", offered_names())
     _write(records / name / "release.json", {"version": version(), "extends": latest})
 
 

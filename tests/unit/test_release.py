@@ -1,12 +1,15 @@
 """Whatever a release offered is still offered. tests/harness/interface.py records a release."""
 
 import json
+import re
 import shutil
 import warnings
 
 import pytest
 
+from nvlink_webhook.compat.table import MOVED
 from tests.harness import interface
+from tests.harness.tools import ROOT
 
 
 def released(part):
@@ -36,15 +39,16 @@ def test_the_version_that_two_releases_had_is_refused():
     assert "serve --max-shares" in interface.differences("0.1.0")["d9b0d29", "options"]
 
 
-@pytest.fixture
-def records(tmp_path):
+@pytest.fixture(scope="module")
+def next_release(tmp_path_factory):
     """The releases' records, and one of today's interface that is named `next`."""
-    folder = shutil.copytree(interface.RECORDS, tmp_path / "release")
+    folder = shutil.copytree(interface.RECORDS, tmp_path_factory.mktemp("records") / "release")
     interface.record("next", folder)
     return folder
 
 
-def test_a_new_record_matches_until_something_is_added_changed_or_removed(records):
+def test_a_new_record_matches_until_something_is_added_changed_or_removed(next_release, tmp_path):
+    records = shutil.copytree(next_release, tmp_path / "release")
     assert interface.differences(interface.version(), records) == {}
 
     def rewrite(file, change):
@@ -79,6 +83,47 @@ def test_each_python_name_can_be_imported_and_called_as_before():
             if before is not None and not accepts(today, before):
                 broken[reference] = (before, today)
     assert broken == {}
+
+
+def test_a_new_record_holds_only_the_offered_python_names(next_release):
+    assert tuple(json.loads((next_release / "next/python_names.json").read_text())) == interface.OFFERED
+
+
+def test_the_manual_lists_the_offered_names():
+    section = (ROOT / "docs/operations.md").read_text().partition("### The supported interface")[2].partition("\n#")[0]
+    listed = [f"nvlink_webhook.{name}" for name in re.findall(r"^\| `([\w.]+)` \|", section, re.MULTILINE)]
+    assert sorted(listed) == sorted(reference.replace(":", ".") for reference in interface.OFFERED)
+
+
+def newly_public(names, moved):
+    """The module-level names among `names` that no release had, under this or an old path, and that are not offered."""
+    known = {reference.removeprefix("nvlink_webhook.") for reference, _ in released("python_names")}
+    for module, _, name in [reference.partition(":") for reference in known]:
+        if module in moved:
+            known.add(f"{moved[module]}:{name}")
+    allowed = {f"nvlink_webhook.{reference}" for reference in (*known, *moved.values())} | set(interface.OFFERED)
+    return [reference for reference in names if "." not in reference.partition(":")[2] and reference not in allowed]
+
+
+def test_no_python_name_becomes_public_unless_it_is_offered():
+    names = interface.python_names()
+    assert set(interface.OFFERED) <= set(names)
+    assert newly_public(names, MOVED) == [], "begin the name, or that of its module, with an underscore"
+
+
+def test_a_new_public_name_is_noticed_and_a_private_or_moved_one_is_not(tmp_path):
+    sources = {
+        "errors.py": "class Error:\n    def new_method(self): ...\nclass Fresh: ...\nclass Renamed: ...\n_OWN = 1",
+        "moved.py": "def decide(): ...\ndef stowaway(): ...",
+        "_module.py": "HIDDEN = 1",
+        "_package/module.py": "HIDDEN = 1",
+    }
+    for file, source in sources.items():
+        (tmp_path / "nvlink_webhook" / file).parent.mkdir(exist_ok=True)
+        (tmp_path / "nvlink_webhook" / file).write_text(source)
+    moved = {"policy.rules": "moved", "policy.patch:Seat": "errors:Renamed"}
+    found = newly_public(interface.python_names(tmp_path), moved)
+    assert found == ["nvlink_webhook.errors:Fresh", "nvlink_webhook.moved:stowaway"]
 
 
 def accepts(today, before):
