@@ -2,6 +2,9 @@
 
 Run as a module on a release's commit, this writes that release's record to tests/data/release/.
 tests/unit/test_release.py holds every later commit to each record there.
+
+A record's release.json holds its version, and names the record that it extends. Its python_names.json holds the offered
+names, and its other files hold only the entries that are new since that record.
 """
 
 import ast
@@ -10,6 +13,7 @@ import inspect
 import json
 import re
 import sys
+import tomllib
 
 import click
 import msgspec
@@ -22,30 +26,60 @@ from nvlink_webhook.inspection.explain.explainer import Explanation
 from nvlink_webhook.inspection.status.report import Status
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.runtime import logs
-from tests.harness import objects
+from tests.harness import explaining, objects
 from tests.harness.offline import Admitted
 from tests.harness.tools import ROOT
 
 DATA = ROOT / "tests/data"
+RECORDS = DATA / "release"
 SETUPS = {
     "defaults": ([], {}),
     "on NVCF": ([objects.metadata_config()], {"require_config": True}),
     "gang scope": ([], {"domain_scope": "gang", "cpu_pod_affinity": "always"}),
     "small Pods skipped": ([], {"sub_node_pods": "skip"}),
+    "placement": ([], {"placement": "clique"}),
 }
+SHARING = "sharing"
+"""One more setup. A webhook gives no seat without a cluster, so `explain` answers for it."""
+OFFERED = (
+    "nvlink_webhook.admission.app:Webhook",
+    "nvlink_webhook.cli.main:main",
+    "nvlink_webhook.errors:Error",
+    "nvlink_webhook.offline.directory:ManifestSource",
+    "nvlink_webhook.offline.directory:ManifestSource.add",
+    "nvlink_webhook.policy.settings:Policy",
+)
+"""The Python names that a program may use. docs/operations.md lists them."""
+
+
+def version():
+    return tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def admission(case):
-    """`case` is `FILE, SETUP`: a recorded review, and a key of SETUPS."""
+    """`case` is `FILE, SETUP`: a recorded review, and a key of SETUPS or SHARING."""
     file, _, setup = case.partition(", ")
+    if setup == SHARING:
+        return _shared_admission(DATA / file)
     manifests, policy = SETUPS[setup]
     admitted = Admitted(json.loads((DATA / file).read_text()), manifests, **policy)
     return {"allowed": admitted.allowed, "reason": admitted.reason, "domain": admitted.domain, "patch": admitted.patch}
 
 
+def _shared_admission(review):
+    result = explaining.run(review, "-o", "json", "--placement", "clique", "--sub-node-pods", "share")
+    (row,) = json.loads(result.stdout)["workloads"]
+    # A share's number and a ticket are random, so fixed words stand for them.
+    patch = re.sub(r'-share-[^"]+', "-share-NUMBER", json.dumps(row["patch"]))
+    patch = re.sub(r'(nvlink-webhook\.io(?:/seat": |~1seat", "value": ))"[^"]+"', r'\1"TICKET"', patch)
+    allowed = row["decision"] != "denied"
+    return {"allowed": allowed, "reason": row["reason"], "domain": row["domain"], "patch": json.loads(patch)}
+
+
 def admissions():
     files = sorted(path.relative_to(DATA) for path in DATA.glob("*reviews/*.json"))
-    return {case: admission(case) for file in files for case in (f"{file}, {setup}" for setup in SETUPS)}
+    cases = (f"{file}, {setup}" for file in files for setup in (*SETUPS, SHARING))
+    return {case: admission(case) for case in cases}
 
 
 def options():
@@ -103,15 +137,18 @@ def json_keys():
     return {path: True for name, shape in reports.items() for path in paths(msgspec.inspect.type_info(shape), name)}
 
 
-def python_names():
-    """Each public name as `module:name` or `module:Class.member`, with its parameters if it can be called."""
-    found = {}
-    for path in sorted((ROOT / "app/nvlink_webhook").rglob("[!_]*.py")):
-        if "compat" in path.parts:
-            continue
-        module = ".".join(path.relative_to(ROOT / "app").with_suffix("").parts)
-        for name in _defined_in(ast.parse(path.read_text())):
-            found[f"{module}:{name}"] = parameters(look_up(f"{module}:{name}"))
+def offered_names():
+    """Each offered name, with its parameters if it can be called."""
+    return {reference: parameters(look_up(reference)) for reference in OFFERED}
+
+
+def python_names(app=ROOT / "app"):
+    """Each public name, as `module:name` or `module:Class.member`. No part of its path begins with an underscore."""
+    found = []
+    for path in sorted((app / "nvlink_webhook").rglob("*.py")):
+        parts = path.relative_to(app).with_suffix("").parts
+        if "compat" not in parts and not any(part.startswith("_") for part in parts):
+            found += (f"{'.'.join(parts)}:{name}" for name in _defined_in(ast.parse(path.read_text())))
     return found
 
 
@@ -152,12 +189,65 @@ def _defined_in(node, prefix=""):
             yield from (name for name in names if re.fullmatch("[a-zA-Z]\\w+", name))  # one letter is a TypeVar
 
 
-PARTS = (admissions, options, chart_values, codes, metrics, json_keys, python_names)
+PARTS = {part.__name__: part for part in (admissions, options, chart_values, codes, metrics, json_keys)}
+"""All that a record holds but its Python names, of which the first two records have every public one."""
+
+
+def releases(records=RECORDS):
+    """Each record's release.json, by the record's name."""
+    return {file.parent.name: json.loads(file.read_text()) for file in sorted(records.glob("*/release.json"))}
+
+
+def recorded(name, part, records=RECORDS):
+    """One part of a release's interface, with the entries that it has from the records that it extends."""
+    earlier = releases(records)[name]["extends"]
+    found = recorded(earlier, part, records) if earlier else {}
+    for key, value in json.loads((records / name / f"{part}.json").read_text()).items():
+        found[key] = found[value] if part == "admissions" and isinstance(value, str) else value
+    return found
+
+
+def differences(version, records=RECORDS):
+    """By record and part, the keys in which today's interface differs from the releases that have this version.
+
+    Patches are compared for the reviews that a release was given, since a new review is no change to the product.
+    """
+    found = {}
+    for name in (name for name, release in releases(records).items() if release["version"] == version):
+        for part, read in PARTS.items():
+            before = recorded(name, part, records)
+            today = {case: admission(case) for case in before} if read is admissions else read()
+            if keys := [key for key in before | today if before.get(key, ...) != today.get(key, ...)]:
+                found[name, part] = keys
+    return found
+
+
+def record(name, records=RECORDS):
+    """Write today's interface as the record `name`, which extends the latest of the others."""
+    others = {other: release for other, release in releases(records).items() if other != name}
+    (latest,) = others.keys() - {release["extends"] for release in others.values()}
+    (records / name).mkdir(exist_ok=True)
+    for part, read in PARTS.items():
+        known = recorded(latest, part, records)
+        new = {key: value for key, value in read().items() if known.get(key, ...) != value}
+        _write(records / name / f"{part}.json", _without_repeats(new, known) if read is admissions else new)
+    _write(records / name / "python_names.json", offered_names())
+    _write(records / name / "release.json", {"version": version(), "extends": latest})
+
+
+def _without_repeats(answers, known):
+    """An answer that an earlier case has too is replaced by the name of that case."""
+    first = {}
+    for case, answer in (known | answers).items():
+        first.setdefault(json.dumps(answer), case)
+    return {case: answer if (same := first[json.dumps(answer)]) == case else same for case, answer in answers.items()}
+
+
+def _write(file, entries):
+    lines = (f"\n{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in entries.items())
+    file.write_text("{" + ",".join(lines) + "\n}\n")
+
 
 if __name__ == "__main__":
     logs.configure("warning", "console")
-    folder = DATA / "release" / sys.argv[1]
-    folder.mkdir(exist_ok=True)
-    for part in PARTS:
-        lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in part().items())
-        (folder / f"{part.__name__}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    record(sys.argv[1])
