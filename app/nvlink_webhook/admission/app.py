@@ -5,7 +5,7 @@ from time import perf_counter
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
-from starlette.routing import Match, Route
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from nvlink_webhook.admission import review
@@ -28,16 +28,7 @@ class Webhook(FastAPI):
     def __init__(self, source: Source, policy: Policy, seats: Seats | None = None) -> None:
         # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
         super().__init__(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-        self.router.routes.append(_FixedRoute(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
-
-
-class _FixedRoute(Route):
-    """A route whose path has no parameters, and so needs no regular expression to be recognised."""
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        if scope["path"] == self.path and scope.get("method") == "POST":
-            return Match.FULL, {"endpoint": self.endpoint, "path_params": {}}
-        return super().matches(scope)
+        self.router.routes.append(Route(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
 
 
 class _Endpoint:
