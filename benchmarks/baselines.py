@@ -1,6 +1,7 @@
 """What `serve` is measured against, on the same uvicorn.
 
 python -m benchmarks.baselines floor|joined-floor|copy-and-diff TLS_DIR PORT
+python -m benchmarks.baselines without OPTIMISATION serve OPTIONS
 """
 
 import base64
@@ -8,15 +9,21 @@ import copy
 import hashlib
 import json
 import sys
+from time import perf_counter
 from typing import Any
+from unittest import mock
 
 import jsonpatch
 import uvloop
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 
+from nvlink_webhook.admission import review
+from nvlink_webhook.admission.app import PATH, Webhook
+from nvlink_webhook.admission.handler import Handler
+from nvlink_webhook.cli.main import main
 from nvlink_webhook.model import names
 from nvlink_webhook.runtime.http import Server
-from nvlink_webhook.runtime.protocol import JoiningProtocol
+from nvlink_webhook.runtime.protocol import HttpConnection
 
 
 async def floor(scope: Any, receive: Any, send: Any) -> None:
@@ -57,9 +64,45 @@ async def mutate(body: dict[str, Any]) -> dict[str, Any]:
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
 
-if __name__ == "__main__":
-    name, tls, port = sys.argv[1:]
+def _with_path_operation(*arguments: Any) -> FastAPI:
+    """The webhook with an ordinary FastAPI endpoint, which has no limits on bodies."""
+    app, handler = Webhook(*arguments), Handler(*arguments)
+    app.router.routes.clear()
+
+    @app.post(PATH)
+    async def answer(request: Request) -> Response:
+        body = await handler.handle(review.parse(await request.body()), perf_counter())
+        return Response(body, media_type="application/json")
+
+    return app
+
+
+def _with_telemetry(*arguments: Any) -> FastAPI:
+    """The webhook's routes in an application with FastAPI's default telemetry."""
+    app = FastAPI(openapi_url=None)
+    app.router.routes.extend(Webhook(*arguments).routes)
+    return app
+
+
+WITHOUT = {
+    "nothing": mock.patch("nvlink_webhook.cli.serve.Webhook", Webhook),
+    "joined writes": mock.patch("nvlink_webhook.runtime.protocol._JoiningTransport", lambda transport: transport),
+    "the ASGI endpoint": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_path_operation),
+    "telemetry switched off": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_telemetry),
+}
+"""The patch that takes each optimisation out of `serve`. The first changes nothing, and so shows the noise."""
+
+
+def _run_baseline(name: str, tls: str, port: str) -> None:
     app: Any = copy_and_diff if name == "copy-and-diff" else floor
-    http = JoiningProtocol if name == "joined-floor" else "httptools"
+    http = HttpConnection if name == "joined-floor" else "httptools"
     server = Server(app, "127.0.0.1", int(port), http=http, ssl_certfile=f"{tls}/tls.crt", ssl_keyfile=f"{tls}/tls.key")
     uvloop.run(server.run_until_stopped())
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "without":
+        with WITHOUT[sys.argv[2]]:
+            main(sys.argv[3:])
+    else:
+        _run_baseline(*sys.argv[1:])

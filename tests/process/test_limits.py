@@ -59,4 +59,5 @@ def test_a_request_whose_head_never_ends_is_sent_away(local):
             connection.sendall(b"POST /mutate HTTP/1.1\r\nHost: ")
             answer = connection.makefile("rb").read()
     assert answer.startswith(b"HTTP/1.1 408")
+    assert b"content-type: text/plain" in answer
     assert answer.endswith(b"the request did not arrive within 5 s\n")

@@ -4,9 +4,12 @@ import socket
 import struct
 import weakref
 
+import pytest
 import uvloop
 from fastapi import FastAPI, Request, Response
+from starlette.requests import ClientDisconnect
 
+from nvlink_webhook.runtime import protocol
 from nvlink_webhook.runtime.http import Server
 
 app = FastAPI()
@@ -14,16 +17,22 @@ app = FastAPI()
 
 @app.post("/")
 async def echo(request: Request):
-    return Response(await request.body())
+    try:
+        body = await request.body()
+    except ClientDisconnect:
+        return Response()
+    if body == b"<slow>":
+        await asyncio.sleep(3)
+    return Response(body)
 
 
 def post(body, *headers):
     return b"\r\n".join([b"POST / HTTP/1.1", b"Host: a", b"Content-Length: %d" % len(body), *headers, b"", body])
 
 
-def talk(conversation, keep_alive=120):
+def talk(conversation, keep_alive=120, **options):
     async def run():
-        server = Server(app, "127.0.0.1", 0, timeout_keep_alive=keep_alive)
+        server = Server(app, "127.0.0.1", 0, timeout_keep_alive=keep_alive, **options)
         serving = asyncio.create_task(server.run_until_stopped())
         reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
         try:
@@ -81,3 +90,71 @@ def test_an_idle_connection_is_closed_after_the_keep_alive_timeout():
         return await reader.read()
 
     assert talk(conversation, keep_alive=1).endswith(b"<body>")
+
+
+@pytest.mark.parametrize(
+    ("sent", "statuses"),
+    [
+        pytest.param(b"POST / HT", [408], id="an unfinished head"),
+        pytest.param(post(b"<body>")[:-1], [408], id="an unfinished body"),
+        pytest.param(post(b"<first>") + b"POST / HT", [200, 408], id="an unfinished head after a request"),
+        pytest.param(post(b"<first>") + post(b"<body>")[:-1], [200, 408], id="an unfinished body after a request"),
+        pytest.param(post(b"<body>", b"Expect: 100-continue")[:-6], [100, 408], id="no body after 100 Continue"),
+        pytest.param(post(b"<slow>", b"Connection: close"), [200], id="a slow answer"),
+        pytest.param(b"not HTTP\r\n\r\n", [400], id="not HTTP"),
+    ],
+)
+def test_only_a_request_that_is_still_arriving_times_out(monkeypatch, sent, statuses):
+    monkeypatch.setattr(protocol, "REQUEST_TIMEOUT", 1)
+
+    async def conversation(reader, writer, _server):
+        writer.write(sent)
+        return await reader.read()
+
+    assert [int(each[:3]) for each in talk(conversation).split(b"HTTP/1.1 ")[1:]] == statuses
+
+
+def test_a_slow_answer_is_not_taken_for_an_idle_connection():
+    async def conversation(reader, writer, _server):
+        writer.write(post(b"<slow>"))
+        return await reader.read()
+
+    assert talk(conversation, keep_alive=1).endswith(b"<slow>")
+
+
+def test_a_connection_that_sends_nothing_is_closed_in_silence():
+    assert talk(lambda reader, *_: reader.read(), keep_alive=1) == b""
+
+
+def test_a_refused_request_that_goes_on_arriving_is_closed_with_no_second_response(monkeypatch):
+    monkeypatch.setattr(protocol, "REQUEST_TIMEOUT", 1)
+
+    async def conversation(reader, writer, _server):
+        writer.write(post(b"<body>").replace(b"POST", b"PUT")[:-2])
+        refusal = await reader.readuntil(b"}")
+        writer.write(b"y")
+        return refusal.split()[1], await reader.read()
+
+    assert talk(conversation, keep_alive=2) == (b"405", b"")
+
+
+def test_the_released_protocol_still_serves():
+    with pytest.warns(DeprecationWarning, match="JoiningProtocol"):
+        released = protocol.JoiningProtocol
+    made = []
+
+    class Recording(released):
+        def connection_made(self, transport):
+            super().connection_made(transport)
+            made.append(self)
+
+    async def conversation(reader, writer, _server):
+        writer.write(post(b"<first>"))
+        await reader.readuntil(b"<first>")
+        made[0].on_response_complete()
+        writer.write(post(b"<second>"))
+        await reader.readuntil(b"<second>")
+        made[0].shutdown()
+        return await reader.read()
+
+    assert talk(conversation, http=Recording) == b""

@@ -68,4 +68,5 @@ MOVED = {
     "reconciler.plan:Rules": "reconciler.domains.plan:DomainOptions",
     "reconciler.plan:Standing": "reconciler.domains.plan:DomainState",
     "reconciler.plan:make_plan": "compat.adapters:make_plan",
+    "runtime.protocol:JoiningProtocol": "compat._http:JoiningProtocol",
 }

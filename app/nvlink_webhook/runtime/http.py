@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.runtime.protocol import JoiningProtocol
+from nvlink_webhook.runtime.protocol import HttpConnection
 
 RECEIVE_BUFFER = 32 * 1024
 """Bytes that the kernel holds for one connection. The buffers of TLS grow to the size of the largest single read and
@@ -19,7 +19,7 @@ never shrink, so this bounds the memory of each connection, also of one whose re
 class Server(uvicorn.Server):
     """Binds at once, so that a port in use is an ordinary error, and leaves signals to its owner."""
 
-    def __init__(self, app: FastAPI, host: str, port: int, *, http: Any = JoiningProtocol, **options: Any) -> None:
+    def __init__(self, app: FastAPI, host: str, port: int, *, http: Any = HttpConnection, **options: Any) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
