@@ -2,6 +2,7 @@
 
 import asyncio
 from time import perf_counter
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
@@ -25,10 +26,28 @@ _JSON = (b"content-type", b"application/json")
 
 
 class Webhook(FastAPI):
+    """The application: POST /mutate, and its description at /openapi.json."""
+
     def __init__(self, source: Source, policy: Policy, seats: Seats | None = None) -> None:
-        # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
-        super().__init__(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-        self.router.routes.append(Route(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
+        super().__init__(
+            title="nvlink-webhook",
+            version="v1",  # that of AdmissionReview
+            docs_url=None,  # both of FastAPI's pages load their scripts from a CDN
+            redoc_url=None,
+            # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
+            telemetry={"tracing": False, "metrics": False, "logs": False},
+        )
+        # Routes are tried in order, so this one goes before that of the description.
+        self.router.routes.insert(0, Route(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
+
+    def openapi(self) -> dict[str, Any]:
+        """Return the OpenAPI description. FastAPI leaves out an ASGI endpoint, so /mutate is added here."""
+        from nvlink_webhook.admission import _openapi  # most processes never need its models
+
+        description = super().openapi()
+        if PATH not in description["paths"]:  # FastAPI returns the same dict until its routes change
+            _openapi.add_mutate(description, PATH, REPAIR_TIMEOUT)
+        return description
 
 
 class _Endpoint:
