@@ -7,11 +7,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from nvlink_webhook.config._shape import ShapeChecker
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model.notices import printable
 
@@ -49,8 +49,10 @@ def mark_at(line: int, column: int) -> yaml.Mark:
 def compose_yaml(text: str, limits: Limits) -> list[Node]:
     """The documents in `text` that are not empty."""
     check_size(text, limits)
+    shape = ShapeChecker(limits.depth, limits.nodes, only_aliased=False, error=_error_at)
     try:
-        _check_shape(text, limits)
+        for _ in shape.checked(yaml.parse(text, Loader)):
+            pass  # composing is recursive, so the whole text is checked first
         return [node for node in yaml.compose_all(text, Loader) if node.tag != NULL_TAG]
     except (yaml.YAMLError, UnicodeError) as error:
         raise not_yaml(error) from None
@@ -100,48 +102,8 @@ def check_size(text: str, limits: Limits) -> None:
         raise DocumentError(f"{len(text):,} characters long; the limit is {limits.characters:,}")
 
 
-class _Extent(NamedTuple):
-    """How much an alias stands for."""
-
-    nodes: int
-    levels: int
-
-
-class _Unclosed(NamedTuple):
-    """A mapping or list whose end has not been read yet, with the counts at its start."""
-
-    anchor: str | None
-    nodes_before: int
-    deepest_before: int
-
-
-def _check_shape(text: str, limits: Limits) -> None:
-    """Check depth and size on the parser's events, before a deep or alias-heavy document reaches recursive code."""
-    nodes = deepest = 0
-    anchored: dict[str | None, _Extent] = {}
-    unclosed: list[_Unclosed] = []
-    for event in yaml.parse(text, Loader):
-        depth = len(unclosed)
-        if isinstance(event, yaml.AliasEvent):
-            if any(each.anchor == event.anchor for each in unclosed):
-                raise DocumentError("an alias refers to the value that holds it", event.start_mark)
-            size, levels = anchored.get(event.anchor, _Extent(nodes=1, levels=0))
-            nodes += size
-            deepest = max(deepest, depth + levels)
-        elif isinstance(event, yaml.ScalarEvent):
-            nodes += 1
-        elif isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append(_Unclosed(event.anchor, nodes, deepest))
-            nodes += 1
-            deepest = depth + 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, nodes_before, deepest_before = unclosed.pop()
-            anchored[anchor] = _Extent(nodes - nodes_before, deepest - depth + 1)
-            deepest = max(deepest, deepest_before)
-        if deepest > limits.depth:
-            raise DocumentError(f"nested more than {limits.depth} levels deep", event.start_mark)
-        if nodes > limits.nodes:
-            raise DocumentError(f"more than {limits.nodes:,} values once aliases are expanded", event.start_mark)
+def _error_at(cause: str, event: yaml.Event) -> DocumentError:
+    return DocumentError(cause, event.start_mark)
 
 
 class _JsonComposer:
