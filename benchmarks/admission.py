@@ -9,6 +9,7 @@ import sys
 import tempfile
 import timeit
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import httpx
 import msgspec
 
 from benchmarks import chart
-from benchmarks.measure import COUNTER, Load, pin, print_table, progress, recorded, save, two_cores, wrk
+from benchmarks.baselines import WITHOUT
+from benchmarks.measure import COUNTER, Load, cpu_seconds, pin, print_table, progress, recorded, save, two_cores, wrk
 from nvlink_webhook.admission.review import parse, respond
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.model.pod import Pod
@@ -28,6 +30,7 @@ from tests.harness.waiting import free_port, until
 
 SIZES = ("2.5 kB", "10 kB", "100 kB")
 SERVERS = ("floor", "serve", "copy-and-diff")
+PARTS = ("rates", "memory", "optimisations")
 ROUND = [
     *((server, "2.5 kB") for server in SERVERS),
     ("gang", "10 kB, gang scope"),
@@ -78,9 +81,9 @@ class Bench:
         (self.folder / "config").mkdir()
         configs = [objects.workload_config(True, "opted-out"), objects.workload_config(False, "inference")]
         (self.folder / "config/config.json").write_text(json.dumps(configs))
-        serve = ["serve", f"--config-dir={self.folder}/config", f"--tls-dir={self.folder}/tls"]
-        self.serve = stack.enter_context(Daemon(self.folder, *serve))
-        self.gang = stack.enter_context(Daemon(self.folder, *serve, "--domain-scope=gang"))
+        self.arguments = ["serve", f"--config-dir={self.folder}/config", f"--tls-dir={self.folder}/tls"]
+        self.serve = stack.enter_context(Daemon(self.folder, *self.arguments))
+        self.gang = stack.enter_context(Daemon(self.folder, *self.arguments, "--domain-scope=gang"))
         self.ports = {"serve": self.serve.port, "gang": self.gang.port}
         pids = [self.serve.process.pid, self.gang.process.pid]
         for name in ("floor", "joined-floor", "copy-and-diff"):
@@ -149,7 +152,7 @@ class Bench:
         )
         joined = ("joined-floor", "10 kB")
         share = ratio(("serve", "10 kB"), joined, ".0%")
-        print(f"\nThe floor with our joined writes, at 10 kB: {rate(joined)}; `serve` is {share} of that.")
+        print(f"\nThe floor with our HTTP connection, at 10 kB: {rate(joined)}; `serve` is {share} of that.")
         shares = [
             ours / floor for ours, floor in zip(samples["serve", "10 kB"], samples["floor", "10 kB"], strict=True)
         ]
@@ -168,6 +171,7 @@ class Bench:
     def memory(self, idle: float) -> None:
         progress("memory over 200,000 reviews")
         pid, count = self.gang.process.pid, 0
+        self.run("gang", "10 kB, gang scope", 5)  # the first connections and reviews take memory that is then reused
         before = mebibytes(pid)
         while count < 200_000:
             count += self.run("gang", "10 kB, gang scope", 10).requests
@@ -176,14 +180,37 @@ class Bench:
 
     def floods(self) -> None:
         """Each on a new server, since a process's peak never falls."""
-        serve = ["serve", f"--config-dir={self.folder}/config", f"--tls-dir={self.folder}/tls"]
         for title, count, size, withheld in [
             ("reviews of 1.4 MB", 400, 1_400_000, 0),
             ("unfinished bodies of 7 MB", 60, 7_000_000, 1),
         ]:
-            with Daemon(self.folder, *serve) as server:
+            with Daemon(self.folder, *self.arguments) as server:
                 floods.flood(server.port, count, floods.review_of(size), withheld=withheld)
                 print(f"Peak resident with {count} {title} at once: {server.peak_mebibytes():.0f} MiB.")
+
+    def optimisations(self, rounds: int) -> None:
+        """Print the CPU time of a review without each optimisation, as a multiple of that of `serve`.
+
+        The servers run at the same time on one core, so that a drift in the machine's speed reaches all of them alike.
+        """
+        progress("each optimisation taken out")
+        with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(WITHOUT) + 1) as pool:
+            servers = [self.serve]
+            for name in WITHOUT:
+                command = [sys.executable, "-m", "benchmarks.baselines", "without", name]
+                servers.append(stack.enter_context(Daemon(self.folder, *self.arguments, command=command)))
+                pin(servers[-1].process.pid, self.server_core)
+            samples = [list(pool.map(self._cpu_for_a_review, servers)) for _ in range(rounds)]
+        rows = []
+        for column, name in enumerate(WITHOUT, 1):
+            quartiles = statistics.quantiles(sample[column] / sample[0] - 1 for sample in samples)
+            rows.append([name, f"{quartiles[1]:+.0%}", f"{quartiles[0]:+.0%} to {quartiles[2]:+.0%}"])
+        print_table(["Without", "CPU time for a review", "Middle half of the rounds"], rows)
+
+    def _cpu_for_a_review(self, server: Daemon) -> float:
+        before = cpu_seconds(server.process.pid)
+        load = wrk(f"127.0.0.1:{server.port}", self.bodies["10 kB"], self.load_core, seconds=5)
+        return (cpu_seconds(server.process.pid) - before) / load.requests
 
 
 def stages(body: bytes) -> None:
@@ -207,17 +234,22 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         bench = Bench(stack)
         idle = mebibytes(bench.gang.process.pid)
-        rates = bench.throughput(options.rounds, options.seconds)
-        bench.latency(rates["10 kB"]["serve"], options.rounds)
-        bench.memory(idle)
-        bench.floods()
-        stages(bench.bodies["10 kB"].read_bytes())
-    if options.chart:
-        options.chart.write_text(chart.bars(rates))
+        if "rates" in options.only:
+            rates = bench.throughput(options.rounds, options.seconds)
+            bench.latency(rates["10 kB"]["serve"], options.rounds)
+            if options.chart:
+                options.chart.write_text(chart.bars(rates))
+        if "memory" in options.only:
+            bench.memory(idle)
+            bench.floods()
+        if "optimisations" in options.only:
+            bench.optimisations(options.rounds)
+            stages(bench.bodies["10 kB"].read_bytes())
 
 
 if __name__ == "__main__":
