@@ -4,6 +4,8 @@ import json
 import pytest
 
 from nvlink_webhook.kube.api import Api
+from nvlink_webhook.placement import _ungating
+from nvlink_webhook.placement._steering import CliqueAdvice
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 from tests.harness.racks import GATE
@@ -23,5 +25,5 @@ class OnlyPods:
 def test_a_gated_pod_that_cannot_be_read_is_released_without_a_pin(containers):
     gated = objects.pod("gated", containers=containers, schedulingGates=[GATE])
     api = Api(OnlyPods(gated, objects.pod("ungated", containers=containers)))
-    releases = asyncio.run(ungating.plan(api, (), lambda _: Policy()))
-    assert [(each.pod.name, each.clique) for each in releases] == [("gated", None)]
+    outcomes = asyncio.run(_ungating.ungate_all(api, (), lambda _: Policy(), CliqueAdvice, dry_run=True))
+    assert [(each.pod, each.clique) for each in outcomes] == [("gated", None)]

@@ -70,6 +70,7 @@ _SINCE_D9B0D29 = {
     "reconciler.plan:Rules": "reconciler.domains.plan:DomainOptions",
     "reconciler.plan:Standing": "reconciler.domains.plan:DomainState",
     "reconciler.plan:make_plan": "compat.adapters:make_plan",
+    "runtime.protocol:JoiningProtocol": "compat._http:JoiningProtocol",
 }
 
 _SINCE_2EC1904 = {
