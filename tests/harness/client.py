@@ -5,10 +5,12 @@ import json
 GROUPS = {
     "computedomains": "resource.nvidia.com/v1beta1",
     "customresourcedefinitions": "apiextensions.k8s.io/v1",
+    "devicetaintrules": "resource.k8s.io/v1alpha3",
     "jobs": "batch/v1",
     "leases": "coordination.k8s.io/v1",
     "miniservices": "nvca.nvcf.nvidia.io/v1alpha1",
     **dict.fromkeys(["workloads", "localqueues", "clusterqueues"], "kueue.x-k8s.io/v1beta2"),
+    "priorityclasses": "scheduling.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
     **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps/v1"),
     **dict.fromkeys(

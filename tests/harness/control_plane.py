@@ -31,8 +31,9 @@ AUDIT_POLICY = {
 
 
 class ControlPlane:
-    def __init__(self, *, scheduler=True, controllers=CONTROLLERS, apiserver_flags=()):
+    def __init__(self, *, scheduler=True, controllers=CONTROLLERS, apiserver_flags=(), feature_gates=()):
         self._scheduler, self._controllers, self._apiserver_flags = scheduler, controllers, apiserver_flags
+        self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._processes = {}
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -115,6 +116,7 @@ class ControlPlane:
             f"--audit-log-path={self.dir}/audit.log",
             "--audit-log-maxsize=2000",
             *self._apiserver_flags,
+            *self._gates,
         )
         with self.client() as client:
             until(lambda: self._alive("kube-apiserver") and client.get("/readyz").is_success, "the API server", 120)
@@ -134,7 +136,7 @@ class ControlPlane:
         )
         self.start_apiserver()
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
-        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
+        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", *self._gates]
         if self._scheduler:
             self._spawn("kube-scheduler", *common)
         if self._controllers:

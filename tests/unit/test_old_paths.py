@@ -4,18 +4,25 @@ import ast
 import importlib
 import subprocess
 import sys
+import warnings
 
 import pytest
 
 from nvlink_webhook.compat.table import MOVED
+from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import pod
 from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.offline import manifests
+from nvlink_webhook.policy.rules import decide
+from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains import plan
 from nvlink_webhook.reconciler.domains.observed import Observed
 from nvlink_webhook.workloads.operators import leaderworkerset
 from tests.harness import objects
+from tests.harness.racks import GATE
 from tests.harness.tools import ROOT
 
 
@@ -74,3 +81,62 @@ def test_the_released_make_plan_still_remembers_a_lost_label_among_its_timers():
     assert [each.domain.name for each in make_plan(Observed(False, pods=pods), timers, 1, options).actions] == [
         objects.DOMAIN
     ]
+
+
+def test_a_retired_method_still_works_and_warns_its_caller():
+    fabric = Fabric(4, slices_known=False)
+    with pytest.warns(DeprecationWarning, match="Fabric.put_template is kept only for old callers") as caught:
+        fabric.put_template("team", "t", exists=True)
+    assert (list(fabric.templates), caught[0].filename) == ([("team", "t")], __file__)
+
+
+def old(reference):
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        module, _, name = reference.partition(":")
+        return getattr(importlib.import_module(f"nvlink_webhook.{module}"), name)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_program_written_for_2ec1904_places_a_gang():
+    fabric, policy = old("placement.fabric:Fabric")(4, slices_known=True), Policy(placement="clique")
+    for name in ("a-0", "a-1"):
+        status = {"allocatable": {"nvidia.com/gpu": "4"}, "conditions": [{"type": "Ready", "status": "True"}]}
+        node = {"metadata": {"name": name, "labels": {"nvidia.com/gpu.clique": "a"}}, "status": status}
+        fabric.put_node(name, old("placement.fabric:host_of")(manifests.view(node, Node), policy))
+        fabric.put_slice(name, old("placement.fabric:Held")(((name, old("placement.fabric:CHANNEL")),)))
+        member = objects.pod(name, annotations={objects.GROUP: "pair"}, schedulingGates=[GATE])
+        member["metadata"] |= {"namespace": "team", "uid": name}
+        views = manifests.view(member, pod.Pod), manifests.view(member, old("model.scheduling:PodScheduling"))
+        fabric.put_pod("team", name, old("placement.members:member_of")(*views, {}, policy))
+    made = old("placement.planner:plan_releases")(fabric, {}, old("placement.planner:Timers")(), 0, None)
+    assert [(each.pod.belonging.gang, each.clique) for each in made.releases] == [("group/pair", "a")] * 2
+    assert list(fabric.gangs) == [old("placement.members:GangKey")("team", "group/pair")]
+    assert isinstance(made.releases[0].pod, old("placement.members:Member"))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_program_written_for_2ec1904_seats_a_pod_and_counts_stranded_gpus():
+    small, sharing = (
+        manifests.view(objects.pod(gpus=1), pod.Pod),
+        importlib.import_module("nvlink_webhook.policy.sharing"),
+    )
+    decision, seat = decide(small, "team", WorkloadConfig(), {}, Policy()), old("policy.patch:Seat")("share", "ticket")
+    assert sharing.is_candidate(decision)
+    assert isinstance(decision.warnings[0], old("model.notices:Notice"))
+    with_seat = sharing.seated(decision, small, seat)
+    assert (with_seat.seat, old("policy.patch:operations")(small, with_seat.placement)) == (seat, with_seat.patch)
+
+    holder = old("reconciler.domains.observed:Claimant")("small", "", (objects.TEMPLATE,), bound=True, gpus=1)
+    ours = manifests.view(objects.domain(labels=objects.OURS), ComputeDomain)
+    made = old("reconciler.domains.plan:make_plan")(
+        Observed(True, domains=[ours], pods=[holder]), {}, 0, plan.DomainOptions()
+    )
+    assert (made.stranded_gpus, [each.reason for each in made.reports]) == (3, ["GPUsStranded"])
+
+
+def test_the_default_webhook_loads_nothing_of_the_additions_or_the_model():
+    program = "import sys, nvlink_webhook.cli.serve; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "nvlink_webhook.policy.rules" in loaded
+    unwanted = ("placement", "sharing", "fabric", "inspection", "reconciler", "compat._")
+    assert [name for name in loaded if name.removeprefix("nvlink_webhook.").startswith(unwanted)] == []

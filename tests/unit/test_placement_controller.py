@@ -1,23 +1,29 @@
 """The controllers of placement and of gangs' health, on a scripted transport and in virtual time."""
 
 import asyncio
+import json
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client import REGISTRY
 
-from nvlink_webhook.fabric._verdict import STALLED
-from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.fabric._pods import record_of
+from nvlink_webhook.fabric._verdict import STALLED, Health
+from nvlink_webhook.kube._sizes import SIZE_TRIES, SizeReader
+from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.placement._controller import PlacementController
 from nvlink_webhook.placement._lookups import HELD_SIZE_LIFETIME
 from nvlink_webhook.placement._steering import Steering
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler._health import HealthController
+from nvlink_webhook.reconciler._health import SIZE_LIFETIME, HealthController
 from nvlink_webhook.runtime.pacing import RateLimit
+from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
 from tests.harness.fake_api import FakeTransport, refusal
-from tests.harness.racks import CLIQUE, indexed_job
+from tests.harness.gang_manifests import recorded_pod
+from tests.harness.racks import CLIQUE, GATE, indexed_job
 from tests.harness.virtual_time import in_virtual_time, now, start
 
 PODS, JOBS = f"/api/v1/namespaces/{NAMESPACE}/pods", f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
@@ -171,3 +177,65 @@ async def test_a_new_list_does_not_make_it_forget_a_release_that_the_pods_do_not
     cluster.changed("j")
     await asyncio.sleep(1)
     assert [each.body["spec"]["nodeSelector"] for each in cluster.transport.seen("PATCH")] == [{CLIQUE: "a"}] * 2
+
+
+@in_virtual_time
+async def test_a_refused_replica_of_a_set_keeps_no_room():
+    cluster, policy = Cluster(a=3), Policy(extra_gangs=("llm-d",))
+    await cluster.place()
+    leader = recorded_pod("lws-leader")
+    leader["metadata"]["labels"]["llm-d.ai/model"] = "kiln"
+    leader["metadata"] |= {"name": "leader", "namespace": NAMESPACE, "uid": "leader"}
+    leader["spec"] = objects.pod(templates={"channel": objects.TEMPLATE}, schedulingGates=[GATE])["spec"]
+    record = record_of(decode(json.dumps(leader), FullPod), policy)
+    assert (record.place.size, record.placed_with != record.gang) == (3, True)
+    cluster.transport.on("PATCH", f"{PODS}/leader", refusal(403))
+    cluster.world.fabric.put_pod(NAMESPACE, "leader", record)
+    cluster.changed("none")
+    await asyncio.sleep(1)
+    assert cluster.transport.seen("PATCH")[0].body["spec"]["nodeSelector"] == {CLIQUE: "a"}
+    cluster.job("j", 2, intent="required")
+    await asyncio.sleep(1)
+    assert cluster.released == {"j-0": "a", "j-1": "a"}
+
+
+def gangs_that_are(state):
+    return REGISTRY.get_sample_value("nvlink_webhook_gangs", {"state": state})
+
+
+@pytest.mark.parametrize(
+    ("answer", "may_read", "health"),
+    [
+        (indexed_job("j", 2), True, "Whole"),
+        (indexed_job("j", 4), True, "Starting"),
+        (indexed_job("j", 2), False, "Unknown"),
+        (refusal(403), True, "Unknown"),
+        (refusal(503), True, "Unknown"),
+        (refusal(404), True, "Whole"),
+    ],
+    ids=["all there", "half there", "placement off", "forbidden", "no answer", "no owner"],
+)
+@in_virtual_time
+async def test_a_gang_is_whole_only_once_its_owner_has_been_asked(answer, may_read, health):
+    cluster = Cluster(a=4)
+    cluster.world.bound("j", "a-0", "a-1")
+    cluster.transport.on("GET", f"{JOBS}/j", answer)
+    await cluster.judge(may_read=may_read)
+    await asyncio.sleep(2 * SETTLE)
+    assert {state for state in Health if gangs_that_are(state)} == {health}
+    assert len(cluster.transport.requests) <= (SIZE_TRIES if may_read else 0)
+
+
+@in_virtual_time
+async def test_the_gauge_follows_an_owner_that_is_scaled():
+    cluster = Cluster(a=4)
+    cluster.world.bound("j", "a-0", "a-1")
+    cluster.transport.on("GET", f"{JOBS}/j", indexed_job("j", 2), indexed_job("j", 1), indexed_job("j", 3))
+    await cluster.judge(may_read=True)
+    await asyncio.sleep(1)
+    cluster.world.remove("j-1")
+    cluster.changed("j")
+    await asyncio.sleep(1)
+    assert gangs_that_are("Whole") == 1
+    await asyncio.sleep(SIZE_LIFETIME)  # no Pod comes, as when a quota refuses it
+    assert (gangs_that_are("Starting"), len(cluster.transport.requests)) == (1, 3)

@@ -1,0 +1,225 @@
+"""Over generated nodes, devices and Pods, "this Pod fits this node" agrees with what the real scheduler binds.
+
+Each Pod selects one node. CHAOS_SEED chooses other cases, and ROOM_NODES sets their number.
+"""
+
+import asyncio
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.inspection.fabric import fabric_of
+from nvlink_webhook.inspection.snapshot import read_cluster
+from nvlink_webhook.kube._fabric import FabricWatch
+from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube.transport import Transport
+from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.reconciler.domains.observer import Observer
+from tests.harness import objects
+from tests.harness.devices import GPU_CLASS, XID, cluster_with_dra_gpus, device, resource_slice
+from tests.harness.racks import CLIQUE, GATE
+from tests.harness.waiting import until
+
+SEED, NODES = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("ROOM_NODES", 100))
+POLICY = Policy(placement="clique")
+GPU, HOSTNAME = "nvidia.com/gpu", "kubernetes.io/hostname"
+RESERVED = {"key": "reserved", "value": "a", "effect": "NoSchedule"}
+PRIORITIES = {"low": 1, "equal": 100, "high": 1000}
+TEMPLATES = {
+    "one": objects.request(GPU_CLASS),
+    "two": objects.request(GPU_CLASS, count=2),
+    "four": objects.request(GPU_CLASS, count=4),
+    "all": objects.request(GPU_CLASS, allocationMode="All"),
+    "four-tolerant": objects.request(GPU_CLASS, count=4, tolerations=[{"key": XID["key"], "operator": "Exists"}]),
+    "two-choosy": objects.request(GPU_CLASS, count=2, tolerations=[{"key": XID["key"], "value": "48"}]),
+}
+
+
+class Generator:
+    def __init__(self, cluster):
+        self.kube, self.random, self.team = cluster.kube, random.Random(SEED), cluster.namespace()
+        for name, request in TEMPLATES.items():
+            self.team.create(objects.claim_template(name, request))
+        self.team.create(objects.channel_template(objects.TEMPLATE, "a-domain"))
+        for name, value in PRIORITIES.items():
+            priority = {"metadata": {"name": name}, "value": value, "preemptionPolicy": "Never"}
+            self.kube.create("priorityclasses", None, priority)
+        self.kube.create("priorityclasses", None, {"metadata": {"name": "preempting"}, "value": PRIORITIES["equal"]})
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def node(self, name):
+        room = {"cpu": "16", "memory": "64Gi", "pods": self.pick("1", "2", "110", "110", "110", "110", "110")}
+        by_plugin = self.pick("4", "0", None, None)
+        room |= {GPU: by_plugin} if by_plugin else {}
+        spec = {"unschedulable": self.chance(0.08)}
+        if self.chance(0.2):
+            spec["taints"] = [RESERVED | {"effect": self.pick("NoSchedule", "NoExecute", "PreferNoSchedule")}]
+        labels = {HOSTNAME: name, CLIQUE: "a", "rank": self.pick("1", "5", "5", "9")}
+        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        self.kube.create("nodes", None, {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status})
+
+        if self.chance(0.95):
+            channel = device("channel", 0, *[XID] * self.chance(0.05))
+            self.publish(f"{name}-channel", name, objects.CHANNEL_DRIVER, [channel])
+        if by_plugin != "4" or self.chance(0.5):
+            gpus = [device("gpu", number, *[XID] * self.chance(0.1)) for number in range(self.pick(2, 4, 4, 4, 6))]
+            self.publish(f"{name}-gpus", name, GPU_CLASS, gpus + [device("mig", 0)] * self.chance(0.3), generation=2)
+            if self.chance(0.2):
+                self.publish(f"{name}-outdated", name, GPU_CLASS, [device("gpu", 7), device("gpu", 8)])
+            if self.chance(0.15):
+                selector = {"driver": GPU_CLASS, "pool": name} | self.pick({}, {"device": "gpu-1"}, {"device": "gpu-1"})
+                rule = {"metadata": {"name": name}, "spec": {"deviceSelector": selector, "taint": XID}}
+                self.kube.create("devicetaintrules", None, rule)
+
+    def publish(self, *fields, **more):
+        self.kube.create("resourceslices", None, resource_slice(*fields, **more))
+
+    def pod(self, name, node, *, small=False, **spec):
+        """A `small` Pod leaves room for others."""
+        templates = {"channel": objects.TEMPLATE} if self.chance(0.15 if small else 0.7) else {}
+        limits = {"cpu": self.pick("500m", "2", "4") if small else self.pick("1", "4", "8", "11")}
+        ways = self.pick(["resource"], ["resource"], ["claim"], ["class"], ["resource", "claim"], [])
+        if "resource" in ways:
+            limits[GPU] = 1 if small else self.pick(1, 2, 3, 4)
+        if "class" in ways:
+            limits[f"deviceclass.resource.kubernetes.io/{GPU_CLASS}"] = 1 if small else self.pick(1, 2, 4)
+        if "claim" in ways:
+            templates["gpus"] = "one" if small else self.pick(*TEMPLATES)
+        if not ways and "channel" in templates:  # the webhook gives no channel to a Pod without GPUs
+            limits[GPU] = 1
+        if self.chance(0.4):
+            spec["tolerations"] = [self.pick({"operator": "Exists"}, RESERVED, RESERVED | {"value": "b"})]
+        if self.chance(0.15):
+            term = {"matchExpressions": [{"key": "rank", "operator": self.pick("Gt", "Lt", "In"), "values": ["5"]}]}
+            required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+            spec["affinity"] = {"nodeAffinity": required}
+        if self.chance(0.25):
+            first = objects.container("first", resources={"requests": {"cpu": "1" if small else self.pick("3", "13")}})
+            spec["initContainers"] = [first | self.pick({}, {"restartPolicy": "Always"})]
+        priority = "high" if small else self.pick(*PRIORITIES)
+        pod = objects.pod(
+            name, 0, templates=templates, nodeSelector={HOSTNAME: node}, priorityClassName=priority, **spec
+        )
+        main = pod["spec"]["containers"][0]
+        main["resources"]["limits"] = limits
+        if self.chance(0.3):
+            main["ports"] = [{"containerPort": 80, "hostPort": 80, "protocol": self.pick("TCP", "TCP", "UDP")}]
+        return self.team.create(pod)
+
+    def nominate(self, node):
+        """A Pod preempts another, which never ends since there is no kubelet. So the node stays kept for the first."""
+
+        def sized(name, cpu, **spec):
+            container = objects.container(resources={"requests": {"cpu": cpu}})
+            return objects.pod(f"{name}-{node}", containers=[container], tolerations=[{"operator": "Exists"}], **spec)
+
+        self.team.create(sized("victim", "5", nodeName=node))
+        self.team.create(sized("nominee", "12", nodeSelector={HOSTNAME: node}, priorityClassName="preempting"))
+
+    def resize(self, pod):
+        """The Pod has been made smaller in place, and its container still has the larger amount."""
+        image = {"image": "app", "imageID": "", "ready": False, "restartCount": 0}
+        running = {"name": "main", "resources": {"requests": {"cpu": "9"}}, **image}
+        self.kube.patch("pods", self.team.name, f"{pod}/status", {"status": {"containerStatuses": [running]}})
+
+
+def tried(team, names):
+    """Wait until the scheduler has tried these Pods. Return None for each that it bound, and else what it said."""
+
+    def answers():
+        found = {}
+        for pod in team.pods():
+            said = next((each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled"), {})
+            if "nodeName" in pod["spec"]:
+                found[pod["metadata"]["name"]] = None
+            elif said.get("reason") == "Unschedulable" and "nodes are available" in said["message"]:
+                found[pod["metadata"]["name"]] = said["message"]
+        return found.keys() >= set(names) and {name: found[name] for name in names}
+
+    return until(answers, "the scheduler to try each Pod", 120)
+
+
+async def both_models(cluster):
+    """The Fabric of the reports, and the one that the reconciler's watches fill."""
+    async with Transport(cluster.plane.kubeconfig, None) as transport:
+        api, observer = Api(transport), Observer("ours", (), POLICY, lambda _: None, lambda _: None)
+        watch = FabricWatch(observer.pods, observer.dra, POLICY)
+        running = [asyncio.create_task(cache.run(api, 60)) for cache in (*observer.caches, *watch.own_caches)]
+        async with asyncio.timeout(60):
+            for cache in watch.caches:
+                await cache.synced.wait()
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        return fabric_of(await read_cluster(api), POLICY), watch.fabric
+
+
+def fits(fabric, namespace, name):
+    pod, room, host = fabric.member(namespace, name), Room(fabric), fabric.hosts[name.rpartition("-")[0]]
+    return room.takes(host, pod.needs) if pod.has_channel else room.takes_unpatched(host, pod.needs)
+
+
+@pytest.mark.usefixtures("control_plane_programs")
+def test_a_pod_fits_a_node_exactly_if_the_scheduler_binds_it():
+    with cluster_with_dra_gpus(doubles=False) as cluster:
+        make, nodes = Generator(cluster), [f"n{number}" for number in range(NODES)]
+        team, residents, preempted = make.team, [], []
+        for node in nodes:
+            make.node(node)
+        for node in nodes:
+            if make.chance(0.15):
+                make.nominate(node)
+                preempted.append(f"nominee-{node}")
+            else:
+                residents += [make.pod(f"resident-{node}-{n}", node, small=True) for n in range(make.pick(0, 1, 1, 2))]
+        for name, refusal in tried(team, [pod["metadata"]["name"] for pod in residents]).items():
+            if refusal:
+                team.kube.delete("pods", team.name, name)
+            elif make.chance(0.15):
+                make.resize(name)
+        until(lambda: all(team.pod(name)["status"].get("nominatedNodeName") for name in preempted), "nominations", 60)
+
+        probes = [f"{node}-{number}" for node in nodes for number in range(4)]
+        pods = {name: make.pod(name, name.rpartition("-")[0], schedulingGates=[GATE]) for name in probes}
+        claiming = {name for name, pod in pods.items() if "resourceClaims" in pod["spec"]}
+        until(
+            lambda: (
+                claiming <= {pod["metadata"]["name"] for pod in team.pods() if "resourceClaimStatuses" in pod["status"]}
+            ),
+            "the claims to be made",
+            120,
+        )
+        reported, watched = asyncio.run(both_models(cluster))
+        expected = {name: fits(reported, team.name, name) for name in probes}
+        assert {name: fits(watched, team.name, name) for name in probes} == expected
+
+        # A Pod that is bound takes room. So first come all that should not fit, and then one for each node that should.
+        misfits = [name for name in probes if not expected[name]]
+        fitting = list({name.rpartition("-")[0]: name for name in probes if expected[name]}.values())
+        said = {}
+        for turn in (misfits, fitting):
+            for name in turn:
+                team.kube.patch("pods", team.name, name, {"spec": {"schedulingGates": None}})
+            said |= tried(team, turn)
+
+        wrong = {
+            name: (refusal, pods[name]["spec"]) for name, refusal in said.items() if expected[name] != (not refusal)
+        }
+        assert wrong == {}
+        causes = (
+            "Insufficient cpu",
+            "Insufficient nvidia.com/gpu",
+            "Too many pods",
+            "free ports",
+            "allocate all claims",
+        )
+        seen = Counter(cause for refusal in said.values() for cause in causes if cause in (refusal or ""))
+        assert (seen.keys(), len(fitting) > NODES / 3) == (set(causes), True), "the cases are too one-sided"
