@@ -21,7 +21,7 @@ from nvlink_webhook.runtime.logs import log
 
 PATH = "/mutate"
 REPAIR_TIMEOUT = 2.0
-"""Seconds. Repairs are made one at a time, and the reviews that wait for theirs must not pile up."""
+"""Seconds that a review waits for its repair. Repairs are made one at a time, and those waiting must not pile up."""
 _JSON = (b"content-type", b"application/json")
 
 
@@ -86,7 +86,10 @@ class _Endpoint:
 
 
 async def _parse_repaired(body: bytes, fault: review.UnreadableError) -> review.Request:
-    """The API server passes on a Pod's managedFields as they came. A body that repair does not help raises `fault`."""
+    """Repair the body and parse it. If the repair does not help, raise `fault`.
+
+    A body can need this because the API server passes on a Pod's managedFields as they came.
+    """
     try:
         return review.parse(await asyncio.wait_for(repaired_in_thread(body), REPAIR_TIMEOUT))
     except review.UnreadableError:

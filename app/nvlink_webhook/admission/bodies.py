@@ -5,14 +5,16 @@ from starlette.types import Message, Receive, Scope
 from nvlink_webhook.errors import Error
 
 LARGEST_REVIEW = 7 * 1024 * 1024
-"""Bytes. The API server takes a Pod of up to 3 MiB, which can double in size when it is written as JSON."""
+"""The most bytes in a review. The API server takes a Pod of up to 3 MiB, which can double in size as JSON."""
 LARGEST_SMALL_REVIEW = 128 * 1024
-"""Bytes. Nearly every review is smaller than this, and so is never refused for lack of memory."""
+"""The most bytes in a small review. Nearly every review is small, and so is never refused for lack of memory."""
 ROOM_FOR_LARGE_REVIEWS = 32 * 1024 * 1024
 """Bytes for all the larger reviews that are arriving or being decided at one time."""
 
 
 class RefusedError(Error):
+    """A request that is refused with an HTTP status, before any decision."""
+
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
         self.status = status
@@ -23,14 +25,16 @@ class DisconnectedError(Exception):
 
 
 class Bodies:
+    """Reads request bodies, and keeps count of the room that the large ones take."""
+
     def __init__(self) -> None:
         self._room = ROOM_FOR_LARGE_REVIEWS
 
     async def read(self, scope: Scope, message: Message, receive: Receive) -> tuple[bytes, int]:
         """Read the body that starts with `message`. Return it and the room that it takes, which is for `release`.
 
-        Room is taken for the whole declared length at once. Taking it piece by piece would let many uploads fill it
-        with parts, and none of them could finish.
+        Room is taken for the whole declared length at once. Taking it piece by piece would let many unfinished uploads
+        fill it, and none of them could finish.
         """
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         chunks, size, taken = [], 0, 0

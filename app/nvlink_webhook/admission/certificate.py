@@ -15,12 +15,14 @@ class _Secret(Struct):
 
 
 class SecretPair:
+    """The certificate and key in a watched Secret."""
+
     def __init__(self, namespace: str, name: str) -> None:
         self._namespace, self._name = namespace, name
         self.cache = Cache([Selection(SECRETS, namespace, name)], _Secret, _pair_in)
 
     def read(self) -> tuple[bytes, bytes] | None:
-        """None while the Secret is absent or has no pair yet, as during a change of CA."""
+        """The certificate and its key. None while the Secret is absent or has no pair yet, as during a change of CA."""
         return self.cache[self._namespace].get(self._name)
 
 

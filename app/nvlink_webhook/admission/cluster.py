@@ -24,7 +24,10 @@ from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.runtime.logs import log
 
 LIVE_READ_TIMEOUT = 2.0
-"""Seconds. An admission may wait so four times, and must still answer within the API server's timeout of 10 s."""
+"""Seconds to wait for a live read.
+
+An admission may wait this long four times, and must still answer within the API server's timeout of 10 s.
+"""
 CONFIRMATION_TIMEOUT = 0.5
 """Seconds to wait for the API server when the cache has a config to fall back on."""
 SECOND_OPINION_TIMEOUT = 0.025
@@ -32,7 +35,7 @@ SECOND_OPINION_TIMEOUT = 0.025
 LATE_CLAIM_WAIT = 0.75
 """Seconds to wait for a claim or template that does not exist. It is less than the shortest timeout of a webhook."""
 MOST_LIVE_CLAIMS = 2
-"""If a Pod names more claims or templates than this that no cache has, one list replaces a request for each."""
+"""The most uncached claims or templates of a Pod that are read one by one. For more, one list replaces the reads."""
 
 _LIVE_READS = Counter("nvlink_webhook_live_reads", "Reads from the API server during admissions.", ["result"])
 _SHAPES: dict[Resource, type[ResourceClaim | ResourceClaimTemplate]] = {
@@ -47,10 +50,12 @@ class _Wanted(NamedTuple):
     resource: Resource
     namespace: str
     name: str | None
-    """None for all in the namespace."""
+    """The object's name, or None for all in the namespace."""
 
 
 class ClusterSource:
+    """Answers the webhook's questions about config and claims from a cluster."""
+
     def __init__(self, api: Api, namespaces: Sequence[str] = (), follow_miniservices: bool = False) -> None:
         self._api = api
         self._configs = ConfigStore(namespaces, follow_miniservices)
@@ -85,7 +90,10 @@ class ClusterSource:
         return replace(self._configs.at_hand(namespace) or cached, unconfirmed=True)
 
     async def claims(self, namespace: str, pod: Pod) -> Resolved:
-        """Helm creates a template a millisecond before the Pods that need it, so what no cache has is read live."""
+        """What the Pod's claims ask for.
+
+        What no cache has is read live, because Helm creates a template a millisecond before the Pods that need it.
+        """
         resolved = self._cached_claims(namespace, pod)
         missing = [claim for claim in claims.others(pod) if claim.name not in resolved]
         if not missing:
@@ -101,9 +109,10 @@ class ClusterSource:
         return claims.look_up(pod, templates, named, of_domains or ()) | resolved
 
     async def late_claims(self, namespace: str, pod: Pod, found: Resolved) -> Resolved:
-        """Helm creates a ComputeDomain after the Deployment or Job whose Pods name its template.
+        """`found`, and those of the Pod's other claims that reach the caches within a short wait.
 
-        No wait helps a bare Pod, since Helm goes on only when that is admitted. The reconciler mends such a Pod.
+        Helm creates a ComputeDomain after the Deployment or Job whose Pods name its template. No wait helps a bare Pod,
+        since Helm goes on only when that is admitted. The reconciler mends such a Pod.
         """
         wanted = {claim.name for claim in claims.others(pod)}
         resolved = dict(found)

@@ -21,7 +21,7 @@ class Coalescer(Generic[K, V]):
         self._queued: dict[K, asyncio.Task[V]] = {}
 
     async def __call__(self, key: K, patience: float | None = None) -> V:
-        """`patience` is this caller's timeout in seconds. The read itself goes on for the other callers."""
+        """Read `key`. This caller gives up after `patience` seconds, but the read goes on for the other callers."""
         task = self._queued.get(key)
         if task is None:
             task = self._queued[key] = asyncio.create_task(self._run(key))

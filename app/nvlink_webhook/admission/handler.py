@@ -14,6 +14,8 @@ from nvlink_webhook.runtime.logs import log, review_context
 
 
 class Handler:
+    """Decides on each review, and records the decision."""
+
     def __init__(self, source: Source, policy: Policy, seats: LastStep | None = None) -> None:
         self._source, self._policy, self._last_step = source, policy, seats
         self._log_all = log.is_enabled_for(logging.DEBUG)
@@ -40,7 +42,7 @@ class Handler:
 
 
 def _crashed(request: review.Request, error: Exception) -> Decision:
-    """The error's own text may quote the Pod, so only the log has it."""
+    """Log the crash, and return a denial. The error's own text may quote the Pod, so only the log has it."""
     log.exception("crashed on a review")
     message = f"nvlink-webhook failed on this Pod ({type(error).__name__})"
     return deny(Reason.INTERNAL_ERROR, message, f"its log has the details under uid {request.uid}")

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class ReviewError(Error):
-    pass
+    """The body is not an AdmissionReview that we can answer."""
 
 
 class UnreadableError(ReviewError):
@@ -24,6 +24,8 @@ class UnreadableError(ReviewError):
 
 
 class Request(Struct, frozen=True, gc=False):
+    """What the webhook needs of one review."""
+
     uid: str
     namespace: str
     subject: Pod | Decision
@@ -61,7 +63,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def parse(body: bytes) -> Request:
-    """One pass for a review of a Pod. Only if that fails does a second tell a bad review from a bad Pod."""
+    """Read a review, in one pass if it is of a Pod. If that fails, a second tells a bad review from a bad Pod."""
     fault = None
     request: _Request[Pod] | _Request[Raw]
     try:
@@ -99,7 +101,7 @@ class _Response(View, frozen=True, omit_defaults=True):
     audit_annotations: dict[str, str]
     patch_type: str | None = None
     patch: bytes | None = None
-    """Encoded as base64."""
+    """The JSONPatch, which is sent as base64."""
     warnings: list[str] | None = None
     status: dict[str, object] | None = None
 

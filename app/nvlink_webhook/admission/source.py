@@ -15,6 +15,8 @@ _NO_OPT_OUT = WorkloadConfig(exists=True)
 
 
 class Source(Protocol):
+    """Where the webhook gets a namespace's config, and what a Pod's claims ask for."""
+
     def config(self, namespace: str) -> Awaitable[WorkloadConfig]: ...
 
     def claims(self, namespace: str, pod: Pod) -> Awaitable[Resolved]: ...

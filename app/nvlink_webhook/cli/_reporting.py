@@ -13,7 +13,7 @@ from nvlink_webhook.policy.settings import Policy
 
 
 class ScopeSettings(Settings):
-    """For a command that has both --namespace and --all-namespaces."""
+    """The base of the settings of a command that has both --namespace and --all-namespaces."""
 
     @model_validator(mode="after")
     def _one_scope(self) -> Self:

@@ -33,7 +33,7 @@ def print_json(report: object) -> None:
 
 
 class Printer:
-    """Colour on a terminal. In a pipe, plain lines that are never wrapped."""
+    """Prints a report: in colour on a terminal, and in a pipe as plain lines that are never wrapped."""
 
     def __init__(self) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may be unable to show a user's text

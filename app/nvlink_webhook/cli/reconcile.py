@@ -106,7 +106,8 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains, shares and health have one rate limit, placement another, and Events a third. Nothing else has any.
+    # Domains, shares, health and the caches have one rate limit, placement another, and Events a third.
+    # Nothing else has any.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 

@@ -81,7 +81,7 @@ class SettleSettings(Settings):
     """Seconds without a new or newly bound Pod after which a gang no longer counts as starting."""
 
     def settle_over(self, installed: Mapping[str, str]) -> float:
-        """What the installed reconciler runs with, unless the user has set the option."""
+        """The --gang-settle that the installed reconciler runs with, unless the user has set the option."""
         if "gang_settle" in self.model_fields_set or "gang_settle" not in installed:
             return self.gang_settle
         try:

@@ -26,10 +26,12 @@ _JSON = json.JSONDecoder(parse_int=str, parse_float=str)
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The most that a document may hold."""
+
     characters: int
     depth: int
     nodes: int
-    """Counted as if every alias were written out."""
+    """The most values, counted as if every alias were written out."""
 
 
 class DocumentError(Error):

@@ -49,7 +49,7 @@ class ConfigFile:
     name: str
     uid: str = ""
     flags: Mapping[str, bool] | None = None
-    """None where the ConfigMap holds no workload config."""
+    """The feature flags by name. None where the ConfigMap holds no workload config."""
     warnings: tuple[Finding, ...] = ()
     error: str | None = None
     kind: Literal["ConfigMap", "MiniService"] = "ConfigMap"

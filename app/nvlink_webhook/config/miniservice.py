@@ -12,7 +12,7 @@ from nvlink_webhook.model.objects import Object, View
 
 
 class _Spec(View, frozen=True):
-    """The CRD has no schema for these, so they may hold anything."""
+    """The fields of a MiniService's spec that we read. The CRD has no schema for them, so they may hold anything."""
 
     namespace: Any = None
     workload_config: Any = None
@@ -35,7 +35,10 @@ class ServiceConfig(NamedTuple):
 
 
 def read_mini_service(service: MiniService) -> ServiceConfig | None:
-    """None for one that names no namespace. One without a `workloadConfig` has no flags, and still decides."""
+    """What we keep of a MiniService, or None if it names no namespace.
+
+    One without a `workloadConfig` has no flags, and still decides.
+    """
     namespace, metadata = service.spec.namespace, service.metadata
     if not isinstance(namespace, str) or not namespace:
         return None
@@ -55,6 +58,9 @@ def read_mini_service(service: MiniService) -> ServiceConfig | None:
 
 
 def deciding(services: Iterable[ServiceConfig]) -> ConfigFile | None:
-    """NVCA makes one for each namespace. Among several, a live one comes first, and then one that does not opt out."""
+    """The config of the MiniService that decides, or None if there is none.
+
+    NVCA makes one for each namespace. Among several, a live one comes first, and then one that does not opt out.
+    """
     first = min(services, key=lambda each: (each.terminating, each.file.opts_out, each.file.name), default=None)
     return first.file if first else None

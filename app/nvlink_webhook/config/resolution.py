@@ -20,7 +20,7 @@ class WorkloadConfig(Struct, frozen=True):
     has_metadata: bool = False
     warnings: tuple[tuple[ConfigFile, Finding], ...] = ()
     unconfirmed: bool = False
-    """A recent change may have been missed: the watch is broken, or a read from the API server failed."""
+    """Whether a recent change may have been missed, because the watch is broken or a live read failed."""
     from_cache: bool = False
 
     def flag(self, name: str) -> bool | None:
@@ -28,9 +28,10 @@ class WorkloadConfig(Struct, frozen=True):
 
 
 def resolve(by_name: Mapping[str, ConfigFile], mini_service: ConfigFile | None = None) -> WorkloadConfig:
-    """The MiniService decides. Without one, NVCA's metadata does if it has a `workloadConfig`, and else the other map.
+    """Combine a namespace's MiniService and ConfigMaps into its workload config.
 
-    Metadata that cannot be read decides too, and makes the config invalid, because it may hold an opt-out.
+    The MiniService decides. Without one, NVCA's metadata does if it has a `workloadConfig`, and else the other
+    ConfigMap. Metadata that cannot be read decides too, and makes the config invalid, because it may hold an opt-out.
     """
     metadata, workload = by_name.get(names.METADATA_CONFIG_MAP), by_name.get(names.WORKLOAD_CONFIG_MAP)
     files = [file for file in (mini_service, metadata, workload) if file]

@@ -42,7 +42,10 @@ def plain(text: str) -> Scalar:
 
 
 def tagged(tag: str, text: str) -> Scalar:
-    """Raises ValueError if the text does not fit the tag. With a tag that kubectl does not know, it stays text."""
+    """The value of a scalar with a tag. Raises ValueError if the text does not fit the tag.
+
+    With a tag that kubectl does not know, it stays text.
+    """
     name = tag.removeprefix(_STANDARD)
     if name == "binary":
         try:
@@ -58,11 +61,11 @@ def tagged(tag: str, text: str) -> Scalar:
 
 
 def number(text: str) -> int | float:
-    """kubectl sends a whole number without its fraction, so `replicas: 2.0` is valid."""
+    """The number in `text`. A whole one is an int, as kubectl sends it, so `replicas: 2.0` is valid."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
 def as_key(value: int | float | bool) -> str:
-    """A key in JSON is text, so kubectl writes the value out again: the key `on` becomes `true`."""
+    """The value as a key in JSON, which must be text. As in kubectl, the key `on` becomes `true`."""
     return str(value).lower()

@@ -18,7 +18,10 @@ from nvlink_webhook.model.notices import quoted
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
 SET_TWICE = f"the key {names.WORKLOAD_KEY} is set twice with different values"
-"""The last of two equal keys wins, as in kubectl. But two different workload configs could hide an opt-out."""
+"""The error for two different workload configs in one mapping, which could hide an opt-out.
+
+For any other key that is set twice, the last value wins, as in kubectl.
+"""
 
 
 class YamlReader:
@@ -34,8 +37,8 @@ class YamlReader:
     def documents(self, text: str) -> Iterator[object]:
         """The documents that are not empty.
 
-        kubectl cuts a file at each line that begins with `---`, and parses each part alone. So an anchor ends with
-        its document, and any document may begin with a byte order mark.
+        kubectl cuts a file at each line that begins with `---`, and parses each piece alone. So an anchor ends with its
+        document, and any document may begin with a byte order mark.
         """
         check_size(text, self._limits)
         for part in self._parts(text):
@@ -118,7 +121,10 @@ class YamlReader:
         raise self._error(f"a key in {_value_of(holder)} is {found}; a key must be text", event)
 
     def _merge(self, mapping: dict[str, Any], holder: str | None) -> None:
-        """Unlike in the YAML standard, `<<` overrides the keys above it. In a list of mappings, the first wins."""
+        """Merge the value of a `<<` key into `mapping`.
+
+        Unlike in the YAML standard, `<<` overrides the keys above it. In a list of mappings, the first wins.
+        """
         event = self._next()
         value = self._value(event, holder)
         for source in reversed(value) if type(event) is SequenceStartEvent else [value]:
@@ -128,7 +134,7 @@ class YamlReader:
 
     def _anchored(self, event: Any, key: str | None) -> object:
         name, event.anchor = event.anchor, None
-        unfinished = self._anchors[name] = object()  # the shape's checker refuses an alias to this
+        unfinished = self._anchors[name] = object()  # ShapeChecker refuses an alias to this
         value = self._value(event, key)
         if self._anchors[name] is unfinished:  # else a value inside this one has taken the name
             self._anchors[name] = value
