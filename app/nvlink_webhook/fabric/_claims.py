@@ -30,7 +30,7 @@ class Asked(NamedTuple):
     tolerations: tuple[Taint, ...] = ()
     all_of: tuple[str, ...] = ()
     is_modelled: bool = True
-    """False if it is particular about its devices, or asks for others than GPUs and a channel."""
+    """Whether we can model it: it asks only for GPUs and a channel, and is not particular about its devices."""
 
 
 OF_A_DOMAIN = Asked(has_channel=True)
@@ -42,7 +42,7 @@ class ClaimRecord(NamedTuple):
     """A ResourceClaim that asks for GPUs or a channel, or holds any."""
 
     devices: tuple[tuple[str, Device], ...]
-    """Those that are allocated to it, each with its node."""
+    """The devices that are allocated to it, each with its node."""
     domain_uid: str | None = None
     terminating: bool = False
     asked: Asked = _NOT_FOUND

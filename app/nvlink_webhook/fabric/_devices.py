@@ -22,6 +22,8 @@ _CLASS_OF_TYPE = {"mig": "mig.nvidia.com", "vfio": "vfio.gpu.nvidia.com"}
 
 
 class Device(NamedTuple):
+    """A GPU or a channel that a node publishes through DRA."""
+
     driver: str
     name: str
     resource: str
@@ -85,7 +87,10 @@ def offered_by(resource_slice: ResourceSlice, policy: Policy) -> Offer | None:
 
 
 def taint_rule(rule: DeviceTaintRule) -> TaintRule | None:
-    """None for a rule that bars no device, or that selects by CEL, which only the alpha API of 1.34 allows."""
+    """The record of a DeviceTaintRule.
+
+    None for a rule that bars no device, or that selects by CEL, which only the alpha API of 1.34 allows.
+    """
     selector = rule.spec.device_selector
     if selector is None or selector.selectors or not barring([rule.spec.taint]):
         return None
@@ -100,7 +105,7 @@ def served_by(device_class: DeviceClass, policy: Policy) -> Served | None:
 
 
 class DeviceBook:
-    """Each node's devices. A method that changes one node's returns that node's name.
+    """Each node's devices. `put_slice` returns the names of the nodes that it changes.
 
     Without `slices_known`, each node is taken to publish a channel and `gpus_per_node` GPUs, none of them tainted.
     """
@@ -110,7 +115,7 @@ class DeviceBook:
         self._assumed = None if slices_known else {CHANNEL: 1, CLAIMED_GPUS: gpus_per_node}
         self._node_of_slice: dict[str, str] = {}
         self._offers: dict[str, dict[str, Offer]] = {}
-        """By node and slice."""
+        """The offers, by node and slice."""
         self._holders: dict[str, dict[Device, NamespacedName]] = {}
         """By node, the claim to which each device is allocated."""
         self._rules: dict[str, TaintRule] = {}
@@ -143,7 +148,10 @@ class DeviceBook:
             self._rules[name] = rule
 
     def put_class(self, name: str, served: Served | None) -> None:
-        """Of several classes for one resource, the scheduler takes the newest, and of those the first by name."""
+        """Set or remove a DeviceClass.
+
+        Of several classes for one resource, the scheduler takes the newest, and of those the first by name.
+        """
         self._classes.pop(name, None)
         if served:
             self._classes[name] = served
@@ -190,7 +198,10 @@ class DeviceBook:
         return [each for each in self._published(node, resource) if (each.driver, each.name) not in taken]
 
     def _published(self, node: str, resource: str | None = None) -> list[Device]:
-        """Only a pool's newest slices count. A claim for a channel always gets the first, however many there are."""
+        """The node's devices of one resource, or of all. Only a pool's newest slices count.
+
+        For the channel resource it is only the first device, since a claim always gets that, however many there are.
+        """
         offers = self._offers.get(node, {}).values()
         newest = {each.devices[0].driver: each.generation for each in sorted(offers, key=lambda each: each.generation)}
         current = (each for each in offers if each.generation == newest[each.devices[0].driver])

@@ -1,4 +1,4 @@
-"""One gang, as the judge and the planner both see it."""
+"""One gang, as `judge` and the placement planner both see it."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
 
 LARGEST = 10_000
-"""A larger declared size counts as this many Pods, which is already more than any clique holds."""
+"""The most Pods that a gang's declared size counts as. That is already more than any clique holds."""
 
 
 class Gang:
@@ -93,7 +93,7 @@ class Gang:
         return self._with_those_to_come([member for member in unbound if not self._fabric.node_for(member)], clique)
 
     def cliques(self, members: Iterable[PodRecord]) -> Counter[str]:
-        """How many of these members each clique has, whether bound there, pinned to it or seated in it."""
+        """How many of these Pods each clique has, whether bound there, pinned to it or seated in it."""
         fabric = self._fabric
         return Counter(filter(None, (fabric.clique_of(fabric.node_for(member)) or member.pin for member in members)))
 
@@ -110,7 +110,10 @@ class Gang:
         return _packing.whole_node(self._fabric, self._largest.needs)
 
     def _with_those_to_come(self, members: list[PodRecord], clique: str | None) -> list[Needs]:
-        """Pods that are going to share fill the clique's free seats and free nodes. With no clique, whole nodes."""
+        """What these Pods and those yet to come need, node by node.
+
+        Future Pods that will share fill the clique's free seats and free nodes. With no clique, they fill whole nodes.
+        """
         alone, shares = _by_node(members)
         missing = self.count - len(self.pods)
         if not (missing and self._largest.sharing):

@@ -31,7 +31,10 @@ class Sight(NamedTuple):
 
 
 class Fabric:
-    """Each `put_` method takes None for an object that is gone, and returns the gangs whose verdict may change."""
+    """The model of a cluster: its nodes, cliques, Pods, claims, domains and gangs.
+
+    Each `put_` method takes None for an object that is gone, and returns the gangs whose verdict may change.
+    """
 
     def __init__(
         self, gpus_per_node: int, *, slices_known: bool, gpu_classes: Iterable[str] = names.GPU_DEVICE_CLASSES
@@ -45,19 +48,19 @@ class Fabric:
         self.cliques: dict[str, dict[str, Host]] = {}
         self.gangs: dict[GangId, dict[str, PodRecord]] = {}
         self.replicas: dict[GangId, dict[str, PodRecord]] = {}
-        """The members of the sets of prefill and decode once more, by `placed_with`."""
+        """The Pods of the sets of prefill and decode replicas, indexed a second time by `placed_with`."""
         self.placeable = ChainMap(self.gangs, self.replicas)
         self.gated: dict[NamespacedName, PodRecord] = {}
         self.claims: dict[NamespacedName, ClaimRecord] = {}
         self.templates: dict[NamespacedName, Asked] = {}
         self.domains: dict[NamespacedName, DomainReport] = {}
-        """By the name of the domain's template."""
+        """The domains, by namespace and the name of their template."""
         self.sharers = Sharers()
         self.node_listeners: list[Callable[[str], None]] = []
-        """Each is called with the name of a node, when it or anything on it has changed."""
+        """Functions to call with the name of a node, when it or anything on it has changed."""
         self._members: dict[NamespacedName, PodRecord] = {}
         self._with_other_claims: dict[NamespacedName, PodRecord] = {}
-        """Those Pods as they were given, so that their claims can be looked up again."""
+        """The Pods that have other claims, as they were given, so that those claims can be looked up again."""
         self._naming: dict[NamespacedName, Counter[str]] = {}
         """By the name of a claim or template, those of these Pods that name it."""
         self._domain_templates: dict[NamespacedName, str] = {}

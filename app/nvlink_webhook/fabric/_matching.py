@@ -13,7 +13,7 @@ from nvlink_webhook.model.pod import LabelSelector, NodeSelectorTerm, Requiremen
 _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
 _ANY_TAINT = Taint(operator="Exists")
 _LARGEST = 8 * 1024
-"""Bytes."""
+"""The most bytes of one piece of a Pod that we keep in memory."""
 
 
 class Constraints(NamedTuple):

@@ -40,7 +40,7 @@ class Needs(NamedTuple):
     requests: Amounts
     constraints: Constraints
     priority: int = 0
-    """The room that is nominated for a Pod of lower priority is free for this one."""
+    """The Pod's priority. The room that is nominated for a Pod of lower priority is free for this one."""
     device_tolerations: tuple[Taint, ...] = ()
     all_of: tuple[str, ...] = ()
     """The resources of which it asks for all that its node has."""
@@ -85,6 +85,6 @@ def thousandths(quantities: Mapping[str, Quantity]) -> Counter[str]:
 
 
 def _requested_by(container: Container) -> Counter[str]:
-    """A limit with no request counts as the request."""
+    """What the container requests, in thousandths. A limit with no request counts as the request."""
     resources = container.resources
     return thousandths((resources.limits or {}) | (resources.requests or {})) if resources else Counter()

@@ -24,13 +24,13 @@ class Host:
     clique: str | None
     labels: Mapping[str, str]
     allocatable: Mapping[str, int]
-    """In thousandths."""
+    """The node's allocatable resources, in thousandths."""
     taints: tuple[Taint, ...] = ()
-    """Those that keep Pods away for good."""
+    """The taints that keep Pods away for good."""
     passing_taints: tuple[Taint, ...] = ()
-    """Those that Kubernetes sets for a condition, such as memory pressure or a cordon."""
+    """The taints that Kubernetes sets for a condition, such as memory pressure or a cordon."""
     usable: bool = True
-    """It is ready, and has its clique label."""
+    """Whether it is ready and has its clique label."""
     ready: bool = True
     gpu_resources: tuple[str, ...] = ()
     """The names in `allocatable` that mean a GPU. There is none where DRA serves the GPUs."""

@@ -49,7 +49,7 @@ class PodRecord:
     gpus: int = 0
     has_channel: bool = False
     other_claims: tuple[PodClaim, ...] = ()
-    """Its claims that are not for our channel, and that those three do not include yet."""
+    """Its claims that are not for our channel, and that `needs`, `gpus` and `has_channel` do not include yet."""
     place: GangPlace | None = None
 
     # Its channel
@@ -61,7 +61,7 @@ class PodRecord:
 
     # Every claim and template that it names, since any of them can join it to a domain
     templates: tuple[str, ...] = ()
-    """Those that it names, and that of its channel's domain."""
+    """The templates that it names, and that of its channel's domain."""
     claims: tuple[str, ...] = ()
     """The ResourceClaims that it names directly."""
     awaited: tuple[str, ...] = ()
@@ -69,7 +69,7 @@ class PodRecord:
     generated: tuple[tuple[str, str], ...] = ()
     """For each claim that Kubernetes has made for it, the names of the template and of the claim."""
     incomplete: bool = False
-    """It may have other claims than these: it has too many, or we cannot read it."""
+    """Whether it may have other claims than these, because it has too many or we cannot read it."""
     added_claim: PodClaim | None = None
     """The claim that the webhook added, while the Pod is unbound and has others beside it."""
     woken_for: str | None = None
@@ -85,7 +85,7 @@ class PodRecord:
     """Whether it is behind our gate."""
     other_gates: tuple[str, ...] = ()
     unschedulable: bool = False
-    """The scheduler has tried, and found no node."""
+    """Whether the scheduler has tried, and found no node."""
     changed: float = 0
     """When it was created or bound, whichever is later, in seconds since 1970."""
     unmodelled: Unmodelled = FULLY_MODELLED

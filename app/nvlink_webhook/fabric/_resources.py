@@ -90,7 +90,7 @@ class NodeResources:
         return self.total(host, resource) - self._by_cpu_pods.get(host.name, Counter())[resource]
 
     def is_counted(self, resource: str) -> bool:
-        """False for a resource that DRA can serve with devices that we do not follow."""
+        """Whether we count this resource. We do not if DRA can serve it with devices that we do not follow."""
         if _is_devices(resource):
             return self._devices.follows(resource)
         return self._devices.served.get(resource, resource) is not None

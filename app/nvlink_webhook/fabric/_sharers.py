@@ -46,7 +46,7 @@ def sharing_of(pod: Pod) -> Sharing | None:
 
 
 class Sharers:
-    """An index of those Pods."""
+    """An index of the Pods that name a share."""
 
     def __init__(self) -> None:
         self.by_namespace: dict[str, dict[str, dict[str, PodRecord]]] = {}
@@ -61,7 +61,7 @@ class Sharers:
         return self.in_namespace(namespace).get(share, {}).values()
 
     def count(self, pod: "PodRecord", share: str, sign: int) -> None:
-        """Enter a Pod, or with -1 remove it."""
+        """Add a Pod to the index, or with -1 remove it."""
         shares = self.by_namespace.setdefault(pod.namespace, {})
         put_in(shares, share, pod.name, pod if sign > 0 else None)
         if not shares:

@@ -23,7 +23,7 @@ class Repulsion(NamedTuple):
     """One term of a Pod's required anti-affinity. The scheduler also applies it to the Pods that come later."""
 
     namespace: str
-    """Empty if the term may reach into other namespaces than the Pod's own."""
+    """The Pod's namespace, or empty if the term may reach into others."""
     labels: tuple[Requirement, ...]
     """What a Pod's labels must meet to be kept away."""
     only_its_node: bool
@@ -33,11 +33,11 @@ class Unmodelled(NamedTuple):
     """The limits of one Pod that are not among its needs."""
 
     for_sure: bool = False
-    """It has such a limit, whatever else is in the cluster."""
+    """Whether it has such a limit, whatever else is in the cluster."""
     volume_claims: tuple[str, ...] = ()
-    """These limit it unless each one's volume can be mounted on any node."""
+    """Its volume claims. Each limits it, unless its volume can be mounted on any node."""
     labels: tuple[tuple[str, str], ...] = ()
-    """By these, another Pod's anti-affinity may keep it away."""
+    """Its labels, by which another Pod's anti-affinity may keep it away."""
     repels: tuple[Repulsion, ...] = ()
 
 
@@ -45,7 +45,10 @@ FULLY_MODELLED = Unmodelled()
 
 
 def unmodelled_in(pod: FullPod, *, awaits_a_clique: bool, is_whole: bool) -> Unmodelled:
-    """`is_whole` is false if the Pod's needs were too long to keep. Only a Pod that awaits a clique can get a pin."""
+    """The Pod's limits that we do not model. `is_whole` is false if its needs were too long to keep.
+
+    Only a Pod that awaits a clique can get a pin, so of any other only the anti-affinity is kept.
+    """
     if not awaits_a_clique:
         return interned(Unmodelled(repels=_repulsions(pod))) if pod.repelled_by else FULLY_MODELLED
     volumes, labels = tuple(sorted(pod.volume_claims)), tuple((pod.metadata.labels or {}).items())

@@ -20,7 +20,10 @@ from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.cliques import Intent
 
 STALLED = 1800.0
-"""Seconds without such a change after which a rollout counts as stalled. Each new Pod may first load a model."""
+"""Seconds without a new or newly bound Pod after which a rollout counts as stalled.
+
+Each new Pod may first load a model.
+"""
 
 
 class Health(StrEnum):
@@ -64,7 +67,7 @@ class Verdict(NamedTuple):
     idle_gpus: int
     """The GPUs that its bound Pods hold while they wait for the others."""
     notices: tuple[Finding, ...]
-    """The gravest comes first."""
+    """Its faults, the gravest first."""
     settles_at: float
     stalls_at: float | None
     """When the rollout that is under way stops excusing faults."""

@@ -19,6 +19,8 @@ class _Spec(View, frozen=True):
 
 
 class BarePod(View, frozen=True):
+    """A Pod with only its identity, node, claims, gates and status."""
+
     metadata: _Identity
     spec: _Spec
     status: PodStatus | None = None

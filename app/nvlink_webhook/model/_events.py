@@ -46,7 +46,10 @@ class Event:
     about: Subject
     finding: Finding
     topic: str = ""
-    """An Event about a lasting condition is posted once, and again only if its subject, reason or topic changes."""
+    """What tells apart Events with the same subject and reason.
+
+    An Event about a lasting condition is posted once, and again only if its subject, reason or topic changes.
+    """
 
     @property
     def reason(self) -> Code:

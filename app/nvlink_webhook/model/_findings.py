@@ -11,12 +11,12 @@ Severity = Literal["error", "warning", "info"]
 
 
 class Finding(Result, frozen=True):
-    """`code` is stable, `message` says what happened, and `remedy` says what to do."""
+    """One thing to tell the user. `code` is stable, `message` says what happened, and `remedy` says what to do."""
 
     severity: Severity
     code: Code
     subject: str
-    """The object that it is about. It is empty where the channel says so already, as for an admission warning."""
+    """The object that it is about. It is empty where that is clear already, as in an admission warning."""
     message: str
     remedy: str
 

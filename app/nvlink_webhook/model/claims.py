@@ -10,7 +10,7 @@ from nvlink_webhook.model.objects import Object, View
 from nvlink_webhook.model.pod import Pod, PodClaim
 
 LONGEST_UID = 64
-"""A uid has 36 characters. Text that a tenant gives as one is cut to this length, and then still matches no other."""
+"""The most characters that we keep of a uid. A real one has 36, so a tenant's text that is cut matches none."""
 
 
 class _Ask(View, frozen=True):
@@ -24,7 +24,7 @@ class _Ask(View, frozen=True):
 
 
 class _Request(_Ask, frozen=True):
-    """The v1beta1 API names the device class on the request itself. Later versions put it under `exactly`."""
+    """One request of a claim. The v1beta1 API names the device class on it, and later versions under `exactly`."""
 
     name: str = ""
     exactly: _Ask | None = None
@@ -63,9 +63,11 @@ class ResourceClaimTemplate(Object, frozen=True):
 
 
 class Choice(NamedTuple):
+    """A device class and a count that would meet a request."""
+
     device_class: str
     count_or_all: int | None
-    """None means all the devices of that class on the node."""
+    """How many devices, or None for all the devices of that class on the node."""
 
 
 class DeviceRequest(NamedTuple):
@@ -74,7 +76,7 @@ class DeviceRequest(NamedTuple):
     """The alternatives of `firstAvailable`, or the single thing that is asked for."""
     tolerations: tuple[Taint, ...] = ()
     is_plain: bool = True
-    """Any devices of its class will do: it has no alternatives, selectors, constraints or admin access."""
+    """Whether any devices of its class will do: it has no alternatives, selectors, constraints or admin access."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +85,13 @@ class Devices:
 
     requests: tuple[DeviceRequest, ...]
     domain_uid: str | None = None
-    """The domain that it joins."""
+    """The uid of the domain that it joins."""
     uid: str = ""
     created: str = ""
     more_domain_uids: tuple[str, ...] = ()
-    """Each request can have a config of its own, and so join another domain."""
+    """The uids of any further domains. Each request can have a config of its own, and so join another domain."""
     unreadable: bool = False
-    """We could not tell which domains it joins."""
+    """Whether we could not tell which domains it joins."""
 
     @property
     def domain_uids(self) -> tuple[str, ...]:

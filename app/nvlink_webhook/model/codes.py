@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
-    """Users match on these, so none may change. A test checks that the docs explain each one."""
+    """The code of a finding. Users match on these, so none may change. A test checks that the docs explain each one."""
 
     # A workload config
     INVALID_CONFIG = "InvalidConfig"

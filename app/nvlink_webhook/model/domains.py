@@ -13,6 +13,8 @@ from nvlink_webhook.model.pod import Pod, PodClaim
 
 
 class Domain(Struct, frozen=True):
+    """The names of one of our ComputeDomains and of its claim template."""
+
     name: str
     template: str
     """The ResourceClaimTemplate that NVIDIA's driver makes for it, and that Pods refer to."""
@@ -49,7 +51,7 @@ class Group(Struct, frozen=True):
     kind: str
     parts: tuple[str, ...]
     qualifier: str = ""
-    """Goes into the hash but not the readable part of the name, to tell apart groups with equal parts."""
+    """Text that tells apart groups with equal `parts`. It goes into the name's hash, but not into its slug."""
 
     @property
     def path(self) -> str:
@@ -76,7 +78,7 @@ class Group(Struct, frozen=True):
         return Group(_ALL_CHANNELS, (f"{self.kind}-{owner}", *rest), f"{self.kind}/{self.qualifier}")
 
     def _slug(self) -> str:
-        """The readable part of the name. If it is too long, shorten the owner's name and keep the replica's number."""
+        """The readable piece of the name. If it is too long, the owner's name is cut and the replica's number kept."""
         owner, *rest = [_NOT_ALPHANUMERIC.sub("-", part[:253].lower()).strip("-") for part in self.parts]
         replica = "-".join(rest)[-12:].strip("-")
         room = _LONGEST_SLUG - len(self.kind) - 1 - (len(replica) + 1 if replica else 0)

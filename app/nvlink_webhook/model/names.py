@@ -9,7 +9,7 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 GENERATED_CLAIM_ANNOTATION = "resource.kubernetes.io/pod-claim-name"
 DEVICE_CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 NAMED_ITS_NODE = "f:nodeName"
-"""In the managedFields of a Pod that set nodeName itself. A scheduler's binding leaves no such entry."""
+"""The entry in the managedFields of a Pod that set nodeName itself. A scheduler's binding leaves none."""
 
 # NVIDIA's GPU operator and DRA driver
 CLIQUE_LABEL = "nvidia.com/gpu.clique"

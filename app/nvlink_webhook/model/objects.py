@@ -20,6 +20,8 @@ class View(Struct, frozen=True, rename="camel", gc=False):
 
 
 class Owner(View, frozen=True):
+    """One of an object's ownerReferences."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -83,7 +85,10 @@ class ComputeDomain(Object, frozen=True):
 
     @property
     def template(self) -> str:
-        """The CRD allows megabytes here. Cut to one character more than a name can have, it still matches none."""
+        """The name of the domain's claim template.
+
+        The CRD allows megabytes here. Cut to one character more than a name can have, it still matches none.
+        """
         return self.spec.channel.resource_claim_template.name[: LONGEST_NAME + 1] if self.spec.channel else ""
 
 

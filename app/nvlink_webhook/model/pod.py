@@ -34,6 +34,8 @@ class PodClaim(View, frozen=True):
 
 
 class Requirement(View, frozen=True):
+    """One expression of a label or node selector."""
+
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] | None = None
@@ -82,6 +84,8 @@ class Affinity(View, frozen=True):
 
 
 class Gate(View, frozen=True):
+    """One of a Pod's scheduling gates."""
+
     name: str = ""
 
 
@@ -118,7 +122,7 @@ class Pod(Object, frozen=True, kw_only=True):
 
     @property
     def finished(self) -> bool:
-        """A terminating Pod is not finished: its processes may still use the channel."""
+        """Whether it has succeeded or failed. Terminating is not enough, as its processes may still use the channel."""
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
 
     @property

@@ -53,7 +53,7 @@ class _Details(View, frozen=True):
 
 
 class _Device(_Details, frozen=True):
-    """The v1beta1 API keeps a device's details under `basic`. Later versions have them on the device itself."""
+    """One device of a slice. The v1beta1 API keeps its details under `basic`, and later versions on the device."""
 
     name: str = ""
     basic: _Details | None = None

@@ -12,6 +12,8 @@ from nvlink_webhook.policy._patch import Operation, PodChanges
 
 
 class Reason(StrEnum):
+    """Why a Pod is patched, left unchanged or denied."""
+
     # Patched
     CLAIMED = "Claimed"
     AFFINITY_ONLY = "AffinityOnly"
@@ -37,6 +39,8 @@ class Reason(StrEnum):
 
 
 class Decision(Struct, frozen=True, gc=False):
+    """What the webhook does with one Pod, and why."""
+
     reason: Reason
     patch: Sequence[Operation] = ()
     domain: Domain | None = None
@@ -45,9 +49,9 @@ class Decision(Struct, frozen=True, gc=False):
     changes: PodChanges | None = None
     """What the Pod has once it is patched. None for one that is left alone or denied."""
     is_small: bool = False
-    """The Pod gets our channel, and has fewer whole GPUs than a node."""
+    """Whether the Pod gets our channel, and has fewer whole GPUs than a node."""
     has_unresolved_claims: bool = False
-    """A claim or template that the Pod names could not be found, so any GPU or channel in it was not counted."""
+    """Whether a claim or template that the Pod names was not found, so that any GPU or channel in it went uncounted."""
 
     @property
     def allowed(self) -> bool:

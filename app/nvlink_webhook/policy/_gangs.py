@@ -37,12 +37,12 @@ class GangId(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Such as job/train or lws/llama/1. It is unique within the namespace."""
+        """The gang's name, such as job/train or lws/llama/1. It is unique within the namespace."""
         return f"{self.kind}/{self.key}/{self.replica}" if self.replica else f"{self.kind}/{self.key}"
 
     @property
     def is_index(self) -> bool:
-        """An index asks only for one clique, and may join Pods of different domains on purpose."""
+        """Whether an index makes the gang. That asks only for one clique, and may join several domains on purpose."""
         return self.kind == INDEX
 
     def __str__(self) -> str:
@@ -59,13 +59,16 @@ class GangPlace(NamedTuple):
     size: Size
     """How many GPU Pods this owner adds to the gang, or where to read that."""
     ours_to_place: bool
-    """False if the gang spans cliques on purpose, or if someone else chooses its clique."""
+    """Whether we choose its clique. We do not if the gang spans cliques on purpose, or if someone else chooses."""
     is_unit: bool = False
-    """The gang is one of the units into which an operator's topology cuts a larger one."""
+    """Whether the gang is one of the units into which an operator's topology cuts a larger one."""
     in_a_set: bool = False
-    """The gang is a set of prefill and decode replicas. Nothing declares its size, so each is placed by itself."""
+    """Whether the gang is a set of prefill and decode replicas.
+
+    Nothing declares the size of a set, so each replica is placed by itself.
+    """
     only_if_whole_node: bool = False
-    """The Pod counts as a member only because it fills a node. Smaller replicas of its owner would work alone."""
+    """Whether the Pod is in the gang only because it fills a node. Smaller replicas of its owner would work alone."""
 
     @property
     def placed_with(self) -> GangId:

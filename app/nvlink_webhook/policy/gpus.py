@@ -14,7 +14,7 @@ from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
 
 MOST_UNITS = 1_000_000_000
-"""Any larger number of devices counts as this many. Kubernetes accepts numbers that no float can hold."""
+"""The most devices that a quantity counts as. Kubernetes accepts numbers that no float can hold."""
 MOST_AMOUNT = 2**63
 
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -37,6 +37,8 @@ class QuantityError(Error):
 
 
 class GpuUse(Struct, frozen=True, gc=False):
+    """The names of a Pod's GPU containers, and its number of GPUs."""
+
     containers: set[str]
     count: int
     parts: int = 0
@@ -137,7 +139,10 @@ def _claims_a_gpu(uses: Iterable[ContainerClaim], claims: Resolved, policy: Poli
 
 
 def claimed_gpus(claims: Iterable[Devices], policy: Policy) -> int:
-    """Count each claim once, however many containers share it. Of a request's alternatives, count the largest."""
+    """The number of GPUs in these claims.
+
+    Each claim counts once, however many containers share it. Of a request's alternatives, the largest counts.
+    """
     return sum(count for _, count in _gpu_requests(claims, policy))
 
 

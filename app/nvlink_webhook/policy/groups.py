@@ -70,7 +70,7 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
 
 
 def _requires_a_clique(pod: Pod) -> bool:
-    """The annotation `required` implies `group: auto`, so that each gang has a partition of its own."""
+    """Whether the Pod is annotated `required`. That implies `group: auto`, so each gang has a partition of its own."""
     return pod.metadata.annotation(names.CLIQUE_ANNOTATION) == Intent.REQUIRED
 
 

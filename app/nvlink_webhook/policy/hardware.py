@@ -24,11 +24,11 @@ _OTHER_GPU = re.compile(
 _OUTSIDE_CLIQUES = Requirement(names.CLIQUE_LABEL, "DoesNotExist")
 
 _Test = Callable[[str, str | None], bool]
-"""Takes a node label's key and value. None stands for any value."""
+"""A test of a node label's key and value. None stands for any value."""
 
 
 def is_for_other_nodes(pod: Pod, policy: Policy) -> bool:
-    """Whether the Pod says so itself, or selects nodes that the administrator has named as having no NVLink."""
+    """Whether the Pod rules out nodes in a clique, or selects nodes that the administrator says have no NVLink."""
 
     def is_named(key: str, value: str | None) -> bool:
         for selector in policy.non_nvlink_selectors:
@@ -77,5 +77,5 @@ def _without_values(term: NodeSelectorTerm) -> list[Requirement]:
 
 
 def _terms(pod: Pod) -> list[NodeSelectorTerm]:
-    """An empty term matches no node, and so is left out."""
+    """The terms of the Pod's required node affinity, without the empty ones, which match no node."""
     return [term for term in pod.spec.node_terms or () if term.match_expressions or term.match_fields]

@@ -114,8 +114,7 @@ def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tup
     """Whether the Pod is gated, and whether it still needs required pod affinity.
 
     The pin that the reconciler adds stands in for that affinity, which can conflict with the Pod's own. A gang whose
-    size nothing declares keeps it, since such a gang may be released without a pin, unless it has such
-    affinity of its own.
+    size nothing declares may be released without a pin, so its Pods keep ours unless they have their own.
     """
     place = gang_place(pod, gpus, policy)
     if place is None or not place.ours_to_place:

@@ -17,6 +17,8 @@ PlacementMode = Literal["off", "clique"]
 
 @dataclass(frozen=True)
 class Policy:
+    """The options that decide what Pods get. `cli/settings.py` describes each."""
+
     require_config: bool = False
     cpu_pod_affinity: CpuPodAffinity = "auto"
     gpu_resources: tuple[str, ...] = names.GPU_RESOURCES

@@ -50,7 +50,7 @@ def about_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Iterator[Fi
 
 
 def about_fit(pod: Pod, use: GpuUse, policy: Policy) -> Iterator[Finding]:
-    """For a GPU Pod that our patch keeps to NVLink nodes, and gives such a node's only channel."""
+    """The warning, if any, that a GPU Pod does not suit the NVLink node whose only channel our patch gives it."""
     per_node = policy.gpus_per_node
     if label := hardware.other_gpus_selected(pod):
         message = (
