@@ -1,4 +1,4 @@
-"""What `status` and `doctor` hand to the judge of gangs, and how they report its notices."""
+"""What `status` and `doctor` hand to `judge`, and how they report its findings."""
 
 import time
 from collections.abc import Callable, Iterable, Set

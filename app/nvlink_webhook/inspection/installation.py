@@ -60,9 +60,11 @@ def _options(arguments: list[str]) -> Iterator[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Installation:
+    """One release of nvlink-webhook, in its namespace."""
+
     namespace: str
     components: dict[str, Component]
-    """By the command that each runs: `serve` or `reconcile`."""
+    """Its Deployments, by the command that each runs: `serve` or `reconcile`."""
 
     def options(self, command: str) -> dict[str, str]:
         return self.components[command].options if command in self.components else {}
@@ -80,10 +82,12 @@ class Installation:
 
 @dataclass(frozen=True)
 class Installations:
+    """All the releases of nvlink-webhook in a cluster."""
+
     releases: list[Installation]
-    """Never empty. If no release was found, this holds one with no components."""
+    """The releases that were found. If there is none, this holds one with no components, so it is never empty."""
     hidden: bool = False
-    """The user may not list Deployments, so there may be releases that we did not find."""
+    """Whether the user may not list Deployments, so that there may be releases that we did not find."""
     left_out: tuple[Finding, ...] = ()
 
     def understood_by(self, policy_from: Callable[[dict[str, str]], Policy]) -> Self:
@@ -132,7 +136,10 @@ class Installations:
 
 
 async def find_installations(api: Api, home: str | None = None) -> Installations:
-    """Look in every namespace. If the user may not, look only in `home`, which defaults to `nvlink-webhook`."""
+    """The cluster's releases. If the user may not search every namespace, only those in `home`.
+
+    `home` defaults to `nvlink-webhook`.
+    """
     home = home or names.PRODUCT
     for scope in (None, home):
         with ignoring(403):

@@ -20,10 +20,10 @@ FOLLOW_REMEDY = "set the chart's followMiniservices, or give both `serve` and `r
 @dataclass(frozen=True)
 class MiniServices:
     by_namespace: dict[str, ConfigFile] = field(default_factory=dict)
-    """The one that would decide for each namespace."""
+    """For each namespace, the config of the MiniService that would decide."""
     served: bool = True
     hidden: bool = False
-    """The user may not list them. They are cluster-scoped, so no role in a namespace allows it."""
+    """Whether the user may not list them. They are cluster-scoped, so no role in a namespace allows it."""
 
     def obstacles(self) -> Iterator[Finding]:
         """For a report that should follow MiniServices, the reason why it cannot."""

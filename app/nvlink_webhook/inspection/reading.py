@@ -26,8 +26,10 @@ class _Identified(Struct):
 
 @dataclass
 class ReportReader:
+    """Lists objects, and leaves out with a finding each one that cannot be read."""
+
     findings: list[Finding] = field(default_factory=list)
-    """One for each object that was left out."""
+    """A finding for each object that was left out."""
 
     async def items(self, api: Api, selection: Selection, shape: type[T]) -> list[T]:
         return await self.each(api, selection, lambda raw: decode(raw, shape))

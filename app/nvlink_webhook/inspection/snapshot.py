@@ -50,9 +50,9 @@ class NamespaceContents:
     templates: dict[str, Devices] = field(default_factory=dict)
     claims: dict[str, Devices] = field(default_factory=dict)
     mini_service: ConfigFile | None = None
-    """Set by `Snapshot.follow_mini_services`, and only where the MiniService decides."""
+    """The MiniService's config, only where that decides. `Snapshot.follow_mini_services` sets it."""
     flag_uncertain: bool = False
-    """A MiniService may decide here, and the user may not read it."""
+    """Whether a MiniService that the user may not read may decide here."""
     owners: dict[str, Metadata] = field(default_factory=dict)
     """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
 
@@ -78,7 +78,7 @@ class Snapshot:
     nodes: list[Node] = field(default_factory=list)
     slices: list[ResourceSlice] = field(default_factory=list)
     whole_cluster: bool = False
-    """False where the user may read only their namespace, and so nothing is known about nodes."""
+    """Whether the whole cluster was read. If the user may read only their namespace, nothing is known about nodes."""
     unreadable: list[Resource] = field(default_factory=list)
     """What the user may not list even in their namespace. The stock `view` and `edit` roles omit ComputeDomains."""
     mini_services: MiniServices = field(default_factory=MiniServices)
@@ -209,6 +209,6 @@ def _node(raw: Raw) -> Node:
 
 
 def _check_quantities(quantities: Iterable[Quantity]) -> None:
-    """Fail while the object can still be left out, and not later, in the middle of a sum."""
+    """Raise an Error for a quantity that cannot be counted, while its object can still be left out of the sums."""
     for quantity in quantities:
         units(quantity)

@@ -67,7 +67,7 @@ class ManifestSource:
                 self._domains[namespace][name] = found.template
 
     def add_mini_service(self, service: ServiceConfig) -> None:
-        """Let it decide in its namespace, whatever `follow_miniservices` was."""
+        """Add a MiniService, which then decides in its namespace whatever `follow_miniservices` was."""
         self._resolved.clear()
         _add_once(self._services[service.namespace], service.file.name, service, "MiniService")
 
@@ -151,7 +151,10 @@ def read_files(path: Path) -> list[tuple[str, bytes]]:
 
 
 def _manifest_files(directory: Path) -> Iterable[Path]:
-    """Skip hidden entries, because a mounted ConfigMap has a second copy of each file in a hidden directory."""
+    """The YAML and JSON files in a directory, at any depth.
+
+    Hidden entries are skipped, because a mounted ConfigMap has a second copy of each file in a hidden directory.
+    """
     for path in sorted(directory.iterdir()):
         if path.name.startswith("."):
             continue

@@ -61,7 +61,10 @@ def describe(manifest: Manifest) -> str:
 
 
 def _with_key(complaint: str, manifest: Manifest) -> str:
-    """msgspec writes `[...]` for a key of a map, such as an annotation. It stopped at the first value of that type."""
+    """msgspec's complaint, with the key at fault in place of the `[...]` that it writes for a key of a map.
+
+    That key, such as an annotation's, is the first whose value has the type that msgspec complains of.
+    """
     found = _IN_A_MAP.fullmatch(complaint)
     if found is None or "[...]" in found["path"]:
         return complaint
@@ -119,7 +122,10 @@ def _flatten(document: object) -> Iterator[Manifest]:
 
 
 def _without_nulls(value: object, field: str = "") -> object:
-    """The API server treats a null as an absent field, but in a map of strings as an empty one."""
+    """The value without its nulls.
+
+    The API server treats a null as an absent field, but in a map of strings as an empty one.
+    """
     if isinstance(value, dict):
         if field in ("labels", "annotations", "data"):
             return {key: "" if item is None else item for key, item in value.items()}

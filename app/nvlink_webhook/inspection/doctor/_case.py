@@ -38,7 +38,7 @@ class Case:
     policy: Policy
     additions: Additions
     events: Sequence[ListedEvent] = ()
-    """Those about the Pod, oldest first."""
+    """The Events about the Pod, oldest first."""
     quotas: Sequence[Quota] = ()
 
     @property

@@ -38,7 +38,10 @@ def unsatisfiable(case: Case) -> Finding | None:
 
 
 def _peers(case: Case) -> list[FullPod]:
-    """Our term selects only in the Pod's own namespace, so no Pod elsewhere can match all the terms."""
+    """The bound Pods that match all the terms of the Pod's required affinity.
+
+    Our term selects only in the Pod's own namespace, so no Pod elsewhere can match them all.
+    """
     return [pod for pod in case.contents.pods if pod.spec.node_name and _matches_all(pod, case)]
 
 

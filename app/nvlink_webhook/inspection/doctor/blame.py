@@ -19,7 +19,10 @@ _TRY_WITHOUT = f"to find out, create a copy and {DECLINE}"
 
 
 def bound_pod(case: Case) -> Finding:
-    """Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event."""
+    """The finding for a Pod that is bound but still Pending.
+
+    Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event.
+    """
     node, progress = case.member.node, case.pod.progress
     waits = (each.state.waiting for each in progress.container_statuses)
     waiting_for = next((each.reason for each in waits if each and each.reason), "")
@@ -45,7 +48,7 @@ def unbound_pod(case: Case) -> Finding:
 
 
 def autoscaler(case: Case) -> Finding | None:
-    """For a patched Pod that no present node could take."""
+    """The finding about autoscaling, if any, for a patched Pod that no present node could take."""
     by_karpenter = (each for each in reversed(case.events) if each.reporting_component == "karpenter")
     event = case.latest("NotTriggerScaleUp", "TriggeredScaleUp") or next(by_karpenter, None)
     if event and event.reason in ("TriggeredScaleUp", "Nominated"):
@@ -85,7 +88,7 @@ def _doubt(case: Case) -> str | None:
 
 
 def _doubt_about_pods_that_it_follows(case: Case) -> str | None:
-    """Its required affinity or anti-affinity is to Pods whose place, or lack of one, our patch has decided."""
+    """A doubt, if the Pod's required affinity or anti-affinity is to Pods that our patch has placed or kept waiting."""
     selectors = [term.label_selector for term in case.pod.attracted_by if term not in case.our_terms]
     selectors += [term.label_selector for term in case.pod.repelled_by]
     for pod in case.contents.pods if selectors else ():
@@ -97,7 +100,10 @@ def _doubt_about_pods_that_it_follows(case: Case) -> str | None:
 
 
 def _doubt_about_peers(case: Case) -> str | None:
-    """A gang scheduler holds a Pod that we left alone for as long as a patched one of its gang cannot be bound."""
+    """A doubt, if another scheduler may hold this unpatched Pod together with a patched one.
+
+    A gang scheduler holds a Pod that we left alone for as long as a patched one of its gang cannot be bound.
+    """
     scheduler = case.pod.spec.scheduler_name
     if not case.pod.spec.has_other_scheduler:
         return None

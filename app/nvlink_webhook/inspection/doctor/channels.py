@@ -58,7 +58,10 @@ def _holders(case: Case, nodes: set[str]) -> dict[str, AllocatedClaim]:
 
 
 def _is_left_over(claim: AllocatedClaim, case: Case) -> bool:
-    """Pods are compared by uid, because a StatefulSet's new Pod has the name of the one that is gone."""
+    """Whether the claim is reserved for no unfinished Pod.
+
+    Pods are compared by uid, because a StatefulSet's new Pod has the name of the one that is gone.
+    """
     unfinished = {pod.metadata.uid for pod in case.snapshot.contents[claim.metadata.namespace].pods}
     return unfinished.isdisjoint(each.uid for each in claim.status.reserved_for)
 

@@ -68,7 +68,7 @@ def _template_missing(case: Case, template: str) -> Finding:
 
 
 def _claim_refused(case: Case) -> Finding | None:
-    """For a Pod whose channel claim has not been made, although its template exists."""
+    """Why the Pod's channel claim has not been made although its template exists, if a quota or an Event says."""
     remedy = "allow one ResourceClaim and one channel for each GPU Pod; or opt out, if it needs no NVLink between nodes"
     if full := _full_quota(case, *_CLAIM_QUOTAS):
         return case.say(Code.CLAIM_REFUSED, f"its channel claim cannot be made, because {full}", remedy)

@@ -20,7 +20,10 @@ _GATE_OFF = re.compile(rf"\b{_GATE}\s*=\s*(false|f|0)\b", re.IGNORECASE)
 
 
 def driver_findings(snapshot: Snapshot, settle: float) -> Iterator[Finding]:
-    """It gives each ComputeDomain a finalizer, and then a claim template."""
+    """The findings for our domains that NVIDIA's controller has not dealt with in `settle` seconds.
+
+    It gives each ComputeDomain a finalizer, and then a claim template.
+    """
     untouched, without_template = [], []
     for namespace, contents in sorted(snapshot.contents.items()):
         home = snapshot.namespaces.get(namespace)
@@ -45,7 +48,10 @@ def driver_findings(snapshot: Snapshot, settle: float) -> Iterator[Finding]:
 
 
 def version_findings(deployment: Deployment) -> Iterator[Finding]:
-    """Our domains have `numNodes: 0`, with which an older driver, or one with the gate off, never starts IMEX."""
+    """The findings on the version and feature gate of NVIDIA's controller, if this Deployment runs it.
+
+    Our domains have `numNodes: 0`, with which an older driver, or one with the gate off, never starts IMEX.
+    """
     program = next((each for each in deployment.programs if any(_PROGRAM in word for word in each.command[:1])), None)
     if program is None:
         return

@@ -18,7 +18,10 @@ from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
 
 _TIMEOUT = 40.0
-"""Seconds. A webhook's timeout is at most 30, and only then does the API server say which one was silent."""
+"""Seconds to wait for the dry run.
+
+A webhook's timeout is at most 30, and only then does the API server say which one was silent.
+"""
 _NO_ANSWER = re.compile(r"deadline exceeded|timeout|no route to host|unreachable|Address is not allowed", re.IGNORECASE)
 
 

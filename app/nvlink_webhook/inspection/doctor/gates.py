@@ -68,7 +68,10 @@ def left_gated(case: Case, cause: Finding) -> Finding:
 
 
 def waits_for(case: Case) -> Finding:
-    """For a Pod with any gate. If it has ours, the reconciler works, as far as the user may see."""
+    """What a Pod behind any scheduling gate waits for.
+
+    If it has our gate, the caller has checked that the reconciler works, as far as the user may see.
+    """
     member = case.member
     if member.other_gates:
         message = f"it waits for the scheduling gate {some(list(member.other_gates))}"

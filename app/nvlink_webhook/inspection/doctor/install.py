@@ -41,6 +41,8 @@ Findings = AsyncIterator[Finding]
 
 
 class Check(Result, frozen=True):
+    """One check of `doctor`, with what it found."""
+
     name: str
     findings: list[Finding]
 
@@ -117,7 +119,7 @@ class InstallCheckup:
         return self._node_uses
 
     async def _all_deployments(self) -> list[Deployment]:
-        """NVIDIA's controller and Kueue can be installed under any name, in any namespace."""
+        """All the cluster's Deployments, since NVIDIA's controller and Kueue can have any name and namespace."""
         if self._deployed is None:
             self._deployed = await ReportReader().items(self._api, Selection(resources.DEPLOYMENTS), Deployment)
         return self._deployed
@@ -234,7 +236,7 @@ class InstallCheckup:
                 )
 
     async def _is_allowed(self, account: str, right: rights.Right) -> bool:
-        """Ask with a SubjectAccessReview. Creating one changes nothing, because the API server does not store it."""
+        """Whether the account has the right. Asking changes nothing: the API server stores no SubjectAccessReview."""
         qualified, _, subresource = right.resource.partition("/")
         resource, _, group = qualified.partition(".")
         spec = {

@@ -73,7 +73,10 @@ class KueueWorkload(Object, frozen=True):
 
     @property
     def is_refused_for_our_claim(self) -> bool:
-        """Kueue names a resource that it lacks. One that no container requests stands for a claim."""
+        """Whether Kueue refuses it because of our claim.
+
+        Kueue names a resource that it lacks. One that no container requests stands for a claim.
+        """
         specs = [each.template.spec for each in self.spec.pod_sets]
         containers = (each for spec in specs for each in (*(spec.containers or ()), *(spec.init_containers or ())))
         requested = {"pods"}.union(*(each.resources.requests or () for each in containers if each.resources))
@@ -107,7 +110,10 @@ async def behind_kueues_gate(api: Api, case: Case) -> Finding | None:
 
 
 async def _by_settings(api: Api, workload: KueueWorkload, case: Case) -> str | None:
-    """Kueue does not always say why it passes a Workload over, such as when its queue has no quota for the channel."""
+    """The fault in Kueue's settings that keeps the Workload out, if we can find one.
+
+    Kueue does not always say why it passes a Workload over, such as when its queue has no quota for the channel.
+    """
     with ignoring(403):
         if workload.has_our_claim and await api.served_version(LOCAL_QUEUES):
             local = await api.get(LOCAL_QUEUES, _LocalQueue, case.member.namespace, workload.spec.queue_name)
@@ -119,7 +125,7 @@ async def _by_settings(api: Api, workload: KueueWorkload, case: Case) -> str | N
 
 
 def packed_by_kueue(case: Case, held: str) -> Finding | None:
-    """For a Pod whose node has room but no free channel. `held` names the node and the channel's holder."""
+    """A finding if Kueue has pinned the Pod to a node with room but no free channel. `held` names node and holder."""
     if not kueue.chose_the_node(case.pod):
         return None
     message = f"Kueue does not count IMEX channels, and has pinned it to a node whose only one is held: {held}"
@@ -127,7 +133,7 @@ def packed_by_kueue(case: Case, held: str) -> Finding | None:
 
 
 async def kueue_findings(api: Api, deployments: Iterable[Deployment], policy: Policy) -> AsyncIterator[Finding]:
-    """For a cluster that serves Kueue's API."""
+    """Whether Kueue refuses our claims, or is going to, as findings. The cluster must serve Kueue's API."""
     workloads = await ReportReader().items(api, Selection(KUEUE_WORKLOADS), KueueWorkload)
     if refused := [each for each in workloads if each.is_refused_for_our_claim]:
         found = some([f"{each.metadata.namespace}/{each.metadata.name}" for each in refused], 5)

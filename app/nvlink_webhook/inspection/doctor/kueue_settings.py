@@ -49,13 +49,15 @@ class _ClusterQueue(Object, frozen=True):
 
 
 class Fault(NamedTuple):
+    """A setting of Kueue that makes it refuse our claim."""
+
     cause: str
     queue: str | None = None
     """The ClusterQueue, or None for a fault that concerns them all."""
 
 
 async def faults(api: Api, deployments: Iterable[Deployment], policy: Policy) -> list[Fault] | None:
-    """None if Kueue's configuration cannot be found."""
+    """The faults in Kueue's settings, or None if its configuration cannot be found."""
     configuration = await _configuration(api, deployments)
     if configuration is None:
         return None
@@ -89,7 +91,7 @@ async def _configuration(api: Api, deployments: Iterable[Deployment]) -> _Config
 
 
 def _parsed(text: str) -> _Configuration | None:
-    """Other controllers give their configuration the same file name."""
+    """Kueue's configuration, or None if `text` is not that. Other controllers give theirs the same file name."""
     try:
         document: Any = yaml.safe_load(text)
         is_kueues = isinstance(document, dict) and str(document.get("apiVersion")).startswith("config.kueue.x-k8s.io/")

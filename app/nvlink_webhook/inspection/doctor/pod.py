@@ -71,13 +71,13 @@ async def _examine(api: Api, case: Case) -> list[Finding]:
     first = await _first_obstacle(api, case)
     if not (member.gang and case.verdict):
         return [first]
-    # What the judge says of a held gang presumes a working reconciler, so `first` alone explains a gate.
+    # What `judge` says of a held gang presumes a working reconciler, so `first` alone explains a gate.
     others = (notice for notice in case.verdict.notices if notice.code not in (first.code, Code.GANG_WAITING))
     return [first, *gang_findings(member.gang, others)]
 
 
 async def _first_obstacle(api: Api, case: Case) -> Finding:
-    """In the order in which a Pod meets them: its claims, its gates, the scheduler, and its start on the node."""
+    """The first obstacle that the Pod meets: in its claims, its gates, the scheduler, or its start on the node."""
     member = case.member
     if found := (await _left_gated(api, case) if member.gated else None) or fault_in_claims(case):
         return found

@@ -9,9 +9,11 @@ from nvlink_webhook.workloads.registry import OWNER_RESOURCES
 
 
 class Right(NamedTuple):
+    """One request that RBAC must allow."""
+
     verb: str
     resource: str
-    """As kubectl writes it: resource.group/subresource."""
+    """The resource as kubectl writes it: resource.group/subresource."""
     namespace: str = ""
     name: str = ""
 

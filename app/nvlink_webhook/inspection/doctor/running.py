@@ -57,7 +57,7 @@ def _without_channel(case: Case) -> Finding:
 
 
 def _link(case: Case) -> Finding:
-    """For a Pod with a channel in which the judge has found no fault. Say no more than is known."""
+    """The finding for a running Pod that has a channel and no known fault. It says no more than is known."""
     member, fabric = case.member, case.judging.fabric
     if not all(fabric.sees):
         message = "it is running with an IMEX channel, but you may not read all that shows whether it has NVLink"

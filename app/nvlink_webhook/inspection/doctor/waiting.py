@@ -14,7 +14,7 @@ from nvlink_webhook.policy.warnings import NOT_FOR_NVLINK
 
 
 def why_unbound(case: Case) -> Finding:
-    """For a Pod that has no gates, and no fault in its claims."""
+    """Why a Pod is unbound, given that it has no gates and no fault in its claims."""
     return (_obstacle(case) if case.is_patched else None) or blame.unbound_pod(case)
 
 

@@ -18,7 +18,7 @@ from nvlink_webhook.workloads.interface import Workload
 
 
 class Decided(NamedTuple):
-    """A template stands for all the Pods that will be made from it."""
+    """One Pod template with the decision on it. It stands for all the Pods that will be made from it."""
 
     name: str
     """The object that holds the template, as Kind/name."""

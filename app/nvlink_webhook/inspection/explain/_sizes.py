@@ -32,7 +32,7 @@ from nvlink_webhook.workloads._ties import tie_of
 NODES_PER_CLIQUE = 18
 """The compute trays of an NVL72 rack."""
 _MOST_SEATED = 500
-"""Of a gang with more small Pods than this, only these are seated, and we say that it needs at least their nodes."""
+"""The most small Pods of a gang that are seated. Of a larger gang we say that it needs at least their nodes."""
 
 
 def roles_by_gang(decided: Iterable[Decided]) -> dict[GangId, list[Decided]]:
@@ -70,7 +70,7 @@ def on_usual_racks(
 def check_against_the_cluster(
     roles: list[Decided], fabric: Fabric, policy: Policy, additions: Additions
 ) -> Iterator[Finding]:
-    """If the gang is running already, the room of its own Pods counts as free."""
+    """Findings on whether the gang fits one of the cluster's cliques. If it runs already, its room counts as free."""
     models = [_record(role, policy) for role in roles]
     members = future_pods(roles, models, fabric.hosts.values(), policy, additions)
     pods, nodes = node_by_node(members), _nodes_needed(roles, members)
@@ -143,7 +143,10 @@ def must_share_a_clique(roles: list[Decided]) -> bool:
 
 
 def _without_repeats(roles: list[Decided]) -> list[Decided]:
-    """Leave out a Pod that has an operator's labels beside that operator's object, since it is one of its Pods."""
+    """The roles, each counted once.
+
+    A Pod that has an operator's labels beside that operator's object is left out, since it is one of its Pods.
+    """
     templates = [role for role in roles if role.workload.pod.get("kind") != "Pod"]
     return templates if templates and not tie_of(roles[0].pod.metadata) else roles
 

@@ -13,7 +13,7 @@ from nvlink_webhook.model.objects import Manifest
 from nvlink_webhook.workloads import registry
 
 _NOT_WATCHED = ("metadata", "labels", "annotations", "status", "containers", "initContainers", "volumes", "affinity")
-"""These have a schema of Kubernetes' own, or keys that the user chooses."""
+"""The keys below which we take no notes. They have a schema of Kubernetes' own, or keys that the user chooses."""
 
 
 class Watched(dict[str, Any]):

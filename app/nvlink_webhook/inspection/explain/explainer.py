@@ -49,6 +49,8 @@ from nvlink_webhook.workloads.interface import Workload
 
 
 class Explained(Result, frozen=True):
+    """What the Pods of one template will get."""
+
     workload: str
     role: str
     namespace: str
@@ -66,6 +68,8 @@ class Explained(Result, frozen=True):
 
 
 class Explanation(Result, frozen=True):
+    """The report of `explain`."""
+
     workloads: list[Explained]
     findings: list[Finding]
 
@@ -99,7 +103,7 @@ class ManifestExplainer:
         return [role for roles in self._objects for role in roles]
 
     async def consult_cluster(self, api: Api, installations: Installations) -> None:
-        """The connection must stay open until `explain` has returned."""
+        """Read what is needed from a cluster. The connection must stay open until `explain` has returned."""
         self._api = api
         self._findings += installations.findings()
         for namespace in self._inputs.namespaces:
@@ -182,7 +186,10 @@ class ManifestExplainer:
         self._objects.append(roles)
 
     async def _check_roles(self) -> None:
-        """This follows the reading of all objects, because an index or a group can make one gang of several."""
+        """Add the findings for each role, and for the roles together.
+
+        This runs after all objects have been read, because an index or a group can make one gang of several.
+        """
         peers = defaultdict(list)
         for each in self._decided:
             peers[each.place and each.place.gang].append(each)

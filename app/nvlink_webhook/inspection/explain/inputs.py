@@ -31,6 +31,8 @@ _CLAIM_VIEWS: dict[Resource, type[Object]] = {
 
 @dataclass(frozen=True)
 class Inputs:
+    """The objects given to `explain`, and the config and claims that apply to them."""
+
     objects: list[Manifest]
     source: ManifestSource
     """The config and claims among `objects`, which the caller has already added to it."""

@@ -146,4 +146,4 @@ OBJECTS: dict[tuple[str, str], Place] = {
         )
     ),
 }
-"""By API group and kind."""
+"""The place of a whole object, by API group and kind."""

@@ -27,7 +27,7 @@ _SHARD_OPTIONS = (
     r"--tensor[-_]parallel[-_]size|--tp[-_]size|--?tp",
     r"--pipeline[-_]parallel[-_]size|--pp[-_]size|--?pp",
 )
-"""A model is cut into as many shards as the product of these two, and each shard takes a GPU."""
+"""The options for tensor and pipeline parallelism. Their product is a model's shards, and each takes a GPU."""
 _REPLICAS_OPTION = r"--data[-_]parallel[-_]size"
 _ASSIGNMENT = re.compile(r"""(?<![\w$])([A-Z][A-Z_]{0,63}+)=["']?(\w+)""")
 
@@ -69,7 +69,7 @@ class _Pod(View, frozen=True):
 
 
 class Programs:
-    """The containers that `only` names, or all if it is empty."""
+    """The variables and command lines of a Pod's containers: those that `only` names, or all if it is empty."""
 
     def __init__(self, pod: Manifest, config_maps: Mapping[str, Manifest], only: Set[str]) -> None:
         spec = manifests.view(pod, _Pod, "its Pod template").spec
@@ -101,7 +101,7 @@ class Programs:
 
 
 def _environment(container: _Container, config_maps: Mapping[str, Manifest]) -> dict[str, str]:
-    """As in Kubernetes, `env` overrides `envFrom`, and a later entry overrides an earlier one."""
+    """The container's variables. As in Kubernetes, `env` overrides `envFrom`, and a later entry an earlier one."""
     found: dict[str, object] = {}
     for source in container.env_from:
         found |= config_maps.get(source.config_map_ref.name, {})

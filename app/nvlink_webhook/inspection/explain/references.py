@@ -1,4 +1,4 @@
-"""Finds the objects that hold part of another's Pod templates, such as a TrainJob's runtime."""
+"""Finds the objects that another's Pod templates draw on, such as a TrainJob's runtime."""
 
 from collections.abc import Iterator, Set
 
@@ -50,7 +50,7 @@ async def shared_volumes(claims: Set[str], namespace: str, inputs: Inputs, api: 
 
 
 def _in_input(inputs: Inputs, source: ReferenceSource, namespace: str | None, name: str) -> Iterator[Manifest]:
-    """The last of two equal objects comes first, as it would be applied last."""
+    """The input's objects of this kind and name. The last comes first, as it would be applied last."""
     for each in reversed(inputs.objects):
         is_named = each.get("kind") == source.kind and section(each, "metadata").get("name") == name
         if is_named and namespace in (None, inputs.namespace_of(each)):

@@ -21,12 +21,15 @@ def meant(written: str, known: tuple[str, ...]) -> str | None:
 
 
 def _bare(name: str) -> str:
-    """Case, punctuation and the `.com` of a prefix count as no edit, so `nvidia/GPU` is `nvidia.com/gpu`."""
+    """The name without case, punctuation or the `.com` of a prefix, so that `nvidia/GPU` equals `nvidia.com/gpu`."""
     return _PUNCTUATION.sub("", _TOP_LEVEL_DOMAIN.sub("", name.lower()))
 
 
 def _is_slip(written: str, name: str, edits: int) -> bool:
-    """A long name allows two edits. In a short one, another letter makes another word: `cpu` is no slip for `gpu`."""
+    """Whether `written` is a slip for `name` within `edits` edits. Only a long name allows two.
+
+    In a short name, another letter makes another word: `cpu` is no slip for `gpu`.
+    """
     if edits > (2 if len(name) >= _LONG else 1):
         return False
     if len(name) <= _SHORT and len(written) == len(name) and sorted(written) != sorted(name):
@@ -35,7 +38,7 @@ def _is_slip(written: str, name: str, edits: int) -> bool:
 
 
 def _within(one: str, other: str, edits: int) -> bool:
-    """An edit adds, drops or changes a letter, or swaps two neighbours."""
+    """Whether the two are at most `edits` apart. An edit adds, drops or changes a letter, or swaps two neighbours."""
     if one == other:
         return True
     if not edits or abs(len(one) - len(other)) > edits:

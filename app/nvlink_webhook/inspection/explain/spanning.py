@@ -16,7 +16,10 @@ def spans_nodes(
     config_maps: Mapping[str, Manifest],
     per_node: int,
 ) -> bool:
-    """`roles` are those of its own object, and `peers` those of any object that are in its gang."""
+    """Whether the role's Pods work with Pods on other nodes.
+
+    `roles` are those of its own object, and `peers` those of any object that are in its gang.
+    """
     if not role.use.whole:
         return False
     return (
@@ -28,7 +31,10 @@ def spans_nodes(
 
 
 def _by_its_gang(role: Decided, peers: Sequence[Decided], per_node: int) -> bool:
-    """A gang can be made of several objects, such as bare Pods, or declare its size on each Pod."""
+    """Whether the role's gang has more GPUs than a node.
+
+    A gang can be made of several objects, such as bare Pods, or declare its size on each Pod.
+    """
     if groups.declines(role.pod) or not role.pods:
         return False
     size = role.place.size if role.place and role.workload.pod.get("kind") == "Pod" else None

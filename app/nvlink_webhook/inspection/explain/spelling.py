@@ -34,7 +34,10 @@ def misspellings(manifest: Manifest, policy: Policy) -> Iterator[Finding]:
 
 
 def _misspelt_kind(group: str, kind: str) -> Iterator[Finding]:
-    """Only the kinds of the same API group count, since another group may name its own as it likes."""
+    """Warn of a kind that looks like a slip for one that we read.
+
+    Only the kinds of the same API group count, since another group may name its own as it likes.
+    """
     right = meant(kind, tuple(known for its_group, known in places.OBJECTS if its_group == group))
     if right and kind not in _REAL_KINDS:
         message = f"the kind {quoted(kind)} looks like a slip for {right}, and the object is ignored here"

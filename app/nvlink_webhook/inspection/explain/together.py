@@ -16,7 +16,7 @@ from nvlink_webhook.workloads._ties import tie_of
 
 
 def shared_gpu_claims(decided: Sequence[Decided], policy_in: Callable[[str], Policy]) -> Iterator[Finding]:
-    """Pods that name one claim for GPUs must run on one node, and only one of them can have its channel."""
+    """Warn of Pods that name one claim for GPUs. They must run on one node, and only one can have its channel."""
     users: defaultdict[tuple[str, str], list[Decided]] = defaultdict(list)
     for role in (each for each in decided if each.decision.domain):
         for claim in role.pod.spec.resource_claims or ():
@@ -33,7 +33,10 @@ def shared_gpu_claims(decided: Sequence[Decided], policy_in: Callable[[str], Pol
 
 
 def split_domains(decided: Sequence[Decided], policy_in: Callable[[str], Policy]) -> Iterator[Finding]:
-    """Pods that work together and get different domains, such as prefill and decode while their row is off."""
+    """Warn of Pods that work together but get different domains.
+
+    Prefill and decode can be such Pods while their operator is not in --extra-gangs.
+    """
     together: defaultdict[tuple[str, str, str], list[Decided]] = defaultdict(list)
     for role in (each for each in decided if each.decision.domain and each.pods and not each.workload.hypothetical):
         metadata, policy = role.pod.metadata, policy_in(role.namespace)

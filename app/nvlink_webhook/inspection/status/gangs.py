@@ -1,4 +1,4 @@
-"""The rows and findings for one namespace's gangs, and the faults of its Pods that are in no gang."""
+"""The statuses and findings of one namespace's gangs, and the faults of its Pods that are in no gang."""
 
 from collections.abc import Iterator, Set
 
@@ -24,7 +24,10 @@ class GangStatus(Result, frozen=True):
 def gangs_in(
     namespace: str, contents: NamespaceContents, judging: Judging, owed: Set[str]
 ) -> tuple[list[GangStatus], list[Finding]]:
-    """A gang of one Pod gets a row only if something is wrong with it, or if more Pods are to come."""
+    """The statuses of the namespace's gangs, and the findings for its gangs and other Pods.
+
+    A gang of one Pod is listed only if something is wrong with it, or if more Pods are to come.
+    """
     members = (judging.fabric.member(namespace, pod.metadata.name) for pod in contents.pods)
     rows, findings = [], []
     for key in sorted({member.gang for member in members if member and member.gang}):
@@ -42,7 +45,7 @@ def gangs_in(
 def _faults_outside_gangs(
     namespace: str, contents: NamespaceContents, judging: Judging, owed: Set[str]
 ) -> Iterator[Finding]:
-    """Each fault is reported once for each owner."""
+    """The faults of the Pods that are in no gang, each once for each owner."""
     said = set()
     for pod in contents.pods:
         member = judging.fabric.member(namespace, pod.metadata.name)

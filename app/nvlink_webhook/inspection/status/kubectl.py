@@ -11,7 +11,7 @@ from nvlink_webhook.workloads.interface import Method, Replica, Restart
 
 _TO_STOP = "--timeout=10m"
 _TO_START = "--timeout=30m"
-"""A server may have to load a large model."""
+"""How long to wait for a new Pod. A server may have to load a large model."""
 _OLD_LABEL = "nvlink-webhook.io/restarting"
 _WORKLOADS = "workloads.kueue.x-k8s.io"
 
@@ -25,11 +25,13 @@ _POD = _Shell('"$pod"')
 
 @dataclass(frozen=True)
 class Kubectl:
+    """Writes kubectl commands for the user to run. It runs none."""
+
     scope: Sequence[str]
     """kubectl's options for the Pods' namespace and cluster."""
 
     def restart(self, restarts: Mapping[str, Restart], *, can_roll: bool) -> str:
-        """`restarts` holds each outdated Pod of one owner, by its name."""
+        """The command that replaces one owner's outdated Pods. `restarts` holds each of them by its name."""
         pods = list(restarts)
         # An MPIJob's launcher may not show the Workload that its workers show.
         restart = max(restarts.values(), key=lambda each: each.method is Method.REQUEUE)
@@ -58,9 +60,9 @@ class Kubectl:
         )
 
     def _stop_and_start(self, target: str, switch: str, pods: list[str], *, stopped: bool) -> str:
-        """Wait for the Pods themselves: an owner can report that it is suspended before they have been deleted.
+        """The command that stops an owner, waits for its Pods to go, and starts it again even if the wait fails.
 
-        The owner is started again even if the wait fails.
+        It waits for the Pods themselves, since an owner can report that it is suspended before they have been deleted.
         """
 
         def turn(value: object) -> str:

@@ -46,11 +46,13 @@ class NamespaceStatus(Result, frozen=True):
     source_kind: str | None = None
     """ConfigMap or MiniService."""
     flag_uncertain: bool = False
-    """A MiniService that the user may not read may overrule `flag`. `outdated` is then empty."""
+    """Whether a MiniService that the user may not read may overrule `flag`. `outdated` is then empty."""
     gangs: tuple[GangStatus, ...] = ()
 
 
 class Stranded(Result, frozen=True):
+    """The stranded GPUs of one node, and the holder of its channel."""
+
     holder: str
     node: str
     gpus: int
@@ -60,10 +62,12 @@ class CliqueStatus(Result, frozen=True):
     name: str
     nodes: int
     free_nodes: int
-    """Those that are ready and not cordoned, with all their GPUs and their channel free."""
+    """How many nodes are ready and not cordoned, with all their GPUs and their channel free."""
 
 
 class Status(Result, frozen=True):
+    """The report of `status`."""
+
     namespaces: list[NamespaceStatus]
     stranded: list[Stranded]
     nodes: list[NodeUse]

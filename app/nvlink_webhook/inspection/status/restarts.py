@@ -35,7 +35,7 @@ class Outdated(Result, frozen=True):
 def outdated(
     decisions: Iterable[tuple[Pod, Decision]], contents: NamespaceContents, scope: Sequence[str]
 ) -> list[Outdated]:
-    """`scope` holds kubectl's options for the Pods' namespace and cluster."""
+    """The outdated Pods, by owner and difference. `scope` holds kubectl's options for their namespace and cluster."""
     restarts_of: defaultdict[tuple[str, Difference], dict[str, Restart]] = defaultdict(dict)
     cannot_roll = set(contents.held_back)
     for pod, decision in decisions:
