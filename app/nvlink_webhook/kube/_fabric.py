@@ -43,7 +43,10 @@ def pod_cache(only: Sequence[str], policy: Policy, clock: Clock = time.monotonic
 
 
 def read_record(raw: Raw, policy: Policy) -> PodRecord | None:
-    """Only placement needs the CPU and memory of every Pod. Without it, those with no GPUs or claims cost nothing."""
+    """The record of a Pod, or None if we keep none.
+
+    Only placement needs the CPU and memory of every Pod. Without it, a Pod with no GPUs, claims or gates is left out.
+    """
     if policy.placement != "clique":
         pod = decode(raw, Pod)
         if not (pod.spec.resource_claims or pod.spec.scheduling_gates or gpu_use(pod, {}, policy).count):
@@ -63,9 +66,9 @@ class FabricWatch:
             policy.gpus_per_node, slices_known=sees_devices, gpu_classes=policy.gpu_device_classes
         )
         self.listeners: list[Callable[[set[GangId]], None]] = []
-        """Each is called after every change, with the gangs that it touches."""
+        """Functions to call after every change, with the gangs that it touches."""
         self.namespace_listeners: list[Callable[[str], None]] = []
-        """Each is called after every change, with the namespace of the object that changed."""
+        """Functions to call after every change, with the namespace of the object that changed."""
 
         def watch(resource: Resource, shape: type, keep: Callable[..., Any], put: Any, title: str = "") -> Cache[Any]:
             on_value = self._then_tell(lambda _, name, value: put(name, value))

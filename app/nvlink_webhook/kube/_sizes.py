@@ -38,11 +38,11 @@ class SizeReader:
     def __init__(self, policy_in: Callable[[str], Policy], clock: Clock = time.time, *, may_read: bool = True) -> None:
         self._policy_in, self._clock = policy_in, clock
         self.may_read = may_read
-        """False for a reconciler with placement off, which has no right to read owners."""
+        """Whether we may read owners. A reconciler with placement off has no right to."""
         self.known: dict[OwnerKey, int | None] = {}
-        """As `Sizes`."""
+        """The sizes that have been read; see `Sizes`."""
         self._reads: dict[OwnerKey, _Read] = {}
-        """The one that was tried longest ago comes first."""
+        """The latest read of each owner. The one that was tried longest ago comes first."""
 
     def is_answered(self, owner: OwnerKey, since: float) -> bool:
         """Whether `known` says all that could be learned of the owner at that time or later."""
@@ -58,7 +58,7 @@ class SizeReader:
         return read.answered_at + lifetime if read.answered_at >= since else since
 
     async def read(self, api: Api, owner: OwnerKey) -> None:
-        """Try once. A size that was read before is kept while the API server does not answer."""
+        """Try once to read the owner's size. One that was read before is kept while the API server does not answer."""
         began, (namespace, owned) = self._clock(), owner
         try:
             self.known[owner] = await read_declared_size(api, namespace, owned, self._policy_in(namespace))

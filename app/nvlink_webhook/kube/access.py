@@ -14,6 +14,8 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True, repr=False)
 class Access:
+    """All that a request needs to reach a cluster."""
+
     target: Target
     namespace: str
     proxy: str | None
@@ -25,7 +27,10 @@ class Access:
 
 
 async def find_access(kubeconfig: Path | None, context: str | None) -> Access:
-    """The Pod's service account is used only if no kubeconfig is named, and the usual ones have no current context."""
+    """Find the cluster, and the credentials for it.
+
+    The Pod's service account is used only if no kubeconfig is named, and the usual ones have no current context.
+    """
     paths = search_path(kubeconfig)
     source = f"kubeconfig {os.pathsep.join(map(str, paths))}"
     try:
@@ -65,7 +70,10 @@ def _service_account() -> Target:
 
 
 def _implied_namespace() -> str:
-    """In a Pod, kubectl takes the Pod's namespace for any context that names none, even one for another cluster."""
+    """The namespace for a context that names none.
+
+    In a Pod, kubectl takes the Pod's namespace for any such context, even one for another cluster.
+    """
     if not _in_a_pod():
         return "default"
     return os.environ.get("POD_NAMESPACE") or own_namespace() or "default"

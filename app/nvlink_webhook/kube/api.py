@@ -15,16 +15,16 @@ from nvlink_webhook.kube.transport import API_TIMEOUT, JSON, ApiError, ApiStatus
 
 PAGE_SIZE = 250
 LARGEST_PAGE = 8 * 1024 * 1024
-"""Bytes."""
+"""The most bytes in a page of several objects."""
 _STRATEGIC_PATCH = {"Content-Type": "application/strategic-merge-patch+json"}
 _SPARE_FRAMES = 30
-"""More than the calls between the decoding of a page or event and that of an object in it."""
+"""Stack frames to keep spare: more than the calls between decoding a page or event and decoding an object in it."""
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 
 T = TypeVar("T")
 Json = dict[str, Any]
 RequestHook = Callable[[str], Awaitable[None]]
-"""It is awaited with the HTTP method before each request, and may delay or refuse that request."""
+"""A function that is awaited with the HTTP method before each request, and may delay or refuse that request."""
 
 
 class _ListMeta(Struct, rename="camel"):
@@ -33,6 +33,8 @@ class _ListMeta(Struct, rename="camel"):
 
 
 class Page(Struct):
+    """One page of a list, with its objects undecoded."""
+
     metadata: _ListMeta
     items: list[Raw] | None = None
 
@@ -52,13 +54,15 @@ class _Discovery(Struct):
 
 @dataclass(frozen=True)
 class Api:
+    """Requests to the API server, each of which first passes the request hooks in `gates`."""
+
     transport: Transport
     gates: tuple[RequestHook, ...] = ()
     _served: dict[Resource, Resource] = field(default_factory=dict)
     timeout: float = API_TIMEOUT
 
     def behind(self, gate: RequestHook) -> Self:
-        """The same connection, but each request first awaits `gate(method)`, which may delay or refuse it."""
+        """The same connection with one more request hook, `gate`, which may delay or refuse each request."""
         return replace(self, gates=(*self.gates, gate))
 
     async def served_version(self, resource: Resource) -> str | None:
@@ -140,7 +144,7 @@ class Api:
         return decode(await self._request("POST", self._path(resource, namespace), query, body), Json)
 
     async def update(self, resource: Resource, namespace: str | None, body: Json) -> Json:
-        """Fails with 409 unless the body's resourceVersion is current."""
+        """Replace an object. This fails with 409 unless the body's resourceVersion is current."""
         return decode(
             await self._request("PUT", self._path(resource, namespace, body["metadata"]["name"]), None, body), Json
         )
@@ -165,12 +169,15 @@ class Api:
     async def patch(
         self, resource: Resource, namespace: str, name: str, body: Json, *, strategic: bool = False
     ) -> None:
-        """A strategic patch can remove one item from a list. Only Kubernetes' own kinds take one."""
+        """Send a merge patch, or a strategic one.
+
+        A strategic patch can remove one item from a list. Only Kubernetes' own kinds take one.
+        """
         headers = _STRATEGIC_PATCH if strategic else _MERGE_PATCH
         await self._request("PATCH", self._path(resource, namespace, name), None, body, headers)
 
     async def evict(self, namespace: str, name: str, uid: str) -> None:
-        """Fails with 429 where a disruption budget forbids it."""
+        """Evict a Pod. This fails with 429 where a disruption budget forbids it."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -180,7 +187,7 @@ class Api:
         await self._request("POST", f"{PODS.path(namespace, name)}/eviction", None, body)
 
     async def delete(self, resource: Resource, namespace: str, name: str, uid: str, version: str = "") -> None:
-        """With a `version`, it fails with 409 if the object has changed at all."""
+        """Delete the object with this uid. With a `version`, this fails with 409 if the object has changed at all."""
         preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
         await self._request("DELETE", self._path(resource, namespace, name), None, {"preconditions": preconditions})
 
@@ -259,7 +266,10 @@ class _NeedsRepairError(Exception):
 
 
 def _decode_unrepaired(body: bytes | Raw, shape: type[T], spare_frames: int = 0) -> T:
-    """msgspec's limit on depth is whatever is left of Python's stack, so first use up `spare_frames` of that."""
+    """Decode the body as it is, or raise _NeedsRepairError if a repair may help.
+
+    msgspec's limit on depth is whatever is left of Python's stack, so this first uses up `spare_frames` of that.
+    """
     if spare_frames:
         return _decode_unrepaired(body, shape, spare_frames - 1)
     try:

@@ -101,7 +101,7 @@ class Cache(Generic[V]):
     ) -> None:
         self.name = name or selections[0].resource.plural
         self.on_list: Callable[[], None] = lambda: None
-        """Called after each complete list."""
+        """A function to call after each complete list."""
         self._clock = clock
         self._feeds = [_Feed(selection, clock()) for selection in selections]
         self._read = TolerantReader(lambda raw: trim(decode(raw, shape)), salvage, stand_in)
@@ -301,7 +301,7 @@ class Cache(Generic[V]):
 
 
 def keep_running(process: Process, caches: Sequence[Cache[Any]], api: Api, silence: float) -> None:
-    """The process is not ready until each cache has synced."""
+    """Run the caches as tasks of the process, which is not ready until each has synced."""
     for cache in caches:
         process.spawn(f"cache of {cache.name}", cache.run(api, silence))
         process.needs(f"the cache of {cache.name}", cache.synced.is_set)

@@ -23,9 +23,9 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import ConfigMap, Metadata
 
 LARGEST_KEPT = 64 * 1024
-"""Bytes. A larger ConfigMap is not kept undecoded, but read again when it is needed."""
+"""The most bytes of a ConfigMap that is kept undecoded. A larger one is read again when it is needed."""
 _LARGEST_QUICK = 4 * 1024
-"""Bytes. Smaller ConfigMaps have a thread of their own, so that they never wait behind large ones."""
+"""The most bytes of a small ConfigMap. Small ones have a thread of their own, so they never wait behind large ones."""
 _NO_CONFIG = WorkloadConfig(from_cache=True)
 
 
@@ -49,7 +49,7 @@ class _Undecoded(Struct, rename="camel"):
         return len(self.data) + len(self.binary_data)
 
     def fingerprint(self) -> int:
-        """Python keys this hash with a secret of the process, so a tenant cannot make two versions collide."""
+        """A hash of the uid and content. Python keys it with a secret, so a tenant cannot make two versions collide."""
         return hash((self.metadata.uid, bytes(self.data), bytes(self.binary_data)))
 
     def decode(self) -> ConfigFile:
@@ -60,7 +60,7 @@ class _Undecoded(Struct, rename="camel"):
 class _Version(NamedTuple):
     fingerprint: int
     content: _Undecoded | None
-    """None if it is too large to keep."""
+    """The undecoded ConfigMap, or None if it is too large to keep."""
 
 
 def _version_of(config_map: _Undecoded) -> _Version:
@@ -72,7 +72,7 @@ def _version_of(config_map: _Undecoded) -> _Version:
 
 
 class ConfigStore:
-    """`on_change(namespace)` is called when that namespace's cached config may have changed."""
+    """Each namespace's workload config. `on_change(namespace)` is called when its cached config may have changed."""
 
     def __init__(
         self, namespaces: Sequence[str], follow_miniservices: bool, on_change: Callable[[str], None] = lambda _: None
@@ -108,7 +108,7 @@ class ConfigStore:
         return None if self._config_maps[namespace] or self._services[namespace] else _NO_CONFIG
 
     async def cached(self, api: Api, namespace: str) -> WorkloadConfig:
-        """`api` is used only for a ConfigMap that was too large to keep."""
+        """The cached config, decoded if need be. `api` is used only for a ConfigMap that was too large to keep."""
         if config := self.at_hand(namespace):
             return config
         versions, files = dict(self._config_maps[namespace]), {}

@@ -41,7 +41,7 @@ class _Claims(msgspec.Struct):
 
 
 async def credentials_for(cluster: Cluster, user: User) -> Credentials:
-    """As in kubectl, a plugin runs only for a user who has no other credential.
+    """The user's credentials for the cluster. As in kubectl, a plugin runs only for a user who has no other.
 
     Unlike kubectl, we send a token to an http:// server too, since that may be a local proxy in front of the cluster.
     """
@@ -85,7 +85,10 @@ def _bearer(token: str) -> str:
 
 
 def _id_token(provider: AuthProvider) -> str:
-    """We never renew it. A refresh token may be good for one use, and only kubectl saves the next in the kubeconfig."""
+    """The provider's oidc id-token. Raises an Error if it is missing or has expired.
+
+    We never renew it. A refresh token may be good for one use, and only kubectl saves the next in the kubeconfig.
+    """
     if provider.name != "oidc":
         raise Error(f"kubectl no longer has the auth-provider {quoted(provider.name)}; use an exec plugin")
     token = provider.config.get("id-token", "")

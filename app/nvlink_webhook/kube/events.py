@@ -22,7 +22,7 @@ _NOUNS = {"ComputeDomain": "domain", "Pod": "pod", "ConfigMap": "configmap", "Mi
 """What the log calls an Event's subject. Any other kind is a Pod's owner."""
 
 _Key = tuple[str, _events.Subject, Code, str]
-"""Events with the same key are repeats of each other."""
+"""The identity of an Event. Events with the same key are repeats of each other."""
 
 
 @dataclass(slots=True)
@@ -49,7 +49,10 @@ class Recorder:
     def __init__(self, component: str) -> None:
         self._component = component
         self._waiting: dict[str, dict[_Key, _Waiting]] = {}
-        """By namespace, oldest first. Each of these namespaces is in `_turns`, has its turn, or waits to retry."""
+        """The Events to post, by namespace and oldest first.
+
+        Each of these namespaces is in `_turns`, has its turn, or waits to retry.
+        """
         self._total = 0
         self._turns: asyncio.Queue[str] = asyncio.Queue()
         self._posted: dict[_Key, _Posted] = {}

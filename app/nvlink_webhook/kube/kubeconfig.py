@@ -31,6 +31,8 @@ class ExecVariable(Struct, frozen=True):
 
 
 class Plugin(Struct, frozen=True, rename="camel"):
+    """A user's `exec` section: the command that prints a credential."""
+
     command: str
     api_version: str
     args: tuple[str, ...] = ()
@@ -116,11 +118,11 @@ class Target:
     """One context, with every path in it made absolute."""
 
     context: str | None
-    """None for a Pod's service account."""
+    """The context's name, or None for a Pod's service account."""
     cluster: Cluster
     user: User
     namespace: str
-    """Empty if the context names none."""
+    """The context's namespace, or empty if it names none."""
 
 
 S = TypeVar("S", Cluster, User, Plugin)
@@ -135,7 +137,7 @@ def search_path(named: Path | None) -> list[Path]:
 
 
 def find_target(paths: Sequence[Path], context: str | None) -> Target | None:
-    """None if no context is asked for and no file has a current one. A missing file counts as an empty one."""
+    """The target of `context`, or else of the current one. None if there is neither. A missing file counts as empty."""
     files = {path.absolute(): _read(path, several=len(paths) > 1) for path in paths}
     name = context or next((each.current_context for each in files.values() if each.current_context), "")
     if not name:

@@ -24,6 +24,8 @@ _LEADER = Gauge("nvlink_webhook_leader", "1 while this process holds the Lease."
 
 
 class Election:
+    """One process's bid for the Lease."""
+
     def __init__(
         self, api: Api, namespace: str, name: str, identity: str, duration: int, clock: Clock = time.monotonic
     ) -> None:

@@ -19,6 +19,8 @@ _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class Credential(Struct, frozen=True, rename="camel"):
+    """What an exec plugin gives: a token, or a client certificate and key."""
+
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -30,7 +32,10 @@ class _Answer(Struct, rename="camel"):
 
 
 async def run_plugin(plugin: Plugin, cluster: Cluster) -> Credential:
-    """The plugin shares our standard error, as it does kubectl's, because it may ask the user to log in there."""
+    """Run the plugin, and return its credential.
+
+    The plugin shares our standard error, as it does kubectl's, because it may ask the user to log in there.
+    """
     name = f"the exec plugin {printable(plugin.command)}"
     if plugin.api_version not in (_V1, _V1BETA1):
         raise Error(f"{name} has the apiVersion {quoted(plugin.api_version)}; use {_V1} or {_V1BETA1}")

@@ -16,7 +16,10 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def proxy_for(server: str, proxy_url: str, environment: Mapping[str, str]) -> str | None:
-    """A kubeconfig's `proxy-url` always applies. Without one, the environment decides."""
+    """The URL of the proxy for `server`, or None.
+
+    A kubeconfig's `proxy-url` always applies. Without one, the environment decides.
+    """
     if proxy_url:
         return _supported(proxy_url, "proxy-url")
     url = urlsplit(server)
@@ -35,7 +38,7 @@ def _setting(environment: Mapping[str, str], name: str) -> str:
 
 
 def _supported(proxy: str, source: str) -> str:
-    """The messages leave out the URL, which may hold a password."""
+    """Return `proxy`, or raise an Error if it is unusable. The error leaves out the URL, which may hold a password."""
     try:
         url = urlsplit(proxy)
         valid = bool(url.hostname) and url.port != 0

@@ -39,7 +39,7 @@ async def repaired_in_thread(body: bytes) -> bytes:
 
 
 def as_utf8(body: bytes) -> bytes:
-    """The only quick part of a repair."""
+    """`body` with U+FFFD for whatever is not UTF-8. This is the only quick step of a repair."""
     return body if body.isascii() else body.decode(errors="replace").encode()
 
 

@@ -7,13 +7,15 @@ from urllib.parse import quote
 
 @dataclass(frozen=True, slots=True)
 class Resource:
+    """A kind of object, as the API server's URLs name it."""
+
     api_version: str
     plural: str
     optional: bool = False
     """Whether a cluster may lack it."""
     older_versions: tuple[str, ...] = ()
     rare: bool = False
-    """Most clusters lack it, so its absence is worth no warning."""
+    """Whether most clusters lack it, so that its absence is worth no warning."""
 
     @property
     def root(self) -> str:

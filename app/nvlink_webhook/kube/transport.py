@@ -35,10 +35,12 @@ class ApiError(Error):
 
 
 class TooLargeError(Error):
-    pass
+    """An answer is larger than the caller allowed."""
 
 
 class ApiStatus(msgspec.Struct):
+    """The Status object in which the API server reports an error."""
+
     code: int = 0
     message: str = ""
 
@@ -73,9 +75,9 @@ class Transport:
         largest: int | None = None,
         seconds: float = API_TIMEOUT,
     ) -> bytes:
-        """An answer of more than `largest` bytes is not read to its end, and raises TooLargeError.
+        """Send a request, and return the body of its answer. `seconds` is how long the API server may be silent.
 
-        `seconds` is how long the API server may be silent.
+        An answer of more than `largest` bytes is not read to its end, and raises TooLargeError.
         """
         with self._failures(method, path):
             timeout = aiohttp.ClientTimeout(total=3 * seconds, sock_read=seconds)

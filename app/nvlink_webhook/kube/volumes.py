@@ -8,7 +8,7 @@ from nvlink_webhook.kube.resources import VOLUME_CLAIMS
 from nvlink_webhook.model.scheduling import VolumeClaim
 
 MOST_READ = 8
-"""For one Pod. The claims of a Pod that has more count as unknown."""
+"""The most volume claims that are read for one Pod. Any further ones count as unknown."""
 
 
 async def for_many_nodes(api: Api, namespace: str, claims: Set[str]) -> set[str]:

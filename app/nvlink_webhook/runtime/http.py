@@ -17,7 +17,7 @@ never shrink, so this bounds the memory of each connection, also of one whose re
 
 
 class Server(uvicorn.Server):
-    """Binds at once, so that a port in use is an ordinary error, and leaves signals to its owner."""
+    """A uvicorn server that binds at once, so that a port in use is an ordinary error. Its owner handles signals."""
 
     def __init__(self, app: FastAPI, host: str, port: int, *, http: Any = HttpConnection, **options: Any) -> None:
         super().__init__(

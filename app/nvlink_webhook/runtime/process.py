@@ -18,6 +18,8 @@ _READY = prometheus_client.Gauge("nvlink_webhook_ready", "1 while /readyz succee
 
 
 class Process:
+    """Owns the background tasks, handles signals, and serves /healthz, /readyz and /metrics."""
+
     def __init__(self, host: str, health_port: int) -> None:
         self.stopping = asyncio.Event()
         self.stopped_by: signal.Signals | None = None
@@ -52,7 +54,7 @@ class Process:
         return task
 
     def needs(self, what: str, available: Callable[[], bool]) -> None:
-        """/readyz fails, naming `what`, until it is available."""
+        """Add a condition of readiness: /readyz fails, naming `what`, until it is available."""
         self._needs[what] = available
 
     def _stop(self, number: signal.Signals) -> None:

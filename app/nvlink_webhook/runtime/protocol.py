@@ -88,7 +88,7 @@ class _Requests:
         self.unanswered = 0
         """The requests that have begun to arrive, and that the application has not finished with."""
         self.arriving = False
-        """Whether a part of the latest request is still to come."""
+        """Whether some of the latest request is still to come."""
         self.age = 0
         """Whole seconds since the latest request began, or since the connection did if there has been none."""
 

@@ -15,13 +15,15 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 CA_LIFETIME = timedelta(days=5 * 365)
 SERVING_LIFETIME = timedelta(days=365)
 BACKDATE = timedelta(hours=1)
-"""A new certificate must be valid to a peer whose clock is behind ours."""
+"""How long before its issue a certificate becomes valid, for a peer whose clock is behind ours."""
 
 CERTIFICATE, KEY, CA_CERTIFICATE, CA_KEY = "tls.crt", "tls.key", "ca.crt", "ca.key"
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A certificate and its private key."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 

@@ -18,6 +18,8 @@ OVERLAP = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class Step:
+    """What the Secret should hold now, and when to look again."""
+
     data: dict[str, bytes]
     """The Secret's content. Its `ca.crt` is the bundle to publish."""
     due: datetime

@@ -38,7 +38,7 @@ class ServingCertificate:
         self._current: ssl.SSLContext | None = None
         self._pair: tuple[bytes, bytes] | None = None
         self._certificate: x509.Certificate | None = None
-        """The one that we serve or, until one has loaded, the last that was offered."""
+        """The certificate that we serve or, until one has loaded, the last that was offered."""
         self._warned_of_expiry = False
         self._reported_expiry = False
         # Each handshake starts on this context, and OpenSSL decides from it whether to demand a client certificate.
@@ -132,7 +132,10 @@ class ServingCertificate:
 
 @contextlib.contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads keys only from a path. On Linux this file is in memory, so it needs no writable file system."""
+    """Yield the path of a temporary file with this content, since `ssl` loads keys only from a path.
+
+    On Linux this file is in memory, so it needs no writable file system.
+    """
     in_memory = hasattr(os, "memfd_create")
     with os.fdopen(os.memfd_create("tls"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
         file.write(content)
