@@ -78,7 +78,7 @@ class PlacementController:
         self._sizes, self._steering = sizes, steering
         self._lookups = Lookups(self._fabric, sizes, self._runner.reserve, clock)
         self._refused_until: dict[str, float] = {}
-        """By Pod uid."""
+        """By Pod uid, when to try again after a refused patch."""
         self._failing: dict[str, _Failing] = {}
         """By Pod uid, the patches that ended in a server error. Unlike a refused Pod, such a one keeps its place."""
         # The runner would forget the pending writes when one of its caches lists again, and the rest of a gang could

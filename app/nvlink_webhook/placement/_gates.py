@@ -28,5 +28,5 @@ async def release(api: Api, decided: Release, steer: Requirement | None = None) 
 
 
 def _with(term: NodeSelectorTerm, steer: Requirement) -> NodeSelectorTerm:
-    """An empty term matches no node, and must stay so."""
+    """The term with `steer` added. An empty term is left as it is, because it must go on matching no node."""
     return NodeSelectorTerm((*term.match_expressions, steer), term.match_fields) if term.match_expressions else term

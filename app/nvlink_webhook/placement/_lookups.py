@@ -19,7 +19,7 @@ from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.runtime.pacing import Clock
 
 READS_PER_TURN = 40
-"""Of each kind."""
+"""The most owners, and the most volume claims, that one turn reads."""
 HELD_SIZE_LIFETIME = 30.0
 """Seconds after which the size of a gang that is still held is read again, since its owner may have been scaled."""
 
@@ -27,7 +27,10 @@ T = TypeVar("T")
 
 
 class Lookups:
-    """`reserve(requests)` waits for the rate limit, and returns an Api on which to make them."""
+    """Reads the sizes and volumes that a plan needs.
+
+    `reserve(requests)` waits for the rate limit, and returns an Api on which to make them.
+    """
 
     def __init__(
         self, fabric: Fabric, sizes: SizeReader, reserve: Callable[[int], Awaitable[Api]], clock: Clock

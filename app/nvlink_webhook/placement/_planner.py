@@ -128,7 +128,7 @@ class _Planner:
             gathered_at = None  # the first of them has waited, so a steady stream of gangs cannot hold everyone
 
         def turn(key: GangId) -> tuple[bool, int, int, float, GangId]:
-            """A gang that has Pods in a clique comes first, then the largest, then the one with the least choice."""
+            """The gang's sort key: first those with Pods in a clique, then the largest, then the least choice."""
             gang = gangs[key]
             is_new = not gang.cliques(gang.staying)
             choice = self._usable_nodes(gang) if is_new and gathered_at is None else 0
@@ -214,14 +214,14 @@ class _Planner:
         self._hold(key, since, until)
 
     def _is_worth_a_wait(self, gang: Gang) -> bool:
-        """Whether an empty clique would hold the gang. One that runs without a pin waits only to replace a member."""
+        """Whether an empty clique would hold the gang. One that runs without a pin waits only to replace a Pod."""
         if any(not member.pin for member in gang.bound) and len(gang.staying) == len(gang.everyone):
             return False  # it has had its wait, and now holds GPUs
         needs = gang.needs
         return len(needs) > 1 and any(self.room_when_empty.fits(clique, needs) for clique in self.fabric.cliques)
 
     def _is_past_placing(self, gang: Gang) -> bool:
-        """It is a single Pod, or is split already, or has Pods that went to the scheduler without a pin."""
+        """Whether a pin is of no use: the gang is one Pod, is split already, or has Pods released without a pin."""
         loose = any(not (member.gated or member.pin) for member in gang.waiting)
         return (gang.size == 1 and not gang.whole_set) or loose or len(gang.cliques(gang.pods)) > 1
 

@@ -55,4 +55,4 @@ class Steering(NamedTuple):
 
     advice: type[CliqueAdvice] = CliqueAdvice
     steered: Callable[[Fabric, list[Release], Made, float], list[Steered]] = _as_they_are
-    """Has the last word on the releases that are about to be sent."""
+    """A function that has the last word on the releases that are about to be sent."""

@@ -24,7 +24,7 @@ class _Volume(Object, frozen=True):
 
 
 async def reaches_every_node(api: Api, claim: NamespacedName) -> bool:
-    """True only if the claim is bound, is for many nodes, and has a volume that is tied to no nodes or zone."""
+    """Whether the claim is known to be bound, for many nodes, and to a volume that is tied to no nodes or zone."""
     try:
         async with asyncio.timeout(READ_TIMEOUT):
             found = await api.get(VOLUME_CLAIMS, VolumeClaim, *claim)

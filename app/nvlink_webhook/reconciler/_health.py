@@ -29,7 +29,7 @@ from nvlink_webhook.reconciler.waste import HELD_IDLE
 from nvlink_webhook.runtime.pacing import Clock, RateLimit
 
 RECHECK = 30.0
-"""Seconds. The verdict on a gang that has unbound Pods also depends on nodes that it is not on."""
+"""Seconds between verdicts on a gang with unbound Pods, since those also depend on nodes that it is not on."""
 
 SIZE_LIFETIME = 300.0
 """Seconds after which a size is read again, although no Pod of the gang has come or gone."""
@@ -53,7 +53,7 @@ class _Record:
 
 
 class HealthController:
-    """Its keys are the gangs. It writes nothing but Events."""
+    """Judges each gang, and reports on it. Its keys are the gangs, and it writes nothing but Events."""
 
     key_name = "gang"
 

@@ -29,7 +29,10 @@ class _Stranding(NamedTuple):
 
 
 class StrandingController:
-    """Its keys are the nodes. `has_opted_out(namespace)` spares a namespace an Event whose advice it has taken."""
+    """Reports stranded GPUs. Its keys are the nodes.
+
+    `has_opted_out(namespace)` spares a namespace an Event whose advice it has taken.
+    """
 
     key_name = "node"
 

@@ -20,7 +20,7 @@ class _Write(NamedTuple):
 
 
 class PendingWrites(Generic[K]):
-    """Writes are grouped by the key of the reconcile that made them."""
+    """The writes that no cache shows yet, grouped by the key of the reconcile that made them."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class WorkQueue(Generic[K]):
-    """A key is queued at most once, and only one worker has it at a time.
+    """A queue of keys, in which a key is queued at most once, and only one worker has it at a time.
 
     A key that is added while a worker has it is queued again when that worker is done.
     """

@@ -31,6 +31,8 @@ class NotYetError(Exception):
 
 
 class Controller(Protocol[K]):
+    """What a `Runner` needs of the controller that it runs."""
+
     key_name: str
     """What a key is called in the log, such as `namespace`."""
     caches: list[Cache[Any]]
@@ -40,7 +42,7 @@ class Controller(Protocol[K]):
         ...
 
     async def reconcile(self, key: K) -> float | None:
-        """Return the seconds until this key needs another look even if nothing changes, or None.
+        """Reconcile one key. Return the seconds until it needs another look even if nothing changes, or None.
 
         Raising any exception means a retry, after a delay that grows for this key alone.
         """
@@ -74,7 +76,7 @@ class Runner(Generic[K]):
         return len(self._queue or ())
 
     def changed(self, key: K) -> None:
-        """Call this for each change in a cache. A standby ignores it."""
+        """Queue the key. Call this for each change in a cache. A standby ignores it."""
         if self._queue is not None:
             # Check the pending writes now. By the next reconcile, a later change may have overwritten their result.
             self._pending.settle(key)

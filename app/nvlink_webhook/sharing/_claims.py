@@ -17,7 +17,7 @@ from nvlink_webhook.model.objects import Object, section
 
 
 class ForeignTemplateError(Error):
-    pass
+    """A template asks for something other than one channel of its domain, so we do not copy it."""
 
 
 class _Strict(Struct, rename="camel", forbid_unknown_fields=True):
@@ -72,7 +72,7 @@ def share_claim_of(claim: Object) -> ShareClaim | None:
 
 
 def claim_for(share: str, domain: DomainReport, template: Json) -> Json:
-    """The domain owns it, so that it goes with the domain even if we are no longer there."""
+    """The manifest of a share's claim. The domain owns it, so that it goes with the domain even if we are gone."""
     devices = section(section(section(template, "spec"), "spec"), "devices")
     if not _is_one_channel_of(domain.uid, devices):
         raise ForeignTemplateError(f"template {domain.template} is not for one channel of ComputeDomain {domain.name}")

@@ -30,7 +30,10 @@ from nvlink_webhook.sharing._claims import ForeignTemplateError, claim_for, shar
 from nvlink_webhook.sharing._reseating import PATIENCE, Reseater
 
 WRITES_PER_TURN = 20
-"""Of each kind. After these a namespace goes to the back of the queue, so that it cannot hold up the others."""
+"""The most writes of each kind in a turn.
+
+After these a namespace goes to the back of the queue, so that it cannot hold up the others.
+"""
 
 _SHARES = Gauge("nvlink_webhook_shares", "Shared channel claims that Pods name.")
 _RESEATED = Counter("nvlink_webhook_reseated_pods", "Unbound Pods that were deleted to get them another seat.")

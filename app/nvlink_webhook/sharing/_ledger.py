@@ -28,12 +28,12 @@ class Reservation(Struct, frozen=True):
     ticket: str
     sitter: Sitter
     at: float
-    """In seconds since 1970."""
+    """When the seat was given, in seconds since 1970."""
 
 
 class _Content(Struct, frozen=True):
     turn: int = 0
-    """It grows with each write, and so tells which of two copies is the newer."""
+    """A number that grows with each write, and so tells which of two copies is the newer."""
     reservations: tuple[Reservation, ...] = ()
 
 
@@ -42,7 +42,7 @@ class LedgerVersion(Struct, frozen=True):
 
     content: _Content = _Content()
     version: str | None = None
-    """None while the ConfigMap does not exist."""
+    """The ConfigMap's resourceVersion, or None while it does not exist."""
 
 
 class Ledger:

@@ -13,7 +13,7 @@ from nvlink_webhook.sharing._shares import Sitter
 PATIENCE = 2.0
 """Seconds that a refused Pod is left to the scheduler, and that the replacements of one round get before the next."""
 MOST_IN_VAIN = 3
-"""After this many rounds in which none of an owner's Pods was bound, we have misjudged something, and stop."""
+"""The most rounds in which none of an owner's Pods is bound. After those we have misjudged something, and stop."""
 MOST_PER_ROUND = 100
 """The most Pods that one round deletes. The search stops there too, because it blocks the event loop."""
 
@@ -28,10 +28,10 @@ class Reseater:
     def __init__(self, fabric: Fabric, namespace: str, most_shares: int) -> None:
         self._fabric, self._namespace, self._most_shares = fabric, namespace, most_shares
         self._refused_since: dict[str, float] = {}
-        """By Pod uid."""
+        """By Pod uid, when we first saw that the scheduler had refused it."""
         self._next_round = 0.0
         self._in_vain: Counter[str] = Counter()
-        """By the uid of an owner."""
+        """By the uid of an owner, the number of its rounds that have not helped."""
         self._bound: dict[str, set[str]] = {}
         """For each of those owners, the uids of its Pods that were bound at its last round."""
 

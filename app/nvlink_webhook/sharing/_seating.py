@@ -15,7 +15,7 @@ class SeatChoice(NamedTuple):
 
     share: str
     at_once: bool
-    """A node has room for the Pod now."""
+    """Whether a node has room for the Pod now."""
     clique: str | None = None
     """For a gang's Pod, the clique of that node."""
 
@@ -47,7 +47,7 @@ class _Search:
     sitter: Sitter
     shares: list[Share]
     new: Share | None
-    """None if no share may be opened."""
+    """The share that may be opened, or None if none may."""
 
     def __post_init__(self) -> None:
         self.placed = [each for each in self.shares if each.node]
@@ -62,7 +62,7 @@ class _Search:
         """The rest of those without a node. A required gang may be held for long, so it mixes with no other Pods."""
 
     def for_a_loner(self) -> Share | None:
-        """Shares that have a node come first, so that whole nodes stay free."""
+        """A share with room for a Pod in no gang. Those that have a node come first, so that whole nodes stay free."""
         return (
             self._fullest(self.placed)
             or self._fullest(self.own)
@@ -87,7 +87,11 @@ class _Search:
         )
 
     def to_wait_in(self) -> Share | None:
-        """The seat of a terminating Pod. Failing that, one for a node elsewhere, or for the next that comes free."""
+        """A share to wait in when none has room now.
+
+        The seat of a terminating Pod comes first. Failing that, one for a node elsewhere, or for the next that comes
+        free.
+        """
         placed = self._at_home(self.placed) if self.sitter.gang else self.placed
         if found := self._fullest(placed, once_left=True):
             return found
@@ -102,9 +106,10 @@ class _Search:
         return self.new
 
     def _start_gang(self) -> Share | None:
-        """A gang's size is not known here, so its first Pod goes to the clique with the most seats.
+        """The share for a gang's first Pod.
 
-        It opens a share if it can, since the reconciler can still move that to the clique that suits the size best.
+        A gang's size is not known here, so that Pod goes to the clique with the most seats. It opens a share if it can,
+        since the reconciler can still move that to the clique that suits the size best.
         """
         unplanned, shared = self.plan.open_seats(self.sitter), Counter[str]()
         hosts = [] if self.sitter.required else [*self.placed, *self.others]
@@ -135,7 +140,10 @@ class _Search:
         return self.new if self.new and self.plan.try_to_plan(self.new, sitter, may_split=False) else None
 
     def _wake_one(self) -> Share | None:
-        """Pods that are held behind a gate may come one by one, and must not get a node each."""
+        """A held share of like Pods that can be planned onto a node with this Pod too.
+
+        Pods that are held behind a gate may come one by one, and must not get a node each.
+        """
         held = (each for each in self.own if not (each.is_released or each.is_moving or self.plan.host_of(each)))
         return next((each for each in held if self.plan.try_to_plan(each, self.sitter)), None)
 
@@ -146,7 +154,7 @@ class _Search:
         return [each for each in shares if (host := self.plan.host_of(each)) and host.clique in cliques]
 
     def _fullest(self, shares: Iterable[Share], *, once_left: bool = False) -> Share | None:
-        """Of those whose node has room for the Pod, now or once its terminating Pods have left."""
+        """The fullest share whose node has room for the Pod. With `once_left`, terminating Pods count as gone."""
         plan, by_gpus = self.plan, []
         wanted = self.sitter.gpus
         for share in shares:

@@ -39,7 +39,10 @@ EXPIRY = 20.0
 WATCH_LAG = 2.0
 """Seconds for which a seat stays in the ledger after we saw its Pod, so that the other replicas see the Pod too."""
 MOST_RESERVED = 500
-"""In one namespace. Every write carries the whole ledger, which must stay well below a ConfigMap's 1 MiB."""
+"""The most seats that the ledger holds for one namespace.
+
+Every write carries the whole ledger, which must stay well below a ConfigMap's 1 MiB.
+"""
 LARGEST_LEDGER = 768 * 1024
 _AWAY = "the API server could not be asked"
 

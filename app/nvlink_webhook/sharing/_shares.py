@@ -48,11 +48,11 @@ class Sitter(NamedTuple):
 
     @property
     def gpus(self) -> int:
-        """In thousandths."""
+        """Its GPUs, in thousandths."""
         return dict(self.needs.requests).get(names.WHOLE_GPU, 0)
 
     def afresh(self) -> "Sitter":
-        """Without what an earlier seat has left on it."""
+        """The same Sitter, without what an earlier seat has left on it."""
         return self._replace(steer=None, seated_in=None)
 
     def may_use(self, host: Host) -> bool:
@@ -77,14 +77,14 @@ class Share:
     name: str
     node: str | None
     is_stale: bool
-    """Its claim is being deleted, or belongs to a domain that is gone."""
+    """Whether its claim is being deleted, or belongs to a domain that is gone."""
     waiting: list[Sitter] = field(default_factory=list)
     leaving: Counter[str] = field(default_factory=Counter)
     """What its terminating Pods will give back."""
     is_released: bool = False
-    """The scheduler has one of the waiting Pods."""
+    """Whether the scheduler has one of the waiting Pods."""
     is_moving: bool = False
-    """One of the waiting Pods is neither held nor refused by the scheduler, so the share is about to take a node."""
+    """Whether it is about to take a node, because a waiting Pod is neither held nor refused by the scheduler."""
     growing: set[str] = field(default_factory=set)
     """The gangs in it that may have more Pods to come."""
 

@@ -34,11 +34,13 @@ def steered(fabric: Fabric, releases: list[Release], made: Made, now: float) -> 
 
 
 class ShareAdvice(CliqueAdvice):
+    """Advises placement on the cliques that suit a gang's shares."""
+
     def __init__(self, fabric: Fabric, now: float, made: Made) -> None:
         self._plan = SharePlan(fabric, now, pins=made)
 
     def tied_to(self, gang: Gang) -> str | None:
-        """A gang that has seats beside other Pods goes where its shares are planned, since those Pods go there too."""
+        """The clique in which the gang's shares are planned, if it has seats beside other Pods, which go there too."""
         names = {(member.namespace, member.sharing.share) for member in gang.waiting if member.sharing}
         shares = sorted(map(self._plan.share, names), key=lambda share: share.age_order)
         if not any(share.is_mixed and not share.node for share in shares):
@@ -49,7 +51,7 @@ class ShareAdvice(CliqueAdvice):
         return cliques.pop() if len(cliques) == 1 else None
 
     def narrowed(self, gang: Gang, cliques: list[str], room: Room) -> list[str]:
-        """Leave out those where the gang would take nodes to which other shares have been sized, if it has a choice."""
+        """Narrow the cliques to those where the gang takes no node that other shares are sized to, if any has room."""
         sharer = next((member.gang for member in gang.waiting if member.sharing), None)
         if sharer is None:
             return cliques

@@ -18,7 +18,10 @@ _IN_DOUBT: _Link = ("in doubt", "")
 
 
 class NamespaceIndex:
-    """Each `put_` method takes an object's new value, or None if it is gone, and notes which templates that touches."""
+    """One namespace's domains, templates, claims and Pods, indexed by what each Pod uses.
+
+    Each `put_` method takes an object's new value, or None if it is gone, and notes which templates that touches.
+    """
 
     def __init__(self, nodes_of: Callable[[str], Sequence[str]]) -> None:
         """`nodes_of` gives the Nodes that carry the label of the domain with a uid."""

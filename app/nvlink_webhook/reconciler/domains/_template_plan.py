@@ -34,7 +34,7 @@ class Wish(NamedTuple):
 @dataclass
 class TemplatePlan(DomainPlan):
     wanted: bool = False
-    """The template's name stands for a domain of ours, and that domain should exist."""
+    """Whether the template's name stands for a domain of ours, and that domain should exist."""
     wish: Wish | None = None
 
 
@@ -138,7 +138,10 @@ class _Planner:
         self.plan.domains.append(DomainState(domain.metadata.name, standing, self.holders))
 
     def _evict(self, domain: ComputeDomain) -> None:
-        """A suspect holds the domain but is never evicted, since it may have nothing to do with it."""
+        """Plan the evictions from a draining domain, if they are on.
+
+        A suspect holds the domain but is never evicted, since it may have nothing to do with it.
+        """
         if self.evicts and self.state.pods:
             actions, reports = plan_evictions(domain, self.state.pods, self.rules.delete_grace, self._has_waited)
             self.plan.actions += actions

@@ -10,6 +10,8 @@ from nvlink_webhook.model.domains import Domain
 
 @dataclass(frozen=True, slots=True)
 class Create:
+    """Create a domain, with its in-use label and eviction annotation if it needs them."""
+
     domain: Domain
     in_use: bool = False
     evict_until: str | None = None
@@ -21,6 +23,8 @@ class Create:
 
 @dataclass(frozen=True, slots=True)
 class Delete:
+    """Delete a domain."""
+
     about: Subject
 
 
@@ -59,6 +63,8 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Evict:
+    """Evict a Pod, to free its channel of `domain`."""
+
     about: Subject
     domain: str
 

@@ -26,7 +26,7 @@ from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import Clock, RateLimit
 
 ACTIONS_PER_TURN = 20
-"""After this many, a namespace goes to the back of the queue, so that it cannot hold up the others."""
+"""The most actions in a turn. Then the namespace goes to the back of the queue, so that it cannot hold up others."""
 
 
 @dataclass
@@ -111,7 +111,7 @@ class DomainController:
         return (await self.observer.config(self._runner.api, namespace)).opted_out
 
     def _has_work(self, namespace: str, stance: Stance) -> bool:
-        """Most namespaces of a cluster are none of our business, and cost us no inventory."""
+        """Whether the namespace needs a plan. Most of a cluster's do not, and so need no `NamespaceIndex`."""
         memory = self._memory.get(namespace)
         still_served = memory is not None and memory.replanner.still_served
         return stance.enrolled or still_served or self.observer.has_domains(namespace)
@@ -185,7 +185,10 @@ class DomainController:
         return NotYetError(error) if by_budget else error
 
     def _nodes_changed(self, domain_uid: str) -> None:
-        """Nodes matter only to a domain that is waiting to be deleted, and such a domain has a timer."""
+        """Plan again for a domain whose Nodes have changed.
+
+        Nodes matter only to a domain that is waiting to be deleted, and such a domain has a timer.
+        """
         for namespace, memory in self._memory.items():
             if domain_uid in memory.replanner.timers:
                 memory.replanner.inventory.touch_domain(domain_uid)

@@ -26,9 +26,12 @@ their replacements would too.
 """
 
 OVER_WHEN_FALSE = 10.0
-"""The fewest seconds for which the flag must be false. A config that is away may have hidden another that says so."""
+"""The fewest seconds for which the flag must be false to end an opt-out.
+
+While the config that opts out is away, another that it had hidden may say false.
+"""
 OVER_WHEN_UNSET = 300.0
-"""The fewest seconds for which the flag must be unset, which is how it looks while its config is away."""
+"""The fewest seconds for which the flag must be unset to end an opt-out. It looks so while its config is away."""
 
 
 def plan_end_of_opt_out(

@@ -26,7 +26,7 @@ class Totals:
             gauge.set_function(partial(self._sum, key))
 
     def set(self, namespace: str, counts: collections.Counter[str]) -> None:
-        """`counts` is as `DomainPlan.counts` gives it."""
+        """Replace a namespace's counts with those from `DomainPlan.counts`."""
         self._namespaces[namespace] = counts
         if not counts.total():
             del self._namespaces[namespace]

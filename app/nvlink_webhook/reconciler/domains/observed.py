@@ -23,12 +23,14 @@ def has_needless_channel(pod: PodRecord, templates: Mapping[str, Devices], claim
 
 
 class Uses(NamedTuple):
+    """The domains that one Pod uses."""
+
     templates: tuple[str, ...]
-    """It uses the domain that declares any of these, even before the domain or the template exists."""
+    """Names of templates. It uses the domain that declares any of them, even before the domain or template exists."""
     uids: set[str]
-    """It uses the domains with these uids."""
+    """The uids of the domains that it uses."""
     in_doubt: bool
-    """It may use others, and so counts as a user of every domain of ours in its namespace."""
+    """Whether it may use others, and so counts as a user of every domain of ours in its namespace."""
 
 
 def uses(pod: PodRecord, templates: Mapping[str, Devices], claims: Mapping[str, Devices]) -> Uses:
@@ -63,7 +65,7 @@ class Stance:
         return self.enrolled and not self.config.opted_out
 
     def is_ours(self, domain: ComputeDomain) -> bool:
-        """In a namespace that is not enrolled, a domain that NVCA created is left to NVCA."""
+        """Whether we manage the domain. In a namespace that is not enrolled, one that NVCA created is left to NVCA."""
         return domains.is_ours(domain) if self.enrolled else domains.created_by_us(domain)
 
 
@@ -107,4 +109,4 @@ class Observed:
     was_served: bool = False
     """The previous plan's `still_served`."""
     from_nvca: bool = False
-    """The namespace has NVCA's label."""
+    """Whether the namespace has NVCA's label."""

@@ -134,7 +134,7 @@ class Observer:
             return WorkloadConfig(error="the workload config cannot be read", exists=True)
 
     def stance(self, namespace: str, config: WorkloadConfig) -> Stance | None:
-        """None for a namespace that is gone or terminating, or that we could not read yet."""
+        """The namespace's stance. None if it is gone or terminating, or if we could not read it yet."""
         found = self._namespaces[namespace].get(namespace)
         if found is None or not all(cache.has_listed(namespace) for cache in self.caches):
             return None
@@ -224,7 +224,7 @@ class Observer:
         return _Namespace(metadata.name, is_enrolled(metadata, self._own_namespace), from_nvca)
 
     def _pod_changed(self, namespace: str, name: str, pod: PodRecord | None) -> None:
-        """The cache also holds Pods without claims, for the Fabric. Those mean nothing to a domain."""
+        """Pass on a change of a Pod that has or had claims. The cache holds the others only for the Fabric."""
         inventory = self._inventories.get(namespace)
         if (pod and pod.has_claims) or (inventory and inventory.has_pod(name)):
             if inventory:

@@ -39,9 +39,10 @@ def plan_from_scratch(observed: Observed, timers: Mapping[str, float], now: floa
 
 
 def is_served(stance: Stance, created: Set[str], was_served: bool) -> bool:
-    """In a namespace that lost its label, keep serving the Pods that still use our domains.
+    """Whether we create domains in the namespace. `created` holds the names of those there that we created.
 
-    In one that never had it, create nothing. `created` holds the names of the domains there that we created.
+    In a namespace that lost its label, we keep serving the Pods that still use our domains. In one that never had it,
+    we create nothing.
     """
     return stance.enrolled or bool(created) or was_served
 

@@ -11,6 +11,8 @@ from nvlink_webhook.reconciler.domains.actions import Action
 
 
 class State(StrEnum):
+    """How a domain that we manage or want stands."""
+
     READY = "Ready"
     DRAINING = "Draining"
     MISSING = "Missing"
@@ -47,7 +49,7 @@ class DomainPlan:
     """When each wait began. Pass them to the next plan. Without them, it starts each wait again."""
     revisit_in: float | None = None
     still_served: bool = False
-    """The namespace has lost its label, and Pods there still use our domains. Pass it on as `was_served`."""
+    """Whether the namespace has lost its label while Pods there still use our domains. Pass it on as `was_served`."""
 
     def counts(self) -> Counter[str]:
         """For the metrics: the domains in each state, and the Pods `blocking` a drain."""

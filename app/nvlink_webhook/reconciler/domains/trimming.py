@@ -64,7 +64,7 @@ class _BareDevices(View, frozen=True):
 
 
 class _BareSource(View, frozen=True):
-    """A claim has its devices under `spec`, and a template under `spec.spec`."""
+    """A claim, a template or the spec of either. A claim has its devices under `spec`, a template under `spec.spec`."""
 
     spec: "_BareSource | None" = None
     devices: _BareDevices = _BareDevices()
