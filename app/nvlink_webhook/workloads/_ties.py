@@ -1,4 +1,4 @@
-"""An index or a named group ties Pods into one gang, whichever operator made them."""
+"""The ties that make Pods one gang whichever operator made them: a domain index, or a named group."""
 
 import hashlib
 

@@ -25,23 +25,26 @@ PLACEHOLDER = "xxxxx"
 
 @dataclass(frozen=True, slots=True)
 class GangRule:
-    """Pods are one gang if they have every required value, and agree on all values.
+    """A rule that makes Pods one gang if they have every required value, and agree on all values.
 
-    The name and the values go into the name of the gang's domain. Changing a released rule would put a
-    running gang's new Pods in another domain than its old ones.
+    The name and the values go into the name of the gang's domain. Changing a released rule would put a running gang's
+    new Pods in another domain than its old ones.
     """
 
     name: str
     required: tuple[GangValue, ...]
     optional: tuple[GangValue, ...] = ()
     row: str = ""
-    """Its name in `--extra-gangs`. Such a rule gives a Pod a domain only where the administrator has turned it on."""
+    """The operator's name in --extra-gangs, if it has one. The rule then gives a Pod a domain only if it is listed."""
     last_resort: bool = False
-    """It is tried after every other rule. So it takes no Pod from a gang, and counts for placement even while off."""
+    """Whether it is tried after every other rule.
+
+    Such a rule takes no Pod from a gang, and so counts for placement even while it is off.
+    """
 
 
 class OffRow(NamedTuple):
-    """A row of `--extra-gangs` that is off, and the gang that it would give a Pod."""
+    """An operator of --extra-gangs that is off, and the gang that it would give a Pod."""
 
     row: str
     gang: Group
@@ -53,16 +56,16 @@ class ReferenceSource(NamedTuple):
     api_version: str
     kind: str
     namespace: str | None = ""
-    """Empty for the namespace of the object that refers to it, and None if the kind is cluster-scoped."""
+    """Where to look: empty for the namespace of the object that refers to it, and None for a cluster-scoped kind."""
 
 
 class Reference(NamedTuple):
-    """Another object that holds part of an object's Pod templates. The first source that has the name wins."""
+    """Another object that an object's Pod templates draw on. The first source that has the name wins."""
 
     name: str
     sources: tuple[ReferenceSource, ...]
     essential: bool = True
-    """False if it seldom changes what the Pods get."""
+    """Whether it is likely to change what the Pods get."""
 
 
 @dataclass(frozen=True)
@@ -91,17 +94,17 @@ class Workload:
     replicas: int = 1
     """How many of these Pods are in one gang."""
     gang: str = ""
-    """Roles of one object work together if they have the same value here."""
+    """The name of its gang within the object. Roles with the same one work together."""
     may_be_independent: bool = False
-    """The replicas may be unrelated, as in a StatefulSet. They then count as a gang only if each fills a node."""
+    """Whether the replicas may be unrelated, as in a StatefulSet. They are then a gang only if each fills a node."""
     wrappers: tuple[Manifest, ...] = ()
     """The objects around the Pod template. Their annotations never reach the Pod."""
     domain_note: str | None = None
     """Why the real Pods' domain may have another name than the one that we show."""
     hypothetical: bool = False
-    """The object has no Pod template, and this is an example of a Pod that it may create later."""
+    """Whether this is only an example of a Pod that the object may create later, as it has no Pod template."""
     assumed_scheduled: bool = False
-    """This Pod was saved from a cluster with a nodeName. We assume that the scheduler set it, but cannot tell."""
+    """Whether this Pod was saved from a cluster with a nodeName that we assume, but cannot tell, the scheduler set."""
     copies: int = 1
     """How many sets of `replicas` Pods are in the one gang. The sets need not work with each other."""
     gangs: int = 1
@@ -111,7 +114,7 @@ class Workload:
     per_set: int | None = None
     """How many of the `gangs` are in one set of prefill and decode replicas. None for all of them."""
     set_note: str | None = None
-    """As `domain_note`, where a row of `--extra-gangs` gives a set of prefill and decode replicas one domain."""
+    """The `domain_note` for when an operator of --extra-gangs gives a set of prefill and decode replicas one domain."""
     unit_labels: tuple[str, ...] = ()
     """The labels whose value differs from one unit, or one of the `copies`, to the next."""
     warnings: tuple[Finding, ...] = ()
@@ -146,11 +149,13 @@ class Replica(NamedTuple):
 
 
 class Restart(NamedTuple):
+    """The owner whose Pods are to be replaced, and how to replace them."""
+
     owner: str
-    """As kubectl names it: kind/name."""
+    """The owner as kubectl names it: kind/name."""
     method: Method = Method.DELETE_PODS
     uid: str = ""
-    """The owner's, where the Pod tells it."""
+    """The owner's uid, where the Pod tells it."""
     switch: str = "spec.suspend"
     """For SUSPEND, the field that suspends the owner."""
     workload: str = ""
@@ -158,7 +163,7 @@ class Restart(NamedTuple):
     workload_selector: str = ""
     """For REQUEUE, a label selector that finds the Workload otherwise."""
     replica: Replica | None = None
-    """For REPLICA_BY_REPLICA, the one that the Pod is in."""
+    """For REPLICA_BY_REPLICA, the replica that the Pod is in."""
 
 
 class Owned(NamedTuple):
@@ -168,7 +173,7 @@ class Owned(NamedTuple):
     plural: str
     name: str
     role: str = ""
-    """Only the templates with this `Workload.gang` count."""
+    """The `Workload.gang` of the templates that count."""
     tie: str = ""
     """The Pod's `tie_of`, if the object can have several templates. Only those with the same one count."""
 
@@ -182,18 +187,18 @@ class Membership(NamedTuple):
 
     size: Size = None
     may_be_independent: bool = False
-    """As in `Workload`."""
+    """Whether the owner's replicas may be unrelated, as in `Workload`."""
 
 
 class Topology(NamedTuple):
-    """The operator chooses this Pod's clique itself."""
+    """How an operator that chooses a Pod's clique itself keeps Pods together."""
 
     unit: tuple[str, ...] = ()
     """Names the piece of the gang that it keeps together. Empty if that is the whole gang."""
     within: str = ""
     """The node label of which a unit's nodes must all have one value. Empty if the operator only prefers that."""
     exclusive: bool = False
-    """It also keeps the units apart from each other."""
+    """Whether it also keeps the units apart from each other."""
 
 
 @dataclass(frozen=True)
@@ -214,11 +219,11 @@ class Operator:
     restart_resources: tuple[tuple[str, str], ...] = ()
     """Each API version and plural whose metadata `status` reads for `overrule`."""
     membership: Callable[[Metadata], Membership | None] = lambda _: None
-    """Returns None for another operator's Pod."""
+    """Says what a Pod's metadata tells of its gang. Returns None for another operator's Pod."""
     owner_resources: tuple[tuple[str, str], ...] = ()
     """Each API group and plural that `membership` names. With placement on, the chart lets the reconciler get these."""
     topology: Callable[[Pod], Topology | None] = lambda _: None
-    """Returns None unless this operator chooses the Pod's clique."""
+    """Says how this operator chooses the Pod's clique. Returns None if it does not."""
     amend: Callable[[Workload], Workload] = lambda workload: workload
     """Adds what this operator puts on the Pods that other operators make."""
     queues: Callable[[Pod], bool] = lambda _: False
@@ -228,4 +233,4 @@ class Operator:
     note: Callable[[Metadata], Finding | None] = lambda _: None
     """What `explain` adds about a Pod that would get our channel."""
     launcher_passes_environment: bool = False
-    """The gang has a launcher: a Pod without GPUs that passes its environment variables on to the others."""
+    """Whether the gang has a launcher: a Pod without GPUs that passes its environment variables on to the others."""

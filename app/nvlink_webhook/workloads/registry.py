@@ -86,20 +86,20 @@ def gang_of(pod: Metadata, own_labels: Sequence[str] = (), rows: Sequence[str] =
 
 
 def off_row_for(pod: Metadata, rows: Sequence[str], own_labels: Sequence[str] = ()) -> OffRow | None:
-    """The row that is not among `rows` and would give the Pod a gang, in place of any that it has now."""
+    """The operator of --extra-gangs that is not in `rows` and would give the Pod a gang, in place of any it has now."""
     gang = gang_of(pod, own_labels, EXTRA_GANGS)
     row = next((rule.row for rule in _ALL_RULES if gang and rule.name == gang.kind), "")
     return OffRow(row, gang) if gang and row and row not in rows else None
 
 
 def set_of(pod: Metadata, own_labels: Sequence[str], rows: Sequence[str]) -> Group | None:
-    """The Pod's gang, if one of `rows` makes that from a set of prefill and decode replicas."""
+    """The Pod's gang, if an operator of --extra-gangs in `rows` makes it from a set of prefill and decode replicas."""
     gang = gang_of(pod, own_labels, rows) if rows else None
     return gang if gang and gang.kind in _SET_RULES else None
 
 
 def last_resort_of(pod: Metadata, rows: Sequence[str]) -> tuple[Group, Membership] | None:
-    """For a Pod that no other rule matches: its gang by one of these rows, and what it says about that gang."""
+    """The Pod's gang and membership by a last-resort operator in `rows`. It is for a Pod that no other rule matches."""
     for rule, operator in _LAST_RESORTS:
         if rule.row in rows and (values := _values(pod, rule.required)):
             return Group(rule.name, values), operator.membership(pod) or Membership()
@@ -114,7 +114,7 @@ def membership_of(pod: Metadata) -> Membership:
 
 
 def topology_of(pod: Pod) -> Topology | None:
-    """Of several operators that choose the Pod's clique, the one that names the smallest unit counts."""
+    """The topology of the operator that chooses the Pod's clique. Of several, the one with the smallest unit counts."""
     found = (operator.topology(pod) for operator in OPERATORS)
     return max((each for each in found if each is not None), key=lambda each: len(each.unit), default=None)
 
@@ -155,7 +155,7 @@ def workloads_in(
 
 
 def regrouped(workload: Workload, pod: Metadata, own_labels: Sequence[str], rows: Sequence[str]) -> Workload:
-    """The workload as the options divide it. `rows` can join its replicas, and `own_labels` can cut one into units."""
+    """The workload as the options divide it. --extra-gangs can join its replicas, and --gang-labels can cut one up."""
     if tie_of(pod):
         return workload
     if set_of(pod, own_labels, rows):

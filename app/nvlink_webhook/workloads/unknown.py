@@ -27,7 +27,10 @@ IsGpu = Callable[[str], object]
 
 
 def asks_for_gpus(manifest: Manifest, group: str, is_gpu_resource: IsGpu) -> bool:
-    """Operators write `nvidia.com/gpu: 4`, `gpus: 4`, `gpu: {count: 4}`, or any of them inside a text."""
+    """Whether the object asks for GPUs.
+
+    Operators write `nvidia.com/gpu: 4`, `gpus: 4`, `gpu: {count: 4}`, or any of them inside a text.
+    """
     if _PASSIVE_GROUPS.fullmatch(group) or (group, str(manifest.get("kind"))) in _PASSIVE_KINDS:
         return False
     return _asks({key: value for key, value in manifest.items() if key != "status"}, is_gpu_resource)
@@ -53,7 +56,7 @@ def _field_asks(key: str, value: object, is_gpu: IsGpu) -> bool:
 
 
 def _is_some(value: object) -> bool:
-    """Whether the value of a field such as `gpus` means at least part of one."""
+    """Whether the value of a field such as `gpus` means at least a part of a GPU."""
     if isinstance(value, dict):
         return any(_is_some(value.get(key)) for key in ("count", "quantity", "amount", "number", "limit", "enabled"))
     if isinstance(value, str):

@@ -70,7 +70,10 @@ def _restart(pod: Metadata) -> Restart | None:
 
 
 def _overrule(restart: Restart, _pod: Metadata, owner: Metadata) -> Restart:
-    """A rollout changes the Pod template, and an operator that made the owner may change it back."""
+    """The restart, changed to delete Pods if another operator made the owner.
+
+    A rollout changes the Pod template, and that operator may change it back.
+    """
     if owner.controller is None or restart.method not in (Method.ROLLOUT, Method.ROLLOUT_IF_READY):
         return restart
     is_deployment = restart.owner.startswith("deployment/")
@@ -78,7 +81,10 @@ def _overrule(restart: Restart, _pod: Metadata, owner: Metadata) -> Restart:
 
 
 def _membership(pod: Metadata) -> Membership | None:
-    """A ReplicaSet's Pods are in a gang only through an index or a group, and then it gives their number."""
+    """The membership of a StatefulSet's or a ReplicaSet's Pod.
+
+    A ReplicaSet's Pods are in a gang only through an index or a group, and then it gives their number.
+    """
     owner = pod.controller
     if owner is None or (owner.group, owner.kind) not in (("apps", "StatefulSet"), ("apps", "ReplicaSet")):
         return None

@@ -1,4 +1,7 @@
-"""DisaggregatedSet, which runs each role as a LeaderWorkerSet. With its row on, the roles of one slice are one gang."""
+"""DisaggregatedSet, which runs each role as a LeaderWorkerSet.
+
+If it is in --extra-gangs, the roles of one slice are one gang.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +17,7 @@ ROLE_LABEL = "disaggregatedset.x-k8s.io/role"
 
 
 def _slice(pod: Metadata) -> str:
-    """A Pod from before the operator had slices has no label, and belongs to the first."""
+    """The Pod's slice. A Pod from before the operator had slices has no label, and belongs to the first."""
     return pod.label(SLICE_LABEL) or "0"
 
 
@@ -63,7 +66,7 @@ def _kept_together(whole: Submitted, template: Manifest) -> Manifest:
 
 
 def _overrule(restart: Restart, pod: Metadata, _owner: Metadata) -> Restart:
-    """The LeaderWorkerSets of one set are restarted in turn, and not at once."""
+    """The restart with the set as its owner, so that its LeaderWorkerSets are restarted in turn, and not at once."""
     name = pod.label(NAME_LABEL)
     return restart._replace(owner=f"disaggregatedset/{name}") if name and restart.replica else restart
 

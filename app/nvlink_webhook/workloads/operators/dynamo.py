@@ -20,7 +20,10 @@ GRAPH_LABEL = "nvidia.com/dynamo-graph-deployment-name"
 
 
 def _read_graph(graph: Submitted) -> Iterator[Workload]:
-    """A v1alpha1 graph has `services`, in Dynamo's own format. A v1beta1 graph has `components`, with Pod templates."""
+    """The Pod templates of a graph.
+
+    A v1alpha1 graph has `services`, in Dynamo's own format. A v1beta1 graph has `components`, with Pod templates.
+    """
     spec = graph.spec
     components = [(role, each, _template_of(each)) for role, each in at(spec, "services", dict).items()]
     components += [
@@ -58,7 +61,7 @@ def _template_of(service: Manifest) -> Manifest:
 
 
 def _read_request(request: Submitted) -> Iterator[Workload]:
-    """A request has no Pod template, since Dynamo sizes the Pods by profiling. Show an example of each size."""
+    """An example Pod of each size. A request has no Pod template, since Dynamo sizes the Pods by profiling."""
     sizes = {"profiler or frontend": 0, "whole-node worker": request.gpus_per_node}
     if request.gpus_per_node > 1:
         sizes["1-GPU worker"] = 1
@@ -70,7 +73,7 @@ def _read_request(request: Submitted) -> Iterator[Workload]:
 
 
 def _overrule(restart: Restart, pod: Metadata, _owner: Metadata) -> Restart:
-    """The LeaderWorkerSets of one graph are restarted in turn, and not at once."""
+    """The restart with the graph as its owner, so that its LeaderWorkerSets are restarted in turn, and not at once."""
     name = pod.label(GRAPH_LABEL)
     return restart._replace(owner=f"dynamographdeployment/{name}") if name and restart.replica else restart
 

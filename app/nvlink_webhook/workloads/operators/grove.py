@@ -34,7 +34,10 @@ _OWN_CHANNEL = warning(
 
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    """The cliques of a scaling group work together. Any other clique may be a service by itself."""
+    """The Pod template of each PodClique.
+
+    The PodCliques of a scaling group work together. Any other may be a service by itself.
+    """
     scaling_groups = at(submitted.spec, "template.podCliqueScalingGroups", list)
     for clique in at(submitted.spec, "template.cliques", list):
         role = at(clique, "name", str)
@@ -67,7 +70,10 @@ def _first_pod(name: str, clique: Manifest, scaling_group: str) -> Manifest:
 
 
 def _with_inherited_group(workload: Workload, clique: Manifest, group: Manifest, whole: Manifest) -> Workload:
-    """Grove goes by the nearest annotation, but only a clique's own reaches the Pod, which is all that we see."""
+    """The workload, with a note or a warning if it inherits Grove's group annotation.
+
+    Grove goes by the nearest annotation, but only a PodClique's own reaches the Pod, which is all that we see.
+    """
     if GROUP_ANNOTATION in at(clique, "annotations", dict):
         return workload
     where, value = "its scaling group", at(group, "annotations", dict).get(GROUP_ANNOTATION)
@@ -94,7 +100,10 @@ def _membership(pod: Metadata) -> Membership | None:
 
 
 def _topology(pod: Pod) -> Topology | None:
-    """Grove has a gang scheduler and a gate of its own, and its old releases remove every other gate."""
+    """An empty topology for a Pod of Grove, so that we never gate it.
+
+    Grove has a gang scheduler and a gate of its own, and its old releases remove every other gate.
+    """
     return Topology() if pod.metadata.label(REPLICA_LABEL) else None
 
 

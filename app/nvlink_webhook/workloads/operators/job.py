@@ -22,7 +22,7 @@ NAME_LABEL = JOB_LABEL
 
 
 def _pods_of(name: str, spec: Manifest, succeeded: int = 0) -> Workload:
-    """A Job runs no more Pods at once than it has completions left."""
+    """The Job's Pod template and number of Pods. A Job runs no more Pods at once than it has completions left."""
     indexed = spec.get("completionMode") == "Indexed"
     pod = job_pod(name, at(spec, "template", dict), indexed=indexed)
     parallelism = at(spec, "parallelism", int, 1)

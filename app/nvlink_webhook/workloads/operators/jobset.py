@@ -85,7 +85,7 @@ def _membership(pod: Metadata) -> Membership | None:
 
 
 def _topology(pod: Pod) -> Topology | None:
-    """Exclusive topology gives each Job a place of its own."""
+    """The Pod's exclusive topology, if it has one. That gives each Job a place of its own."""
     metadata = pod.metadata
     within = metadata.annotation(TOPOLOGY_ANNOTATION)
     if not within:

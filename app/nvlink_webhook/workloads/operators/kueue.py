@@ -33,23 +33,26 @@ _GATED_KINDS = {
     "StatefulSet": "statefulset",
     "LeaderWorkerSet": "leaderworkerset.x-k8s.io/leaderworkerset",
 }
-"""Kueue holds back each Pod of these kinds, and names the kind in an annotation."""
+"""The kinds of which Kueue holds back each Pod, each with the name that it gives the kind in an annotation."""
 _SUSPENDED_KINDS = ("Job", "JobSet", "TrainJob", "MPIJob", "PyTorchJob", "RayCluster", "RayJob", "RayService")
-"""Kueue suspends these as a whole, and changes their templates when it admits them."""
+"""The kinds that Kueue suspends as a whole, and whose templates it changes when it admits them."""
 
 
 def _group(pod: Metadata) -> str | None:
-    """A feature gate of Kueue lets the name be an annotation."""
+    """The name of the Pod's Kueue group. A feature gate of Kueue lets it be an annotation instead of a label."""
     return pod.label(GROUP_LABEL) or pod.annotation(GROUP_LABEL)
 
 
 def _membership(pod: Metadata) -> Membership:
-    """The count includes any Pods without GPUs. That errs towards too much room, which cannot split the gang."""
+    """The membership with the Pod group's declared size.
+
+    The count includes any Pods without GPUs. That errs towards too much room, which cannot split the gang.
+    """
     return Membership(count_in(pod.annotation(GROUP_SIZE_ANNOTATION)) or None)
 
 
 def _overrule(restart: Restart, pod: Metadata, owner: Metadata) -> Restart:
-    """Kueue at once resumes a job that it has admitted, so stop the job through its Workload."""
+    """The restart, changed to stop a queued job through its Workload, since Kueue at once resumes a job it admitted."""
     workload, uid = pod.annotation(WORKLOAD_ANNOTATION) or "", owner.uid or restart.uid
     is_queued = workload or pod.label(LOCAL_QUEUE_LABEL) or pod.label(POD_SET_LABEL) or owner.label(QUEUE_LABEL)
     if restart.method is Method.SUSPEND and is_queued and (workload or uid):
@@ -58,7 +61,7 @@ def _overrule(restart: Restart, pod: Metadata, owner: Metadata) -> Restart:
 
 
 def sees_our_patch(pod: Metadata) -> bool:
-    """For a plain Pod, a Pod group or a Deployment, Kueue reads the Pod itself, and not a template."""
+    """Whether Kueue reads the Pod itself and not a template, as for a plain Pod, a Pod group or a Deployment."""
     return bool(pod.label(QUEUE_LABEL)) and pod.annotation(_PARENT_ANNOTATION) in (None, _GATED_KINDS["Deployment"])
 
 
@@ -73,7 +76,7 @@ def asks_for_topology(pod: Pod) -> bool:
 
 
 def chose_the_node(pod: Pod) -> bool:
-    """Topology-aware scheduling pins each Pod to a node, and takes one with free GPUs to have room."""
+    """Whether Kueue's topology-aware scheduling pinned the Pod to a node. It takes one with free GPUs to have room."""
     metadata = pod.metadata
     is_kueues = metadata.label(POD_SET_LABEL) or metadata.annotation(WORKLOAD_ANNOTATION) or _topology(pod)
     return bool(is_kueues) and names.HOSTNAME_LABEL in (pod.spec.node_selector or ())
@@ -98,7 +101,10 @@ def _topology(pod: Pod) -> Topology | None:
 
 
 def _slice_of(pod: Metadata) -> tuple[str, ...]:
-    """A slice is a run of Pods by their ordinals. Without a size, as in a JobSet, each owner's Pods are one."""
+    """The name of the Pod's slice, which is a run of Pods by their ordinals.
+
+    Without a size, as in a JobSet, each owner's Pods are one slice.
+    """
     owner = pod.controller.name if pod.controller else ""
     size = count_in(pod.annotation(_SLICE_SIZE))
     ordinal = count_in(
@@ -131,7 +137,10 @@ def _with(workload: Workload, labels: dict[str, str], annotations: dict[str, str
 
 
 def _in_a_pod_set(workload: Workload) -> Workload:
-    """Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself."""
+    """The workload with its PodSet's label and unit size, if it asks for Kueue's topology.
+
+    Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself.
+    """
     annotations = at(workload.pod, "metadata.annotations", dict)
     if annotations.get(_SLICED):
         per_unit = count_in(annotations.get(_SLICE_SIZE)) or workload.per_unit

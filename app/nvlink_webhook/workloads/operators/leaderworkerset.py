@@ -45,7 +45,7 @@ def _group_index(pod: Metadata) -> str | None:
 
 
 def _read(submitted: Submitted) -> Iterator[Workload]:
-    """Without a template of its own, the leader counts among the workers."""
+    """The Pod templates of the leader and the workers. Without one of its own, the leader counts among the workers."""
     group, gangs = at(submitted.spec, "leaderWorkerTemplate", dict), at(submitted.spec, "replicas", int, 1)
     size, leader = at(group, "size", int, 1), at(group, "leaderTemplate", dict)
     annotations = annotations_among(submitted.manifest, TOPOLOGY_ANNOTATION, SUBGROUP_TOPOLOGY_ANNOTATION)
@@ -106,7 +106,10 @@ def _restart(pod: Metadata) -> Restart | None:
 
 
 def _membership(pod: Metadata) -> Membership | None:
-    """A leader may have no GPUs. It is made first, so it adds itself to the size only if it is a GPU Pod."""
+    """The membership with the size of the Pod's group.
+
+    A leader may have no GPUs. It is made first, so it adds itself to the size only if it is a GPU Pod.
+    """
     if not pod.label(NAME_LABEL):
         return None
     size = pod.annotation(SIZE_ANNOTATION) or ""

@@ -55,7 +55,10 @@ def _restart(pod: Metadata) -> Restart | None:
 
 
 def _membership(pod: Metadata) -> Membership | None:
-    """An MPIJob's launcher belongs to a Job, so the owner does not always show the kind."""
+    """The membership with the MPIJob or PyTorchJob that declares the size.
+
+    An MPIJob's launcher belongs to a Job, so the owner does not always show the kind.
+    """
     name, owner = pod.label(NAME_LABEL), pod.controller
     if not name:
         return None

@@ -47,14 +47,17 @@ def _read(cluster: Submitted) -> Iterator[Workload]:
 
 
 def _read_own_cluster(parent: Submitted, field: str) -> Iterator[Workload]:
-    """A RayJob or a RayService makes a RayCluster, whose name has a random suffix."""
+    """The Pod templates of the RayCluster that a RayJob or a RayService makes. Its name has a random suffix."""
     if spec := at(parent.spec, field, dict):
         for workload in read_child(parent, "RayCluster", f"{parent.name}-{PLACEHOLDER}", spec):
             yield replace(workload, domain_note=GENERATED)
 
 
 def _read_job(job: Submitted) -> Iterator[Workload]:
-    """A job for an existing cluster makes only the Pod that submits it, which by default has no GPUs."""
+    """The Pod templates of a RayJob.
+
+    A job for an existing cluster makes only the Pod that submits it, which by default has no GPUs.
+    """
     yield from _read_own_cluster(job, "rayClusterSpec")
     submitter = at(job.spec, "submitterPodTemplate", dict)
     if submitter or at(job.spec, "clusterSelector", dict):

@@ -99,7 +99,10 @@ def _with_trainer(job: Manifest, trainer: Manifest, policy: Manifest) -> Manifes
 
 
 def _overrule(restart: Restart, _pod: Metadata, owner: Metadata) -> Restart:
-    """The controller would resume a suspended JobSet. Only that JobSet, and no Pod, shows that a TrainJob made it."""
+    """The restart, changed to suspend the TrainJob if one made the JobSet.
+
+    Its controller would resume a suspended JobSet. Only that JobSet, and no Pod, shows that a TrainJob made it.
+    """
     parent = owner.controller
     if parent is None or (parent.group, parent.kind) != (_GROUP, "TrainJob"):
         return restart

@@ -1,4 +1,4 @@
-"""KServe. With its row on, the prefill and decode Pods of an LLMInferenceService are one gang."""
+"""KServe. If it is in --extra-gangs, the prefill and decode Pods of an LLMInferenceService are one gang."""
 
 from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.workloads.interface import GangRule, Operator, Restart
@@ -8,7 +8,10 @@ _GROUP = "serving.kserve.io"
 
 
 def _service(pod: Metadata) -> str | None:
-    """The replicas of a service that has neither prefill nor workers do not work together, and are no gang."""
+    """The name of the Pod's LLMInferenceService, if that makes a gang.
+
+    The replicas of a service that has neither prefill nor workers do not work together, and are no gang.
+    """
     if pod.label(llm.PART_OF_LABEL) != llm.PART_OF:
         return None
     works_alone = pod.label(llm.ROLE_LABEL) == "both" and pod.label(llm.COMPONENT_LABEL) == f"{llm.PART_OF}-workload"
@@ -16,7 +19,7 @@ def _service(pod: Metadata) -> str | None:
 
 
 def _overrule(restart: Restart, pod: Metadata, _owner: Metadata) -> Restart:
-    """The LeaderWorkerSets of one service are restarted in turn, and not at once."""
+    """The restart with the service as its owner, so that its LeaderWorkerSets are restarted in turn, not at once."""
     name = _service(pod)
     return restart._replace(owner=f"llminferenceservice/{name}") if name and restart.replica else restart
 

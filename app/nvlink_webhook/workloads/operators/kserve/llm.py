@@ -15,7 +15,7 @@ COMPONENT_LABEL = "app.kubernetes.io/component"
 ROLE_LABEL = "llm-d.ai/role"
 PART_OF = "llminferenceservice"
 _PRESET = {"containers": [{"name": "main"}]}
-"""KServe lays each Pod spec over a preset of its own, which has this container and asks for no GPUs."""
+"""The preset over which KServe lays each Pod spec. It has this container, and asks for no GPUs."""
 _DRA_PREFIX = "serving.kserve.io/exp-dra-"
 
 
@@ -26,7 +26,7 @@ def references(service: Submitted) -> list[Reference]:
 
 
 def read(service: Submitted) -> Iterator[Workload]:
-    """A later base overrides an earlier one, and the service overrides them all."""
+    """The service's Pod templates. A later base overrides an earlier one, and the service overrides them all."""
     spec: Manifest = {}
     for reference in references(service):
         spec = merged(spec, at(service.referenced.get(reference, {}), "spec", dict))
@@ -76,7 +76,10 @@ def _with_prefix(service: Submitted, field: str, *prefixes: str) -> Manifest:
 
 
 def _pod_spec(service: Submitted, own: Manifest) -> Manifest:
-    """Annotations can ask KServe to claim devices. Their class's extended resource stands in for that claim here."""
+    """The Pod spec `own`, laid over KServe's preset.
+
+    Annotations can ask KServe to claim devices. Their class's extended resource stands in for that claim here.
+    """
     spec: Manifest = merged(_PRESET, own)
     annotations = at(service.manifest, "metadata.annotations", dict)
     if device_class := annotations.get(f"{_DRA_PREFIX}device-class"):
@@ -92,7 +95,7 @@ def _is_data_parallel(parallelism: Manifest) -> bool:
 
 
 def _size(parallelism: Manifest) -> int:
-    """The Pods of one group. Tensor parallelism stays inside a Pod."""
+    """The number of Pods in one group. Tensor parallelism stays inside a Pod."""
     if _is_data_parallel(parallelism):
         return int(max(1, at(parallelism, "data", int, 1) // max(1, at(parallelism, "dataLocal", int, 1))))
     return int(max(1, at(parallelism, "pipeline", int, 1)))

@@ -40,7 +40,7 @@ _SERVERS = (
 
 
 def references(service: Submitted) -> list[Reference]:
-    """A predictor that names no runtime gets one by its model's format, which we do not follow."""
+    """The runtime that the predictor names. Without one, KServe picks by the model's format, which we do not follow."""
     name, version = at(service.spec, "predictor.model.runtime", str), "serving.kserve.io/v1alpha1"
     sources = (ReferenceSource(version, "ServingRuntime"), ReferenceSource(version, "ClusterServingRuntime", None))
     return [Reference(name, sources, essential=False)] if name else []
