@@ -22,8 +22,8 @@ from nvlink_webhook.admission.app import PATH, Webhook
 from nvlink_webhook.admission.handler import Handler
 from nvlink_webhook.cli.main import main
 from nvlink_webhook.model import names
+from nvlink_webhook.runtime._protocol import HttpConnection
 from nvlink_webhook.runtime.http import Server
-from nvlink_webhook.runtime.protocol import HttpConnection
 
 
 async def floor(scope: Any, receive: Any, send: Any) -> None:

@@ -143,7 +143,7 @@ def kept_out_of_a(team, obstacle):
     ("obstacle", "intent"),
     [
         ("its volume", "preferred"),
-        *((each, "required") for each in ("its volume", "its anti-affinity", "another's anti-affinity", "its spread")),
+        *((each, "required") for each in ("its volume", "its anti-affinity", "its spread")),
     ],
 )
 def test_no_pin_contradicts_what_we_do_not_model(racks, team, obstacle, intent):
@@ -151,6 +151,11 @@ def test_no_pin_contradicts_what_we_do_not_model(racks, team, obstacle, intent):
     team.create(indexed_job("pair", 2, annotations={"nvlink-webhook.io/clique": intent}, **fields))
     assert racks.wait_for(team, "pair", 2) == {"b": 2}
     assert [pin for pin in pins(team) if pin != "none"] == ["b"] * (intent == "required")
+
+
+def test_a_gang_is_pinned_to_a_clique_that_no_other_pods_anti_affinity_reaches(racks, team):
+    team.create(indexed_job("pair", 2, **kept_out_of_a(team, "another's anti-affinity")))
+    assert (racks.wait_for(team, "pair", 2), pins(team)) == ({"b": 2}, ["b", "b", "none", "none"])
 
 
 def test_a_volume_that_every_node_can_mount_costs_a_gang_no_pin(racks, team):

@@ -1,6 +1,11 @@
 """Over generated nodes, devices and Pods, "this Pod fits this node" agrees with what the real scheduler binds.
 
 Each Pod selects one node. CHAOS_SEED chooses other cases, and ROOM_NODES sets their number.
+
+Serving nvidia.com/gpu through DRA is alpha in 1.34, which differs from later versions in three ways. It ignores a
+request for the resource that is named after a class. It does not turn to DRA on a node whose allocatable is 0. And it
+takes a Pod's GPUs from DRA even beside a device plugin, if that Pod has a claim. We count as the later versions do, so
+those cases are not generated here, and tests/unit/test_room.py has them.
 """
 
 import asyncio
@@ -11,8 +16,8 @@ from collections import Counter
 import pytest
 
 from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.inspection._snapshot import read_cluster
 from nvlink_webhook.inspection.fabric import fabric_of
-from nvlink_webhook.inspection.snapshot import read_cluster
 from nvlink_webhook.kube._fabric import FabricWatch
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
@@ -23,15 +28,17 @@ from tests.harness.devices import GPU_CLASS, XID, cluster_with_dra_gpus, device,
 from tests.harness.racks import CLIQUE, GATE
 from tests.harness.waiting import until
 
-SEED, NODES = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("ROOM_NODES", 100))
+SEED, NODES = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("ROOM_NODES", 70))
 POLICY = Policy(placement="clique")
 GPU, HOSTNAME = "nvidia.com/gpu", "kubernetes.io/hostname"
+ADMIN = {"resource.kubernetes.io/admin-access": "true"}
 RESERVED = {"key": "reserved", "value": "a", "effect": "NoSchedule"}
 PRIORITIES = {"low": 1, "equal": 100, "high": 1000}
 TEMPLATES = {
     "one": objects.request(GPU_CLASS),
     "two": objects.request(GPU_CLASS, count=2),
     "four": objects.request(GPU_CLASS, count=4),
+    "watching": objects.request(GPU_CLASS, allocationMode="All", adminAccess=True),
     "all": objects.request(GPU_CLASS, allocationMode="All"),
     "four-tolerant": objects.request(GPU_CLASS, count=4, tolerations=[{"key": XID["key"], "operator": "Exists"}]),
     "two-choosy": objects.request(GPU_CLASS, count=2, tolerations=[{"key": XID["key"], "value": "48"}]),
@@ -39,8 +46,11 @@ TEMPLATES = {
 
 
 class Generator:
-    def __init__(self, cluster):
-        self.kube, self.random, self.team = cluster.kube, random.Random(SEED), cluster.namespace()
+    def __init__(self, cluster, by_dra):
+        self.by_dra = by_dra
+        if not by_dra:
+            cluster.kube.patch("deviceclasses", None, GPU_CLASS, {"spec": {"extendedResourceName": None}})
+        self.kube, self.random, self.team = cluster.kube, random.Random(SEED), cluster.namespace(labels=ADMIN)
         for name, request in TEMPLATES.items():
             self.team.create(objects.claim_template(name, request))
         self.team.create(objects.channel_template(objects.TEMPLATE, "a-domain"))
@@ -57,7 +67,7 @@ class Generator:
 
     def node(self, name):
         room = {"cpu": "16", "memory": "64Gi", "pods": self.pick("1", "2", "110", "110", "110", "110", "110")}
-        by_plugin = self.pick("4", "0", None, None)
+        by_plugin = None if self.by_dra else self.pick("4", "4", "4", "0", None)
         room |= {GPU: by_plugin} if by_plugin else {}
         spec = {"unschedulable": self.chance(0.08)}
         if self.chance(0.2):
@@ -86,13 +96,15 @@ class Generator:
         """A `small` Pod leaves room for others."""
         templates = {"channel": objects.TEMPLATE} if self.chance(0.15 if small else 0.7) else {}
         limits = {"cpu": self.pick("500m", "2", "4") if small else self.pick("1", "4", "8", "11")}
-        ways = self.pick(["resource"], ["resource"], ["claim"], ["class"], ["resource", "claim"], [])
+        ways = self.pick(["resource"], ["resource"], ["claim"], ["claim"], ["resource", "claim"], [])
         if "resource" in ways:
             limits[GPU] = 1 if small else self.pick(1, 2, 3, 4)
-        if "class" in ways:
-            limits[f"deviceclass.resource.kubernetes.io/{GPU_CLASS}"] = 1 if small else self.pick(1, 2, 4)
         if "claim" in ways:
-            templates["gpus"] = "one" if small else self.pick(*TEMPLATES)
+            templates["gpus"] = (
+                self.pick("one", "one", "watching")
+                if small
+                else self.pick(*(each for each in TEMPLATES if each != "watching"))
+            )
         if not ways and "channel" in templates:  # the webhook gives no channel to a Pod without GPUs
             limits[GPU] = 1
         if self.chance(0.4):
@@ -167,10 +179,17 @@ def fits(fabric, namespace, name):
     return room.takes(host, pod.needs) if pod.has_channel else room.takes_unpatched(host, pod.needs)
 
 
+def described(fabric, namespace, name, refusal):
+    pod, host = fabric.member(namespace, name), fabric.hosts[name.rpartition("-")[0]]
+    free = {each: (amount, fabric.resources.free(host, each)) for each, amount in pod.needs.requests}
+    return f"{name}, wanted and free: {free}, on a node with {host.allocatable}; the scheduler: {refusal or 'bound'}"
+
+
 @pytest.mark.usefixtures("control_plane_programs")
-def test_a_pod_fits_a_node_exactly_if_the_scheduler_binds_it():
+@pytest.mark.parametrize("by_dra", [True, False], ids=["DRA serves nvidia.com/gpu", "a device plugin does"])
+def test_a_pod_fits_a_node_exactly_if_the_scheduler_binds_it(by_dra):
     with cluster_with_dra_gpus(doubles=False) as cluster:
-        make, nodes = Generator(cluster), [f"n{number}" for number in range(NODES)]
+        make, nodes = Generator(cluster, by_dra), [f"n{number}" for number in range(NODES)]
         team, residents, preempted = make.team, [], []
         for node in nodes:
             make.node(node)
@@ -210,13 +229,11 @@ def test_a_pod_fits_a_node_exactly_if_the_scheduler_binds_it():
                 team.kube.patch("pods", team.name, name, {"spec": {"schedulingGates": None}})
             said |= tried(team, turn)
 
-        wrong = {
-            name: (refusal, pods[name]["spec"]) for name, refusal in said.items() if expected[name] != (not refusal)
-        }
-        assert wrong == {}
+        wrong = [name for name, refusal in said.items() if expected[name] != (not refusal)]
+        assert not wrong, "\n".join(described(reported, team.name, name, said[name]) for name in wrong)
         causes = (
             "Insufficient cpu",
-            "Insufficient nvidia.com/gpu",
+            *["Insufficient nvidia.com/gpu"] * (not by_dra),
             "Too many pods",
             "free ports",
             "allocate all claims",

@@ -22,8 +22,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 
 from nvlink_webhook.cli.main import COMMANDS, main
-from nvlink_webhook.inspection.explain.explainer import Explanation
-from nvlink_webhook.inspection.status.report import Status
+from nvlink_webhook.inspection.explain._explainer import Explanation
+from nvlink_webhook.inspection.status._report import Status
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.runtime import logs
 from tests.harness import explaining, objects

@@ -9,8 +9,8 @@ from nvlink_webhook.kube import _fabric
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.domains import Group
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions
 from nvlink_webhook.reconciler.domains.controller import DomainController
-from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.runtime.pacing import RateLimit
 from tests.harness import objects
 from tests.harness.fake_api import FakeTransport, after, page, refusal

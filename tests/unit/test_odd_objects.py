@@ -15,12 +15,12 @@ from nvlink_webhook.fabric._domains import report_of
 from nvlink_webhook.fabric._matching import own_constraints
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import record_of, salvaged
-from nvlink_webhook.inspection.doctor.pod import diagnose_pod
+from nvlink_webhook.inspection._judging import Judging
+from nvlink_webhook.inspection._snapshot import read_cluster
+from nvlink_webhook.inspection.doctor._pod import diagnose_pod
 from nvlink_webhook.inspection.fabric import fabric_of
-from nvlink_webhook.inspection.gangs import Judging
 from nvlink_webhook.inspection.installation import Installation, Installations
-from nvlink_webhook.inspection.snapshot import read_cluster
-from nvlink_webhook.inspection.status.report import status_report
+from nvlink_webhook.inspection.status._report import status_report
 from nvlink_webhook.kube.api import Api, Json, Page, WatchEvent, decode
 from nvlink_webhook.kube.cache import TolerantReader
 from nvlink_webhook.kube.configs import ConfigStore
@@ -35,7 +35,7 @@ from nvlink_webhook.policy._decision import Reason
 from nvlink_webhook.policy.gpus import QuantityError, claimed_gpus, units
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains import trimming
+from nvlink_webhook.reconciler.domains import _trimming as trimming
 from tests.harness import objects
 from tests.harness.oddities import LITERALS, NAMES, Oddity, encoded, oddities
 

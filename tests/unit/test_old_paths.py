@@ -18,7 +18,7 @@ from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.policy.rules import decide
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains import plan
+from nvlink_webhook.reconciler.domains import _plan as plan
 from nvlink_webhook.reconciler.domains.observed import Observed
 from nvlink_webhook.workloads.operators import leaderworkerset
 from tests.harness import objects
@@ -30,7 +30,7 @@ from tests.harness.tools import ROOT
     ("module", "name", "today", "advice"),
     [
         ("policy.pod", "Pod", pod.Pod, "model.pod.Pod"),
-        ("reconciler.plan", "Rules", plan.DomainOptions, "reconciler.domains.plan.DomainOptions"),
+        ("reconciler.plan", "Rules", plan.DomainOptions, "reconciler.domains._plan.DomainOptions"),
         ("policy.names", "LWS_LABEL", leaderworkerset.NAME_LABEL, "workloads.operators.leaderworkerset.NAME_LABEL"),
         ("policy.groups", "NONE", "none", "model.names.NO_GROUP"),
     ],
@@ -140,3 +140,14 @@ def test_the_default_webhook_loads_nothing_of_the_additions_or_the_model():
     assert "nvlink_webhook.policy.rules" in loaded
     unwanted = ("placement", "sharing", "fabric", "inspection", "reconciler", "compat._")
     assert [name for name in loaded if name.removeprefix("nvlink_webhook.").startswith(unwanted)] == []
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_released_records_of_claims_and_views_of_pods_keep_their_meaning():
+    fabric, held, gpus = (old(f"placement.{name}") for name in ("fabric:Fabric", "fabric:Held", "members:CLAIMED_GPUS"))
+    fabric, host = fabric(4, slices_known=True), old("placement.fabric:Host")("n", "a", {}, {})
+    fabric.put_slice("n", held((("n", gpus),) * 4))
+    for claim in ("one", "other"):
+        fabric.put_claim("team", claim, held((("n", gpus),) * 2))
+    assert (fabric.capacity(host, gpus), fabric.free(host, gpus)) == (4000, 0)
+    assert manifests.view(objects.pod(), old("model.scheduling:PodDemands")).spec.tolerations == ()

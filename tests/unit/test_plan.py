@@ -10,10 +10,11 @@ from nvlink_webhook.model.claims import Devices
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.objects import ComputeDomain, Owner
 from nvlink_webhook.offline import manifests
+from nvlink_webhook.reconciler.domains._plan import plan_from_scratch
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions
 from nvlink_webhook.reconciler.domains.actions import Create, Delete, Evict, Mark, Wake
 from nvlink_webhook.reconciler.domains.controller import most_urgent
 from nvlink_webhook.reconciler.domains.observed import Observed
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
 from tests.harness import objects
 
 NAME = "nvcf-workload-config"

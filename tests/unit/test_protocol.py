@@ -9,7 +9,7 @@ import uvloop
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
-from nvlink_webhook.runtime import protocol
+from nvlink_webhook.runtime import _protocol as protocol
 from nvlink_webhook.runtime.http import Server
 
 app = FastAPI()

@@ -14,10 +14,10 @@ from nvlink_webhook.model.objects import ComputeDomain, Owner
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.reconciler.domains import replanner
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._plan import plan_from_scratch
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan
 from nvlink_webhook.reconciler.domains._template_plan import plan_template
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
-from nvlink_webhook.reconciler.domains.plan_types import DomainPlan
 from nvlink_webhook.reconciler.domains.replanner import Replanner
 from tests.harness import objects
 

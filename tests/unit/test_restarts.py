@@ -6,7 +6,7 @@ import subprocess
 import msgspec
 import pytest
 
-from nvlink_webhook.inspection.snapshot import NamespaceContents
+from nvlink_webhook.inspection._snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.restarts import outdated, owner_of
 from nvlink_webhook.model.objects import Metadata, Owner
 from nvlink_webhook.model.pod import Pod

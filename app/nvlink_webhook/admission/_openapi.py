@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 
 from nvlink_webhook.admission.bodies import LARGEST_REVIEW, LARGEST_SMALL_REVIEW
 from nvlink_webhook.policy._decision import Reason
-from nvlink_webhook.runtime.protocol import REQUEST_TIMEOUT
+from nvlink_webhook.runtime._protocol import REQUEST_TIMEOUT
 
 _SCHEMA = "#/components/schemas/{model}"
 _EXAMPLE = {

@@ -6,7 +6,6 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.notices import printable
 from nvlink_webhook.model.objects import View
 from nvlink_webhook.model.pod import Pod
@@ -57,7 +56,6 @@ class _Review(View, Generic[T], frozen=True):
 
 _POD = _Kind("", "Pod")
 _with_pod = msgspec.json.Decoder(_Review[Pod]).decode
-_with_full_pod = msgspec.json.Decoder(_Review[FullPod]).decode
 _with_anything = msgspec.json.Decoder(_Review[Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -85,14 +83,6 @@ def parse(body: bytes) -> Request:
             Reason.INVALID_POD, fault or "request.object or request.namespace is missing", "correct the request"
         )
     return Request(request.uid, request.namespace, subject, request.dry_run is True, body)
-
-
-def full_pod_of(request: Request) -> FullPod | None:
-    """The full view of the Pod under review. None if the further fields are malformed."""
-    try:
-        return _with_full_pod(request.body).request.object or None
-    except (ValueError, RecursionError):
-        return None
 
 
 class _Response(View, frozen=True, omit_defaults=True):

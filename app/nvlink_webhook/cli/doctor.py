@@ -13,8 +13,8 @@ from nvlink_webhook.cli._reporting import installed
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
-from nvlink_webhook.inspection.doctor.install import Check, InstallCheckup
-from nvlink_webhook.inspection.doctor.pod import diagnose_pod
+from nvlink_webhook.inspection.doctor._install import Check, InstallCheckup
+from nvlink_webhook.inspection.doctor._pod import diagnose_pod
 from nvlink_webhook.inspection.findings import fails
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport

@@ -17,8 +17,8 @@ from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
 from nvlink_webhook.errors import Error
+from nvlink_webhook.inspection.explain._explainer import Explanation, ManifestExplainer
 from nvlink_webhook.inspection.explain._sizes import NODES_PER_CLIQUE
-from nvlink_webhook.inspection.explain.explainer import Explanation, ManifestExplainer
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.findings import fails
 from nvlink_webhook.kube.api import Api

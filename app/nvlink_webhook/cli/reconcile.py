@@ -25,8 +25,8 @@ from nvlink_webhook.placement._controller import CLIQUE_WAIT, PlacementControlle
 from nvlink_webhook.reconciler._health import HealthController
 from nvlink_webhook.reconciler._stranding import StrandingController
 from nvlink_webhook.reconciler.certificates import CertificateKeeper
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions
 from nvlink_webhook.reconciler.domains.controller import DomainController
-from nvlink_webhook.reconciler.domains.plan import DomainOptions
 from nvlink_webhook.runtime import logs
 from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import RateLimit

@@ -14,9 +14,9 @@ from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, SettleSettings
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._usage import NodeUse
-from nvlink_webhook.inspection.gangs import read_judging
-from nvlink_webhook.inspection.snapshot import read_cluster, read_for, read_owners
-from nvlink_webhook.inspection.status.report import NamespaceStatus, Status, status_report
+from nvlink_webhook.inspection._judging import read_judging
+from nvlink_webhook.inspection._snapshot import read_cluster, read_for, read_owners
+from nvlink_webhook.inspection.status._report import NamespaceStatus, Status, status_report
 from nvlink_webhook.inspection.status.restarts import Difference
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport

@@ -13,12 +13,12 @@ from nvlink_webhook.policy.gpus import claimed_gpus
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.policy.warnings import sub_node_notice
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._plan import plan_from_scratch
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan, DomainState
 from nvlink_webhook.reconciler.domains._template_plan import Wish, plan_template
+from nvlink_webhook.reconciler.domains._trimming import domains_named_in
 from nvlink_webhook.reconciler.domains.actions import Action
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance, TemplateState
-from nvlink_webhook.reconciler.domains.plan import plan_from_scratch
-from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainPlan, DomainState
-from nvlink_webhook.reconciler.domains.trimming import domains_named_in
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Released forms of the records of Pods and nodes, and of the questions about them."""
 
+import itertools
 from collections.abc import Iterable, Set
 from dataclasses import replace
 from typing import Any, Protocol
@@ -7,10 +8,11 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Raw
 
-from nvlink_webhook.compat._model import Belonging, as_place, joined
+from nvlink_webhook.compat._model import Belonging, as_place
 from nvlink_webhook.compat._stand_in import stand_in_for
+from nvlink_webhook.compat._views import joined
 from nvlink_webhook.fabric import _index
-from nvlink_webhook.fabric._claims import ClaimRecord, claim_record, with_resolved_claims
+from nvlink_webhook.fabric._claims import Asked, ClaimRecord, claim_record, with_resolved_claims
 from nvlink_webhook.fabric._devices import Device, Offer, offered_by
 from nvlink_webhook.fabric._matching import UNKNOWN, Constraints, is_short, own_constraints, selects
 from nvlink_webhook.fabric._needs import CHANNEL, ONE, Needs
@@ -26,7 +28,7 @@ from nvlink_webhook.model._bare_pod import BarePod
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.objects import Owner
-from nvlink_webhook.model.pod import LabelSelector, Pod, PodClaim
+from nvlink_webhook.model.pod import LabelSelector, Pod, PodClaim, PodSpec
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ResourceSlice
 from nvlink_webhook.placement import _planner
 from nvlink_webhook.placement._planner import ReleasePlan, Timers
@@ -34,6 +36,8 @@ from nvlink_webhook.placement._steering import Made
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.sharing._steering import ShareAdvice
+
+_UNNAMED = Asked(is_modelled=False)
 
 
 @stand_in_for(PodRecord)
@@ -121,14 +125,28 @@ def host_of(node: Node, policy: Policy) -> Host | None:
 @stand_in_for(ClaimRecord)
 def Held(devices: Iterable[tuple[str, str]], domain_uid: str | None = None, terminating: bool = False) -> ClaimRecord:
     """Each device was only a node and a kind, so they are numbered here."""
-    numbered = []
-    for number, (node, kind) in enumerate(devices):
+    numbered: list[tuple[str, Device]] = []
+    for node, kind in devices:
+        number = sum(each.resource == kind for _, each in numbered)
         driver, name = (names.CHANNEL_DRIVER, "channel-0") if kind == CHANNEL else ("gpu.nvidia.com", f"gpu-{number}")
         numbered.append((node, Device(driver, name, kind)))
-    return ClaimRecord(tuple(numbered), domain_uid, terminating)
+    return ClaimRecord(tuple(numbered), domain_uid, terminating, _UNNAMED)
 
 
 class Fabric(_index.Fabric):
+    """It also takes what `Held` makes, in which no device has a name of its own."""
+
+    def put_claim(self, namespace: str, name: str, held: ClaimRecord | None) -> set[GangId]:
+        gangs = super().put_claim(namespace, name, None)
+        if held and held.asked is _UNNAMED:
+            taken, devices = {each for claim in self.claims.values() for each in claim.devices}, []
+            for node, device in held.devices:
+                numbered = (device._replace(name=f"{device.name.partition('-')[0]}-{n}") for n in itertools.count())
+                devices.append(next((node, each) for each in numbered if (node, each) not in taken))
+                taken.add(devices[-1])
+            held = held._replace(devices=tuple(devices))
+        return gangs | super().put_claim(namespace, name, held)
+
     def put_slice(self, name: str, offered: Offer | ClaimRecord | None) -> set[GangId]:
         if isinstance(offered, ClaimRecord):
             devices = offered.devices
@@ -177,7 +195,8 @@ def follows_other_pods(pod: Pod) -> bool:
 
 
 def avoids_more_than_a_node(scheduling: Any) -> bool:
-    return any(term.topology_key != names.HOSTNAME_LABEL for term in FullPod(spec=scheduling.spec).repelled_by)
+    terms = joined(Pod(spec=PodSpec()), scheduling).repelled_by
+    return any(term.topology_key != names.HOSTNAME_LABEL for term in terms)
 
 
 def plan_releases(

@@ -6,7 +6,7 @@ from typing import Any
 from uvicorn import Config
 from uvicorn.server import ServerState
 
-from nvlink_webhook.runtime.protocol import HttpConnection
+from nvlink_webhook.runtime._protocol import HttpConnection
 
 
 class JoiningProtocol(HttpConnection):

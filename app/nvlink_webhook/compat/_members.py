@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Set
 from typing import Any
 
 from nvlink_webhook.compat._domains import gpus_of
-from nvlink_webhook.compat._model import PlannedEvent, PodScheduling, as_belonging, as_placement
+from nvlink_webhook.compat._model import PlannedEvent, as_belonging, as_placement
+from nvlink_webhook.compat._views import PodDemands, further_fields
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.fabric._claims import Asked
 from nvlink_webhook.fabric._nodes import Host
@@ -27,8 +28,8 @@ class Cache:
 
 class Case:
     @property
-    def scheduling(self: Any) -> PodScheduling:
-        return PodScheduling(self.pod.spec, self.pod.progress)
+    def scheduling(self: Any) -> PodDemands:
+        return further_fields(self.pod)
 
     @property
     def required_terms(self: Any) -> Any:
@@ -84,8 +85,8 @@ class Fabric:
 
 class NamespaceContents:
     @property
-    def scheduling(self: Any) -> dict[str, PodScheduling]:
-        return {pod.metadata.name: PodScheduling(pod.spec, pod.progress) for pod in self.pods}
+    def scheduling(self: Any) -> dict[str, PodDemands]:
+        return {pod.metadata.name: further_fields(pod) for pod in self.pods}
 
 
 class NamespaceIndex:

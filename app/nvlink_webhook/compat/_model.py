@@ -4,14 +4,12 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
-from msgspec import Raw, Struct
-from msgspec.structs import asdict
+from msgspec import Struct
 
 from nvlink_webhook.compat._stand_in import stand_in_for
+from nvlink_webhook.compat._views import joined
 from nvlink_webhook.config.flags import decode_config_map
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
-from nvlink_webhook.inspection.snapshot import read_pod
 from nvlink_webhook.model import _events, _full_pod, names
 from nvlink_webhook.model._events import Subject
 from nvlink_webhook.model._findings import Finding, Severity, warning
@@ -54,39 +52,6 @@ class RecordedEvent:
 
 def from_config_maps(found: Iterable[ConfigMap | None]) -> WorkloadConfig:
     return resolve({each.metadata.name: decode_config_map(each) for each in found if each})
-
-
-class PodScheduling(View, frozen=True):
-    spec: _full_pod._Spec = _full_pod._Spec()
-    status: _full_pod._Status = _full_pod._Status()
-
-    @property
-    def ready(self) -> bool:
-        return FullPod(spec=self.spec, status=self.status).ready
-
-    @property
-    def volume_claims(self) -> set[str]:
-        return FullPod(spec=self.spec).volume_claims
-
-
-def joined(pod: Pod, scheduling: Any) -> FullPod:
-    """The full view, from the two views that it has replaced. Where both have a field, the small one counts."""
-
-    def over(base: Any, top: Any) -> Any:
-        if isinstance(base, Struct) and isinstance(top, Struct):
-            fields = {name: over(getattr(base, name), value) for name, value in asdict(top).items()}
-            return msgspec.structs.replace(base, **fields)
-        if isinstance(base, tuple) and isinstance(top, tuple) and len(base) == len(top):
-            return tuple(map(over, base, top))
-        return top if base is None or top is not None else base
-
-    whole = over(FullPod(spec=scheduling.spec, status=scheduling.status), pod)
-    return msgspec.convert(msgspec.to_builtins(whole), FullPod)
-
-
-def read_scheduling(raw: Raw) -> PodScheduling:
-    pod = read_pod(raw)
-    return PodScheduling(pod.spec, pod.progress)
 
 
 @stand_in_for(_full_pod.AffinityTerm)

@@ -21,7 +21,7 @@ from nvlink_webhook.placement import _controller as placement
 from nvlink_webhook.placement._controller import CLIQUE_WAIT
 from nvlink_webhook.placement._planner import Timers, plan_releases
 from nvlink_webhook.placement._steering import Release
-from nvlink_webhook.placement._ungating import read_nodes_and_pods
+from nvlink_webhook.placement._ungating import free_volumes_in, read_nodes_and_pods
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler._health import HealthController
@@ -140,5 +140,6 @@ async def plan(api: Api, namespaces: Sequence[str], policy_in: Callable[[str], P
     """Its caller makes only one round, so no gang may wait for a Pod that was sent ahead."""
     fabric = await read_nodes_and_pods(api, namespaces, policy_in)
     timers = Timers(held_since={key: 0 for pod in fabric.gated.values() if (key := pod.placed_with)})
-    releases = plan_releases(fabric, {}, timers, time.time(), wait=None, advice=ShareAdvice).releases
+    free = await free_volumes_in(api, fabric)
+    releases = plan_releases(fabric, {}, timers, time.time(), None, free_volumes=free, advice=ShareAdvice).releases
     return sorted(releases, key=lambda each: (each.clique is None, each.pod.namespace, each.pod.name))

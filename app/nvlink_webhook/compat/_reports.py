@@ -9,25 +9,26 @@ from typing import Any
 import msgspec
 
 from nvlink_webhook.cli._additions import ADDITIONS
-from nvlink_webhook.compat._model import Belonging, as_place, joined
+from nvlink_webhook.compat._model import Belonging, as_place
 from nvlink_webhook.compat._stand_in import stand_in_for
+from nvlink_webhook.compat._views import joined
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.inspection._judging import Judging, decision_if_recreated
+from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.doctor import _case
-from nvlink_webhook.inspection.doctor.blame import room_without_our_patch
-from nvlink_webhook.inspection.doctor.gates import left_gated_by
-from nvlink_webhook.inspection.doctor.install import InstallCheckup
-from nvlink_webhook.inspection.doctor.pod import diagnose_pod
+from nvlink_webhook.inspection.doctor._blame import room_without_our_patch
+from nvlink_webhook.inspection.doctor._gates import left_gated_by
+from nvlink_webhook.inspection.doctor._install import InstallCheckup
+from nvlink_webhook.inspection.doctor._pod import diagnose_pod
 from nvlink_webhook.inspection.explain import _decided, _sizes
 from nvlink_webhook.inspection.explain._decided import subject_of
+from nvlink_webhook.inspection.explain._explainer import ManifestExplainer
 from nvlink_webhook.inspection.explain._sizes import NODES_PER_CLIQUE
-from nvlink_webhook.inspection.explain.explainer import ManifestExplainer
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.fabric import fabric_of
-from nvlink_webhook.inspection.gangs import Judging, decision_if_recreated
 from nvlink_webhook.inspection.installation import Installation, Installations
-from nvlink_webhook.inspection.snapshot import NamespaceContents, Snapshot
-from nvlink_webhook.inspection.status.report import Status, status_report
+from nvlink_webhook.inspection.status._report import Status, status_report
 from nvlink_webhook.kube.api import Api
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nvlink_webhook.compat import _domains
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions
 from nvlink_webhook.reconciler.domains.observed import Observed
-from nvlink_webhook.reconciler.domains.plan_types import DomainOptions
 
 
 def make_plan(observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> _domains.Plan:

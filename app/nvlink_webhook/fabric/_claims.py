@@ -51,6 +51,7 @@ class ClaimRecord(NamedTuple):
 
 
 def asked_in(devices: Devices, policy: Policy) -> Asked:
+    devices = replace(devices, requests=tuple(each for each in devices.requests if not each.admin_access))
     gpus = [each for each in devices.requests if all(c.device_class in policy.gpu_device_classes for c in each.choices)]
     channels = [each for each in devices.requests if each.choices[0].device_class == names.CHANNEL_DEVICE_CLASS]
     requests: Counter[str] = Counter()
@@ -93,7 +94,8 @@ def claim_record(claim: AllocatedClaim, policy: Policy) -> ClaimRecord | None:
 def with_claims(pod: PodRecord, look_up: Callable[[PodClaim], Asked | None], gpus_per_node: int) -> PodRecord:
     """The record, with all that the Pod's other claims ask for added to it.
 
-    A Pod that has our channel and no other sign of GPUs is taken to fill a node.
+    A Pod that has our channel and no other sign of GPUs counts in its gang as one that fills a node. It is taken to use
+    that node's GPUs only if one of its claims cannot be looked up.
     """
     if not pod.other_claims and (pod.gpus or not pod.template):
         return pod
@@ -104,7 +106,9 @@ def with_claims(pod: PodRecord, look_up: Callable[[PodClaim], Asked | None], gpu
         if claim.resource_claim_template_name or not pod.node:
             requests.update(dict(asked.requests))
     if pod.template and not gpus:
-        gpus, requests[CLAIMED_GPUS] = gpus_per_node, ONE * gpus_per_node
+        gpus = gpus_per_node
+        if any(asked is _NOT_FOUND for _, asked in found):
+            requests[CLAIMED_GPUS] = ONE * gpus_per_node
 
     tolerations = {asked.tolerations for _, asked in found if asked.gpus} | ({()} if pod.gpus else set())
     needs = pod.needs._replace(

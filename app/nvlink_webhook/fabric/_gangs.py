@@ -84,6 +84,22 @@ class Gang:
         """What the whole gang needs of an empty clique, node by node."""
         return self._with_those_to_come(self.pods, None)[: self.too_many]
 
+    @cached_property
+    def repelled_from(self) -> set[str]:
+        """The cliques in which another Pod's anti-affinity may keep one of its waiting Pods off a node."""
+        fabric, pods = self._fabric, self.waiting[: self.too_many]
+        labels = [dict(pod.unmodelled.labels) for pod in pods]
+        return (
+            fabric.repulsions.cliques_reached(pods[0].namespace, labels, fabric.hosts, fabric.cliques)
+            if pods
+            else set()
+        )
+
+    @property
+    def has_loose_pods(self) -> bool:
+        """Whether the scheduler has one of its Pods to place, with no pin."""
+        return any(not (member.gated or member.pin) for member in self.waiting)
+
     def further_nodes(self, unbound: Iterable[PodRecord]) -> list[Needs]:
         """What these Pods need, node by node. One whose share has a node needs no other."""
         return node_by_node(member for member in unbound if not self._fabric.node_for(member))

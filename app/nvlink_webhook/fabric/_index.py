@@ -11,10 +11,10 @@ from nvlink_webhook.fabric._devices import DeviceBook, Offer, Served, TaintRule
 from nvlink_webhook.fabric._domains import DomainReport
 from nvlink_webhook.fabric._nodes import ELSEWHERE, Host
 from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._repulsions import Repulsions
 from nvlink_webhook.fabric._resources import NodeResources
 from nvlink_webhook.fabric._sharers import Sharers
 from nvlink_webhook.fabric._tally import put_in, tally
-from nvlink_webhook.fabric._unmodelled import Repulsions
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.model.pod import PodClaim
@@ -182,7 +182,7 @@ class Fabric:
         entry = pod if sign > 0 else None
         self.resources.count(pod, sign)
         if pod.node:
-            self.repulsions.count(pod.node, pod.unmodelled, sign)
+            self.repulsions.count(pod.namespace, pod.node, pod.unmodelled.repels, sign)
         if pod.sharing:
             self.sharers.count(pod, pod.sharing.share, sign)
         self.gated.pop((pod.namespace, pod.name), None)

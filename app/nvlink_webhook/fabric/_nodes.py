@@ -10,6 +10,7 @@ from nvlink_webhook.fabric._tally import interned
 from nvlink_webhook.model import names
 from nvlink_webhook.model._taints import Taint, barring
 from nvlink_webhook.model.scheduling import Node
+from nvlink_webhook.policy.gpus import units
 from nvlink_webhook.policy.settings import Policy
 
 _PASSING_TAINTS = "node.kubernetes.io/"
@@ -32,8 +33,8 @@ class Host:
     usable: bool = True
     """Whether it is ready and has its clique label."""
     ready: bool = True
-    gpu_resources: tuple[str, ...] = ()
-    """The names in `allocatable` that mean a GPU. There is none where DRA serves the GPUs."""
+    plugin_gpus: tuple[str, ...] = ()
+    """The GPU resources of which a device plugin offers any. There is none where DRA serves the GPUs."""
 
     @property
     def cordoned(self) -> bool:
@@ -66,5 +67,5 @@ def host_record(node: Node, policy: Policy, *, in_full: bool = False) -> Host:
         tuple(taint for taint in taints if taint.key.startswith(_PASSING_TAINTS)),
         usable=bool(node.clique) and node.ready,
         ready=node.ready,
-        gpu_resources=interned(gpu_resources),
+        plugin_gpus=interned(tuple(each for each in gpu_resources if units(allocatable[each]))),
     )

@@ -40,6 +40,13 @@ class NodeResources:
             tally(self._nominees, pod.nominated, pod.needs, sign)
             self.changed(pod.nominated)
 
+    def taken_by(self, pod: PodRecord, host: Host) -> Amounts:
+        """What is not free on a node because this Pod is bound to it, or nominated for it."""
+        if pod.node:
+            return held_on_its_node(pod)
+        kept = () if pod.sharing else pod.needs.requests
+        return tuple(each for each in kept if not _is_devices(self._source(host, each[0]) or each[0]))
+
     def holds(self, host: Host, needs: Needs, given_back: Mapping[str, int] | None = None) -> bool:
         """Whether the node has all that a Pod requests free now, once its Pods have freed what is `given_back`."""
         back = self._by_source(host, given_back.items()) if given_back else {}
@@ -102,7 +109,7 @@ class NodeResources:
         """
         if host.allocatable.get(resource):
             return resource
-        if resource == names.WHOLE_GPU and self._devices.is_assumed and host.clique and not host.gpu_resources:
+        if resource == names.WHOLE_GPU and self._devices.is_assumed and host.clique and not host.plugin_gpus:
             return CLAIMED_GPUS
         return self._devices.served.get(resource, resource) if self.is_counted(resource) else None
 

@@ -8,7 +8,6 @@ from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import CHANNEL, ONE, Needs
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord
-from nvlink_webhook.fabric._resources import held_on_its_node
 from nvlink_webhook.fabric._tally import tally
 
 
@@ -23,15 +22,16 @@ class When(Enum):
 class Room:
     """Says which nodes and cliques have room, while the fabric does not change.
 
-    The room of the Pods in `without` counts as free.
+    The room that the Pods in `without` use, or are nominated for, counts as free.
     """
 
     def __init__(self, fabric: Fabric, when: When = When.NOW, without: Iterable[PodRecord] = ()) -> None:
         self._fabric, self._when = fabric, when
         self._freed: dict[str, Counter[str]] = {}
         for member in without:
-            for resource, requested in held_on_its_node(member):
-                tally(self._freed, member.node or "", resource, requested)
+            if host := fabric.hosts.get(member.node or member.nominated or ""):
+                for resource, requested in fabric.resources.taken_by(member, host):
+                    tally(self._freed, host.name, resource, requested)
         self._nodes: dict[tuple[str, Needs], list[str]] = {}
 
     def nodes(self, clique: str, needs: Needs) -> list[str]:

@@ -47,7 +47,7 @@ def node_uses(fabric: Fabric) -> list[NodeUse]:
 
 def use_of(fabric: Fabric, host: Host) -> NodeUse:
     book = fabric.resources
-    by_plugin = [each for each in host.gpu_resources if host.allocatable[each]]
+    by_plugin = host.plugin_gpus
     by_dra = fabric.devices.gpu_resources(host.name)
     # A node that offers its GPUs in both ways has them only once.
     gpus = min(MOST_UNITS, sum(book.total(host, each) for each in by_plugin or by_dra) // ONE)

@@ -207,7 +207,7 @@ class _Judge:
 
     def _has_room(self, stuck: Sequence[PodRecord]) -> bool:
         tied = self.gang.intent is Intent.REQUIRED or any(member.pin or member.gated for member in stuck)
-        room, needs = Room(self.fabric), self.gang.further_nodes(stuck)
+        room, needs = Room(self.fabric, without=stuck), self.gang.further_nodes(stuck)
         if any(map(self.fabric.node_for, stuck)):
             return True  # a seat may be waiting for its last Pod to go, so the verdict waits until the gang settles
         if len(set(needs)) > self.gang.too_many:
@@ -234,7 +234,7 @@ class _Judge:
         gang = self.gang
         if not self.fabric.sees.nodes:
             return f"ask an administrator which clique has room for all of it, and restart it there; or {otherwise}"
-        roomy = Room(self.fabric, without=gang.bound).cliques_for(gang.needs)
+        roomy = Room(self.fabric, without=gang.pods).cliques_for(gang.needs)
         if not roomy:
             return f"no clique has room for all {gang.count} now, so make room and restart it; or {otherwise}"
         pin = f"the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"

@@ -75,8 +75,10 @@ class DeviceRequest(NamedTuple):
     choices: tuple[Choice, ...]
     """The alternatives of `firstAvailable`, or the single thing that is asked for."""
     tolerations: tuple[Taint, ...] = ()
+    admin_access: bool = False
+    """It only watches over its devices, and takes none from other Pods."""
     is_plain: bool = True
-    """Whether any devices of its class will do: it has no alternatives, selectors, constraints or admin access."""
+    """Whether any devices of its class will do: it has no alternatives, selectors or constraints."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,8 +153,10 @@ def look_up(
 def _request(request: _Request, *, constrained: bool) -> DeviceRequest:
     asks = request.first_available or (request.exactly or request,)
     first = asks[0]
-    is_plain = len(asks) == 1 and not (constrained or first.selectors or first.admin_access or first.capacity)
-    return DeviceRequest(request.name, tuple(map(_choice, asks)), first.tolerations or (), is_plain)
+    is_plain = len(asks) == 1 and not (constrained or first.selectors or first.capacity)
+    return DeviceRequest(
+        request.name, tuple(map(_choice, asks)), first.tolerations or (), bool(first.admin_access), is_plain
+    )
 
 
 def _choice(ask: _Ask) -> Choice:

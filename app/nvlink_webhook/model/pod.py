@@ -98,6 +98,8 @@ class PodSpec(View, frozen=True):
     node_selector: dict[str, str] | None = None
     scheduler_name: str = ""
     scheduling_gates: tuple[Gate, ...] | None = None
+    scheduling_group: View | None = None
+    """If this is set, the scheduler places the Pod together with the others of its PodGroup."""
 
     @property
     def has_other_scheduler(self) -> bool:

@@ -50,8 +50,6 @@ class Lookups:
 
     async def read_some(self, timers: Timers) -> dict[GangId, float]:
         """Read some of what the plan needs. Return the gangs that still lack something, and when to read it."""
-        if not self._sizes.may_read:
-            return {}
         now, gangs = self._clock(), self._gangs(timers)
         held = {owner for key in timers.held_since if key in gangs for owner in gangs[key].owners}
         owners = sorted(

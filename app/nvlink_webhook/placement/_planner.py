@@ -171,7 +171,7 @@ class _Planner:
 
     def _place(self, key: GangId, gang: Gang, gated: list[PodRecord], since: float) -> None:
         required = gang.intent is Intent.REQUIRED
-        followers = self._beyond_the_model(gang)
+        followers = self._beyond_the_model(key, gang)
         if not required and (followers or self._is_past_placing(gang)):
             self.releases += map(Release, gated)
         elif followers and not gang.cliques(gang.staying):
@@ -188,17 +188,25 @@ class _Planner:
         else:
             self._hold(key, since, since + self.wait)
 
-    def _beyond_the_model(self, gang: Gang) -> list[PodRecord]:
+    def _beyond_the_model(self, key: GangId, gang: Gang) -> list[PodRecord]:
         """The waiting Pods that something other than room may keep out of a clique, so that a pin could strand them."""
-        fabric = self.fabric
-        return [
+        found = [
             pod
             for pod in gang.waiting
             if pod.unmodelled.for_sure
             or any((pod.namespace, claim) not in self.free_volumes for claim in pod.unmodelled.volume_claims)
-            or not all(fabric.resources.is_counted(resource) for resource, _ in pod.needs.requests)
-            or fabric.repulsions.reach(pod.namespace, pod.unmodelled, fabric.hosts)
+            or not all(self.fabric.resources.is_counted(resource) for resource, _ in pod.needs.requests)
         ]
+        if found or not gang.repelled_from:
+            return found
+        # Another Pod's anti-affinity matters only if the gang cannot go to a clique that it does not reach.
+        if home := gang.cliques(gang.staying):
+            return [] if gang.repelled_from.isdisjoint(home) else gang.waiting
+        has_room_there = not gang.repelled_from.isdisjoint(self.room.cliques_for(gang.needs))
+        must_go = self.wait is None or gang.size is None
+        return (
+            gang.waiting if gang.has_loose_pods or ((has_room_there or must_go) and not self._choose(key, gang)) else []
+        )
 
     def _send_one_ahead(
         self, key: GangId, gang: Gang, gated: list[PodRecord], followers: list[PodRecord], since: float
@@ -222,8 +230,7 @@ class _Planner:
 
     def _is_past_placing(self, gang: Gang) -> bool:
         """Whether a pin is of no use: the gang is one Pod, is split already, or has Pods released without a pin."""
-        loose = any(not (member.gated or member.pin) for member in gang.waiting)
-        return (gang.size == 1 and not gang.whole_set) or loose or len(gang.cliques(gang.pods)) > 1
+        return (gang.size == 1 and not gang.whole_set) or gang.has_loose_pods or len(gang.cliques(gang.pods)) > 1
 
     def _choose(self, key: GangId, gang: Gang) -> str | None:
         required = gang.intent is Intent.REQUIRED
@@ -235,7 +242,8 @@ class _Planner:
                 return home
             unbound = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
             wanted = unbound if has_gpus_there else gang.needs_in(home, gang.pods)
-            return home if self.room.fits(home, wanted, self._promised_to_others(home, key)) else None
+            room = Room(self.fabric, without=gang.waiting)  # what is kept for its own nominated Pods is its own
+            return home if room.fits(home, wanted, self._promised_to_others(home, key)) else None
         if any(map(self.fabric.node_for, gang.pods)):  # on nodes whose clique we cannot tell just now
             return None
 
@@ -245,7 +253,7 @@ class _Planner:
 
         shapes = set(gang.needs)
         # Where we do not know how many Pods will come, the emptiest clique is the safest.
-        candidates = sorted(map(spare, self.fabric.cliques), reverse=gang.size is None)
+        candidates = sorted(map(spare, self.fabric.cliques.keys() - gang.repelled_from), reverse=gang.size is None)
         choices = self.advice.narrowed(gang, [clique for _, clique in candidates], self.room)
         if whole_set := gang.whole_set:
             if whole_set not in self.clique_of_set:

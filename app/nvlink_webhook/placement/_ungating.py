@@ -1,4 +1,4 @@
-"""Removes our gate from Pods once, for when no reconciler will. It needs only Nodes and Pods."""
+"""Removes our gate from Pods once, for when no reconciler will."""
 
 import asyncio
 import time
@@ -7,20 +7,24 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from msgspec import Raw
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.fabric._claims import template_record
+from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import PodRecord, record_of, salvaged
 from nvlink_webhook.kube.api import Api, decode, ignoring
-from nvlink_webhook.kube.resources import NODES, PODS, Selection, across
+from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, NODES, PODS, Selection, across
 from nvlink_webhook.kube.transport import REFUSALS, ApiError
 from nvlink_webhook.model._bare_pod import BarePod
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model.claims import ResourceClaimTemplate
 from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.placement._gates import release
-from nvlink_webhook.placement._planner import AHEAD_WAIT, Timers, plan_releases
+from nvlink_webhook.placement._planner import AHEAD_WAIT, Timers, gangs_in_play, plan_releases, volumes_to_read
 from nvlink_webhook.placement._steering import CliqueAdvice, Release
+from nvlink_webhook.placement._volumes import reaches_every_node
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -49,7 +53,9 @@ async def ungate_all(
     outcomes, timers, now = dict[NamespacedName, Outcome](), Timers(), time.time()
     for _ in range(2):
         fabric = await read_nodes_and_pods(api, namespaces, policy_in)
-        plan = plan_releases(fabric, {}, timers, now, wait=None, advice=advice)
+        plan = plan_releases(
+            fabric, {}, timers, now, None, free_volumes=await free_volumes_in(api, fabric), advice=advice
+        )
         # Pinned Pods go first, so that Pods without a pin cannot take their nodes.
         for each in sorted(plan.releases, key=lambda each: (each.clique is None, each.pod.namespace, each.pod.name)):
             key = each.pod.namespace, each.pod.name
@@ -71,7 +77,22 @@ async def read_nodes_and_pods(api: Api, namespaces: Sequence[str], policy_in: Ca
         member = _member(raw, policy_in)
         if member and (not namespaces or member.namespace in namespaces or not member.gated):
             fabric.put_pod(member.namespace, member.name, member)
+    with_more_claims = {pod.namespace for pod in fabric.gated.values() if len(pod.templates) > 1}
+    if with_more_claims and await api.served_version(CLAIM_TEMPLATES):
+        for namespace in with_more_claims:
+            with ignoring(403):  # the scheduler then places the first Pod of a gang that has such claims
+                for each in await api.items(Selection(CLAIM_TEMPLATES, namespace), ResourceClaimTemplate):
+                    fabric.put_claim_template(
+                        namespace, each.metadata.name, template_record(each, policy_in(namespace))
+                    )
     return fabric
+
+
+async def free_volumes_in(api: Api, fabric: Fabric) -> set[NamespacedName]:
+    """Those volume claims of the gated gangs that leave a Pod free to run on any node."""
+    gangs = (Gang(fabric.placeable[key].values(), fabric, {}) for key in gangs_in_play(fabric, Timers()))
+    claims = {claim for gang in gangs for claim in volumes_to_read(gang)}
+    return {claim for claim in claims if await reaches_every_node(api, claim)}
 
 
 async def carry_out(api: Api, decided: Release) -> Outcome:

@@ -112,7 +112,8 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
 
     controller = metadata.controller
     owner = own_gang.path if own_gang else f"{controller.kind}/{controller.name}" if controller else ""
-    chosen_elsewhere = topology is not None or pod.spec.has_other_scheduler or _names_its_clique(pod)
+    by_a_scheduler = pod.spec.has_other_scheduler or pod.spec.scheduling_group is not None
+    chosen_elsewhere = topology is not None or by_a_scheduler or _names_its_clique(pod)
     ours_to_place = intent is not Intent.ANY and not chosen_elsewhere
     gang = GangId.of(metadata.namespace, group)
     return GangPlace(gang, intent, shortened(owner), size, ours_to_place, is_unit, in_a_set, only_if_whole_node)

@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.runtime.protocol import HttpConnection
+from nvlink_webhook.runtime._protocol import HttpConnection
 
 RECEIVE_BUFFER = 32 * 1024
 """Bytes that the kernel holds for one connection. The buffers of TLS grow to the size of the largest single read and

@@ -8,9 +8,9 @@ from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 import msgspec
-from prometheus_client import Counter as MetricCounter
 
 from nvlink_webhook.admission import review
+from nvlink_webhook.admission._last_step import SEATS, full_pod_of
 from nvlink_webhook.kube import volumes
 from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube._fabric import FabricWatch, pod_cache
@@ -45,10 +45,6 @@ Every write carries the whole ledger, which must stay well below a ConfigMap's 1
 """
 LARGEST_LEDGER = 768 * 1024
 _AWAY = "the API server could not be asked"
-
-_SEATS = MetricCounter("nvlink_webhook_seats", "Reviews of Pods smaller than a node, by their claim.", ["claim"])
-for _claim in ("shared", "own"):
-    _SEATS.labels(_claim)
 
 
 class _Applicant(NamedTuple):
@@ -95,7 +91,7 @@ class Seats:
             outcome = (
                 self._choose(self._ledger.latest, [outcome])[0][0] if request.dry_run else await self._take(outcome)
             )
-        _SEATS.labels("shared" if isinstance(outcome, Seat) else "own").inc()
+        SEATS.labels("shared" if isinstance(outcome, Seat) else "own").inc()
         return seated(decision, pod, outcome) if isinstance(outcome, Seat) else unseated(decision, outcome)
 
     async def run(self) -> None:
@@ -116,7 +112,7 @@ class Seats:
 
     async def _applicant(self, request: review.Request, domain: Domain) -> _Applicant | str:
         """The Pod as an applicant for a seat, or the reason why it is none."""
-        pod, namespace = review.full_pod_of(request), request.namespace
+        pod, namespace = full_pod_of(request), request.namespace
         if pod is None:
             return UNREADABLE
         if not all(cache.in_touch(namespace) for cache in self._relied_on):

@@ -88,12 +88,12 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
-{{- end }}
-{{- if include "nvlink.places" . }}
 # To see whether a gang's volumes could contradict a pin.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get]
+{{- end }}
+{{- if include "nvlink.places" . }}
 # To read a gang's declared size.
 {{- range $group, $resources := dict "apps" "replicasets, statefulsets" "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
 - apiGroups: [{{ $group }}]
@@ -154,6 +154,8 @@
 - apiGroups: [resource.k8s.io]
   resources: [resourceslices, deviceclasses, devicetaintrules]
   verbs: [list, watch]
+{{- end }}
+{{- if include "nvlink.releasesPods" . }}
 - apiGroups: [""]
   resources: [persistentvolumes]
   verbs: [get]

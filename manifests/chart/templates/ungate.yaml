@@ -7,12 +7,22 @@ Pods can be gated. Its account and rights exist only while it runs.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, patch]
+# To see whether a gang's volumes or claims could contradict a pin.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [list]
 {{- end }}
 
 {{- define "nvlink.rules.ungate.cluster" }}
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get]
 {{- end }}
 
 {{- if and (include "nvlink.enabled" .) (include "nvlink.places" .) }}

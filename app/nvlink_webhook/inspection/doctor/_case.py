@@ -11,9 +11,9 @@ from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._verdict import Verdict, room_by_clique
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.inspection.gangs import Judging, decision_if_recreated, owed_a_channel
+from nvlink_webhook.inspection._judging import Judging, decision_if_recreated, owed_a_channel
+from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.installation import Installations
-from nvlink_webhook.inspection.snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.views import ListedEvent, Quota
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding, Severity
@@ -109,7 +109,7 @@ class Case:
         gang = Gang(fabric.gangs[key].values() if key else [self.member], fabric, self.judging.sizes)
         needs = gang.needs or [self.member.needs]
         whom = f"all {gang.count} Pods of its gang" if gang.count > 1 else "it"
-        if roomy := Room(fabric, without=gang.bound).cliques_for(needs):
+        if roomy := Room(fabric, without=gang.pods).cliques_for(needs):
             return f"clique {some(roomy, 6)} has room for {whom} now"
         return f"no clique has room for {whom} now (nodes for such a Pod: {room_by_clique(fabric, self.member.needs)})"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nvlink_webhook.inspection.snapshot import Snapshot
+from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
+from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.inspection.findings import skipped
 from nvlink_webhook.inspection.installation import Installation
-from nvlink_webhook.inspection.snapshot import Snapshot
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json
 from nvlink_webhook.kube.transport import ApiError

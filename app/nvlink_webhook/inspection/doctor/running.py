@@ -1,8 +1,8 @@
 """Whether a Pod that runs has NVLink to its peers."""
 
 from nvlink_webhook.fabric._verdict import Health
+from nvlink_webhook.inspection._judging import gang_findings
 from nvlink_webhook.inspection.doctor._case import Case
-from nvlink_webhook.inspection.gangs import gang_findings
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code

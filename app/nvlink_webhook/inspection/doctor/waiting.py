@@ -2,7 +2,8 @@
 
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
-from nvlink_webhook.inspection.doctor import affinity, blame
+from nvlink_webhook.inspection.doctor import _blame as blame
+from nvlink_webhook.inspection.doctor import affinity
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.channels import no_free_channel, restart_advice
 from nvlink_webhook.model import names
@@ -67,7 +68,7 @@ def _lack_of_room(case: Case, nodes: list[NodeUse], need: int) -> Finding | None
     if held := no_free_channel(case, [node for node in roomy if node.name in fitting]):
         return held
     # A lack of CPU or memory is our affair only if the Pod would find them in another clique.
-    with_room = Room(case.judging.fabric).cliques_for([case.member.needs])
+    with_room = Room(case.judging.fabric, without=[case.member]).cliques_for([case.member.needs])
     if cliques and with_room and set(cliques).isdisjoint(with_room):
         message = f"no ready node that it may use in {where} has all that it requests, such as CPU and memory"
         return case.say(Code.CLIQUE_FULL, message, remedy)

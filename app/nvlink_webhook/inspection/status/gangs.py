@@ -4,8 +4,8 @@ from collections.abc import Iterator, Set
 
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._verdict import Health
-from nvlink_webhook.inspection.gangs import Judging, gang_findings
-from nvlink_webhook.inspection.snapshot import NamespaceContents
+from nvlink_webhook.inspection._judging import Judging, gang_findings
+from nvlink_webhook.inspection._snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.restarts import owner_of
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.results import Result

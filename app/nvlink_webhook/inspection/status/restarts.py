@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
-from nvlink_webhook.inspection.snapshot import NamespaceContents
+from nvlink_webhook.inspection._snapshot import NamespaceContents
 from nvlink_webhook.inspection.status.kubectl import Kubectl
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import Pod

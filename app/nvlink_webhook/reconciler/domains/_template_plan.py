@@ -12,10 +12,10 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan, DomainState, State
 from nvlink_webhook.reconciler.domains.actions import Create, Delete, Mark, Wake, Withdraw
 from nvlink_webhook.reconciler.domains.eviction import NOBODY, plan_end_of_opt_out, plan_evictions
 from nvlink_webhook.reconciler.domains.observed import Stance, TemplateState, has_needless_channel
-from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainPlan, DomainState, State
 
 NVCA_HEAD_START = 10.0
 """Seconds for which NVCA may make the default domain in its own namespace, unless a Pod needs it sooner.

@@ -13,13 +13,13 @@ from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model._events import Event
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.reconciler.domains._plan import plan_from_scratch
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Delete, Evict, Mark, needs_confirming
 from nvlink_webhook.reconciler.domains.apply import apply
 from nvlink_webhook.reconciler.domains.metrics import QUEUE_DEPTH, RECONCILES, Totals
 from nvlink_webhook.reconciler.domains.observed import Stance
 from nvlink_webhook.reconciler.domains.observer import Observer
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, plan_from_scratch
-from nvlink_webhook.reconciler.domains.plan_types import DomainPlan
 from nvlink_webhook.reconciler.domains.replanner import Replanner
 from nvlink_webhook.reconciler.runner import NotYetError, Runner
 from nvlink_webhook.runtime.logs import log

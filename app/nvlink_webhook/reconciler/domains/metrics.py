@@ -5,7 +5,7 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
-from nvlink_webhook.reconciler.domains.plan import State
+from nvlink_webhook.reconciler.domains._plan_types import State
 
 RECONCILES = Counter("nvlink_webhook_reconciles", "Reconciles, by result.", ["result"])
 QUEUE_DEPTH = Gauge("nvlink_webhook_queue_depth", "Namespaces waiting for a reconcile.")

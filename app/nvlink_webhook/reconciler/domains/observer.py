@@ -27,7 +27,7 @@ from nvlink_webhook.model.claims import Devices, ResourceClaim, ResourceClaimTem
 from nvlink_webhook.model.domains import is_enrolled
 from nvlink_webhook.model.objects import ComputeDomain, Object
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler.domains import trimming
+from nvlink_webhook.reconciler.domains import _trimming as trimming
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
 from nvlink_webhook.reconciler.domains.actions import Action, Create, Evict, Mark, Wake, Withdraw
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance

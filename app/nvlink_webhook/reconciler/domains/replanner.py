@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Container, Set
 
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._plan import is_served, plan_namespace
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan
 from nvlink_webhook.reconciler.domains._template_plan import TemplatePlan, Wish, plan_template
 from nvlink_webhook.reconciler.domains.actions import Action
 from nvlink_webhook.reconciler.domains.observed import Stance
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, is_served, plan_namespace
-from nvlink_webhook.reconciler.domains.plan_types import DomainPlan
 
 
 class Replanner:

@@ -6,18 +6,19 @@ from datetime import UTC, datetime, timedelta
 
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.inspection.doctor import gates, rights
+from nvlink_webhook.inspection._judging import read_judging
+from nvlink_webhook.inspection._snapshot import Snapshot, read_cluster
+from nvlink_webhook.inspection.doctor import _gates as gates
+from nvlink_webhook.inspection.doctor import rights
 from nvlink_webhook.inspection.doctor.driver import driver_findings, version_findings
 from nvlink_webhook.inspection.doctor.dry_run import try_a_pod
 from nvlink_webhook.inspection.doctor.kueue import kueue_findings
 from nvlink_webhook.inspection.doctor.leader import has_leader
 from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import config_findings, skipped
-from nvlink_webhook.inspection.gangs import read_judging
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.inspection.snapshot import Snapshot, read_cluster
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube import resources
 from nvlink_webhook.kube.api import Api, Json

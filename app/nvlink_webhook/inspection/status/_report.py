@@ -7,10 +7,10 @@ from nvlink_webhook.fabric._domains import report_of
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection._judging import Judging, decision_if_recreated, owed_a_channel
+from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.findings import config_findings
-from nvlink_webhook.inspection.gangs import Judging, decision_if_recreated, owed_a_channel
 from nvlink_webhook.inspection.installation import Installations
-from nvlink_webhook.inspection.snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.status.gangs import GangStatus, gangs_in
 from nvlink_webhook.inspection.status.restarts import Outdated, outdated, owner_of
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
@@ -22,8 +22,9 @@ from nvlink_webhook.model.results import Result
 from nvlink_webhook.policy._decision import Decision
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._plan import plan_from_scratch
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, State
 from nvlink_webhook.reconciler.domains.observed import Observed
-from nvlink_webhook.reconciler.domains.plan import DomainOptions, State, plan_from_scratch
 
 
 class DomainStatus(Result, frozen=True):

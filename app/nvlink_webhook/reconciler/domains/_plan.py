@@ -15,11 +15,9 @@ from nvlink_webhook.model._events import Event, Subject
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.reconciler.domains._index import NamespaceIndex
+from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan
 from nvlink_webhook.reconciler.domains._template_plan import Wish, plan_template
 from nvlink_webhook.reconciler.domains.observed import Observed, Stance
-from nvlink_webhook.reconciler.domains.plan_types import DomainOptions, DomainPlan, DomainState, State
-
-__all__ = ["DomainOptions", "DomainPlan", "DomainState", "State", "is_served", "plan_from_scratch", "plan_namespace"]
 
 
 def plan_from_scratch(observed: Observed, timers: Mapping[str, float], now: float, rules: DomainOptions) -> DomainPlan:

@@ -13,6 +13,7 @@ from nvlink_webhook.admission.source import consult
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection._snapshot import read_cluster
 from nvlink_webhook.inspection.explain import clique_lints, lints, references, spelling, together
 from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
 from nvlink_webhook.inspection.explain._sizes import (
@@ -29,7 +30,6 @@ from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import config_findings
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
-from nvlink_webhook.inspection.snapshot import read_cluster
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names

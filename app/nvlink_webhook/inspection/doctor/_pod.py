@@ -5,17 +5,18 @@ from msgspec.structs import replace
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.inspection.doctor import blame, gates
+from nvlink_webhook.inspection._judging import gang_findings, read_judging
+from nvlink_webhook.inspection._snapshot import read_for, read_pod
+from nvlink_webhook.inspection.doctor import _blame as blame
+from nvlink_webhook.inspection.doctor import _gates as gates
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.claims import fault_in_claims
 from nvlink_webhook.inspection.doctor.kueue import behind_kueues_gate
 from nvlink_webhook.inspection.doctor.leader import has_leader
 from nvlink_webhook.inspection.doctor.running import running_findings
 from nvlink_webhook.inspection.doctor.waiting import why_unbound
-from nvlink_webhook.inspection.gangs import gang_findings, read_judging
 from nvlink_webhook.inspection.installation import Installations, find_installations
 from nvlink_webhook.inspection.reading import unreadable_object
-from nvlink_webhook.inspection.snapshot import read_for, read_pod
 from nvlink_webhook.inspection.views import ListedEvent, Quota
 from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.resources import EVENTS, PODS, QUOTAS, Selection

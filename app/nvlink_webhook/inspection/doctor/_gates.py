@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection._judging import Judging
 from nvlink_webhook.inspection.doctor._case import Case
-from nvlink_webhook.inspection.gangs import Judging
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, warning

@@ -66,7 +66,7 @@ def autoscaler(case: Case) -> Finding | None:
 
 def room_without_our_patch(case: Case) -> set[str]:
     """The nodes that pass the Pod's own selectors and tolerations, and have room for its requests."""
-    room = Room(case.judging.fabric)
+    room = Room(case.judging.fabric, without=[case.member])
     return {host.name for host in case.allowed_hosts if room.takes_unpatched(host, case.member.needs)}
 
 
@@ -123,7 +123,7 @@ def _nodes_with_our_patch(case: Case) -> set[str]:
     if node := fabric.node_for(member):
         return {node}
     if case.channels:
-        return {node for clique in cliques for node in Room(fabric).nodes(clique, member.needs)}
+        return {node for clique in cliques for node in Room(fabric, without=[member]).nodes(clique, member.needs)}
     return {node for clique in cliques for node in fabric.cliques.get(clique, ())}
 
 
