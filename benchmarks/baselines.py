@@ -86,7 +86,7 @@ def _with_telemetry(*arguments: Any) -> FastAPI:
 
 WITHOUT = {
     "nothing": mock.patch("nvlink_webhook.cli.serve.Webhook", Webhook),
-    "joined writes": mock.patch("nvlink_webhook.runtime.protocol._JoiningTransport", lambda transport: transport),
+    "joined writes": mock.patch("nvlink_webhook.runtime._protocol._JoiningTransport", lambda transport: transport),
     "the ASGI endpoint": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_path_operation),
     "telemetry switched off": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_telemetry),
 }
