@@ -203,8 +203,10 @@ def test_the_release_can_read_what_todays_webhook_writes_to_the_ledger(upgrade, 
     ticket = twin["metadata"]["annotations"][SEAT]
     assert ticket != model.ticket
     assert ticket.partition("@")[2] == model.ticket.partition("@")[2]
+    # Today a Pod also asks for one of the node's Pods. The release counts that like any other allocatable resource.
+    needs = model.sitter.needs._replace(requests=(("pods", 1000), *model.sitter.needs.requests))
     assert added == Reservation(
-        team.name, "twin", model.share, ticket, model.sitter, pytest.approx(time.time(), abs=20)
+        team.name, "twin", model.share, ticket, model.sitter._replace(needs=needs), pytest.approx(time.time(), abs=20)
     )
 
 

@@ -21,7 +21,7 @@ class Local:
 
     def client(self, server, context=None):
         context = context or ssl.create_default_context(cafile=self.tls / "ca.crt")
-        return httpx.Client(base_url=f"https://127.0.0.1:{server.port}", verify=context, trust_env=False)
+        return httpx.Client(base_url=f"https://127.0.0.1:{server.port}", verify=context, trust_env=False, timeout=30)
 
     def reason(self, server, pod=None, context=None):
         with self.client(server, context) as client:

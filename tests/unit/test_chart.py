@@ -163,9 +163,13 @@ def test_the_right_to_patch_pods_never_comes_without_its_policy(values, may_patc
     assert ("nvlink-webhook-ungate" in bound) is has_hook
 
 
-def test_placement_adds_the_right_to_get_exactly_the_owners_that_the_operators_name():
+def test_placement_adds_the_right_to_get_only_volume_claims_and_the_owners_that_the_operators_name():
     added = reconcilers_rights(render({"placement": "clique"})) - reconcilers_rights(render())
-    assert added == {("patch", "", "pods"), *(("get", *owner) for owner in OWNER_RESOURCES)}
+    assert added == {
+        ("patch", "", "pods"),
+        ("get", "", "persistentvolumeclaims"),
+        *(("get", *owner) for owner in OWNER_RESOURCES),
+    }
 
 
 def test_an_unquoted_off_is_off_and_an_unquoted_on_is_refused(tmp_path):

@@ -72,7 +72,9 @@ async def test_noisy_namespaces_lose_their_own_events_and_leave_room_for_others(
     await recording(server, *(event(each, str(number)) for each in noisy for number in range(1001)), event("quiet"))
     await sleep_until(20)
     assert server.times("POST", path("quiet")) == [pytest.approx(10)]
-    assert Counter(line["namespace"] for line in logged) == Counter([*noisy, "noisy-0"])
+    assert Counter(line["namespace"] for line in logged if line["event"] == "dropped an Event") == Counter(
+        [*noisy, "noisy-0"]
+    )
 
 
 @in_virtual_time

@@ -217,7 +217,7 @@ OWNED = replace(USER, created="5", owner=Owner(kind="Job", controller=True))
         (seen(RECORDED, config=OPTED_OUT, pods=[OWNED]), 29, []),
         (seen(RECORDED, config=OPTED_OUT, pods=[OWNED]), 30, [Evict]),
         (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, created="6")]), 30, []),
-        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, has_controller=False)]), 30, []),
+        (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, owner=None)]), 30, []),
         (seen(RECORDED, config=OPTED_OUT, pods=[replace(OWNED, terminating=True)]), 30, []),
         (seen(RECORDED, config=OPTED_OUT, pods=[OWNED], enrolled=False), 30, []),
         (seen(RECORDED, config=INVALID, pods=[OWNED]), 30, []),

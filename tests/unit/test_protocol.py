@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import importlib
 import socket
 import struct
 import weakref
@@ -140,7 +141,7 @@ def test_a_refused_request_that_goes_on_arriving_is_closed_with_no_second_respon
 
 def test_the_released_protocol_still_serves():
     with pytest.warns(DeprecationWarning, match="JoiningProtocol"):
-        released = protocol.JoiningProtocol
+        released = importlib.import_module("nvlink_webhook.runtime.protocol").JoiningProtocol
     made = []
 
     class Recording(released):
