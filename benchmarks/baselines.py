@@ -68,6 +68,7 @@ def _with_path_operation(*arguments: Any) -> FastAPI:
     """The webhook with an ordinary FastAPI endpoint, which has no limits on bodies."""
     app, handler = Webhook(*arguments), Handler(*arguments)
     app.router.routes.clear()
+    app.user_middleware.clear()
 
     @app.post(PATH)
     async def answer(request: Request) -> Response:
@@ -80,7 +81,16 @@ def _with_path_operation(*arguments: Any) -> FastAPI:
 def _with_telemetry(*arguments: Any) -> FastAPI:
     """The webhook's routes in an application with FastAPI's default telemetry."""
     app = FastAPI(openapi_url=None)
-    app.router.routes.extend(Webhook(*arguments).routes)
+    ours = Webhook(*arguments)
+    app.router.routes.extend(ours.routes)
+    app.user_middleware = ours.user_middleware
+    return app
+
+
+def _through_the_router(*arguments: Any) -> FastAPI:
+    app = Webhook(*arguments)
+    app.user_middleware.clear()
+    app.router.routes.reverse()  # /mutate is tried first
     return app
 
 
@@ -88,6 +98,7 @@ WITHOUT = {
     "nothing": mock.patch("nvlink_webhook.cli.serve.Webhook", Webhook),
     "joined writes": mock.patch("nvlink_webhook.runtime._protocol._JoiningTransport", lambda transport: transport),
     "the ASGI endpoint": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_path_operation),
+    "the shortcut": mock.patch("nvlink_webhook.cli.serve.Webhook", _through_the_router),
     "telemetry switched off": mock.patch("nvlink_webhook.cli.serve.Webhook", _with_telemetry),
 }
 """The patch that takes each optimisation out of `serve`. The first changes nothing, and so shows the noise."""

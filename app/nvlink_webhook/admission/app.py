@@ -1,13 +1,14 @@
 """POST /mutate: the HTTP around the handler."""
 
 import asyncio
+from collections.abc import Awaitable
 from time import perf_counter
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission._last_step import LastStep
@@ -37,8 +38,9 @@ class Webhook(FastAPI):
             # With telemetry on, FastAPI looks for an OpenTelemetry provider on each request.
             telemetry={"tracing": False, "metrics": False, "logs": False},
         )
-        # Routes are tried in order, so this one goes before that of the description.
-        self.router.routes.insert(0, Route(PATH, _Endpoint(Handler(source, policy, seats)), methods=["POST"]))
+        endpoint = _Endpoint(Handler(source, policy, seats))
+        self.router.routes.append(Route(PATH, endpoint, methods=["POST"]))
+        self.add_middleware(_Shortcut, endpoint)
 
     def openapi(self) -> dict[str, Any]:
         """Return the OpenAPI description. FastAPI leaves out an ASGI endpoint, so /mutate is added here."""
@@ -48,6 +50,20 @@ class Webhook(FastAPI):
         if PATH not in description["paths"]:  # FastAPI returns the same dict until its routes change
             _openapi.add_mutate(description, PATH, REPAIR_TIMEOUT)
         return description
+
+
+class _Shortcut:
+    """The innermost middleware, which hands each review straight to its endpoint. Any other request is routed.
+
+    A review needs neither FastAPI's exception handlers nor its router, and without them it takes a tenth less CPU.
+    """
+
+    def __init__(self, app: ASGIApp, endpoint: ASGIApp) -> None:
+        self._app, self._endpoint = app, endpoint
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        is_review = scope.get("path") == PATH and scope.get("method") == "POST"
+        return (self._endpoint if is_review else self._app)(scope, receive, send)
 
 
 class _Endpoint:
