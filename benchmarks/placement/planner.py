@@ -9,7 +9,7 @@ from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import record_of
-from nvlink_webhook.kube.api import decode
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.placement._planner import Timers, plan_releases

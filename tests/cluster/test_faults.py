@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.lease import Election
 from nvlink_webhook.kube.resources import CONFIG_MAPS
 from nvlink_webhook.kube.transport import Transport

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from nvlink_webhook.kube.api import Json, decode
+from nvlink_webhook.kube._api import Json, decode
 from tests.harness import daemon, objects
 from tests.harness.cluster import running_cluster
 from tests.harness.oddities import encoded, managed_fields, oddities

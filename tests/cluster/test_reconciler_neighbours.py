@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.model._events import Subject
 from nvlink_webhook.reconciler.domains.actions import Mark, Wake

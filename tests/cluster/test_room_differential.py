@@ -18,8 +18,8 @@ import pytest
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.inspection._snapshot import read_cluster
 from nvlink_webhook.inspection.fabric import fabric_of
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._fabric import FabricWatch
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.observer import Observer

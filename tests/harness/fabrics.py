@@ -10,7 +10,7 @@ from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import record_of
-from nvlink_webhook.kube.api import decode
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.policy._gangs import GangId

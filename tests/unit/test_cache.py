@@ -6,7 +6,7 @@ import pytest
 from msgspec import Struct
 from prometheus_client import REGISTRY
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.cache import Cache, keep_running
 from nvlink_webhook.kube.resources import Resource, across
 from tests.harness.fake_api import FakeTransport, after, page, refusal

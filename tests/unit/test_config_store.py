@@ -8,7 +8,7 @@ import pytest
 
 from nvlink_webhook.config.miniservice import MiniService, deciding, read_mini_service
 from nvlink_webhook.kube import configs
-from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.kube._api import Api, decode
 from tests.harness import objects
 from tests.harness.fake_api import FakeTransport, page
 from tests.harness.noise import large_config

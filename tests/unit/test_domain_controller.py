@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from nvlink_webhook.kube import _fabric
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.reconciler.domains._plan_types import DomainOptions

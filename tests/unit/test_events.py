@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from structlog.testing import capture_logs
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.events import Recorder
 from nvlink_webhook.model._events import Event, Subject
 from nvlink_webhook.model._findings import news

@@ -7,7 +7,7 @@ import pytest
 
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._verdict import judge
-from nvlink_webhook.kube.api import decode
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.placement._planner import plan_releases, timers_of_a_new_leader
@@ -229,7 +229,7 @@ def test_a_late_group_goes_elsewhere_whole_and_the_set_is_reported_as_split():
         subject["spec"]["nodeName"] = f"{subject['spec']['nodeSelector'][CLIQUE]}-{name[-1]}"
         serving.put(subject)
     verdict = judge(GangId.named(NAMESPACE, "llmd/kiln"), serving.world.fabric, {}, START + 1000)
-    assert "GangSplit" in [each.code for each in verdict.notices]
+    assert "GangSplit" in [each.code for each in verdict.findings]
 
 
 def test_a_required_set_is_held_and_never_split():

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 import yaml
 
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import READ_TIMEOUT, SizeReader
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy._gangs import gang_place
 from nvlink_webhook.policy.gpus import gpu_use

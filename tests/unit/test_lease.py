@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.lease import Election
 from nvlink_webhook.kube.transport import ApiError
 from tests.harness.fake_api import FakeTransport, after, refusal

@@ -21,7 +21,7 @@ from nvlink_webhook.inspection.doctor._pod import diagnose_pod
 from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.inspection.status._report import status_report
-from nvlink_webhook.kube.api import Api, Json, Page, WatchEvent, decode
+from nvlink_webhook.kube._api import Api, Json, Page, WatchEvent, decode
 from nvlink_webhook.kube.cache import TolerantReader
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.transport import ApiError

@@ -9,8 +9,8 @@ from prometheus_client import REGISTRY
 
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._verdict import STALLED, Health
+from nvlink_webhook.kube._api import Api, decode
 from nvlink_webhook.kube._sizes import SIZE_TRIES, SizeReader
-from nvlink_webhook.kube.api import Api, decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.placement._controller import PlacementController

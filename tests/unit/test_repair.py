@@ -8,7 +8,7 @@ import pytest
 
 from nvlink_webhook.admission import app
 from nvlink_webhook.kube import repair
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CLAIMS, Selection
 from nvlink_webhook.model.claims import ResourceClaim, devices_of

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from structlog.testing import capture_logs
 
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CONFIG_MAPS, Selection
 from nvlink_webhook.kube.transport import ApiError

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from nvlink_webhook.admission.cluster import ClusterSource
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.reconciler.domains.observer import Observer
 from tests.harness import objects

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.placement import _ungating
 from nvlink_webhook.placement._steering import CliqueAdvice
 from nvlink_webhook.policy.settings import Policy

@@ -14,7 +14,7 @@ def verdict(world, after=SETTLED):
 
 def summary(world, after=SETTLED):
     found = verdict(world, after)
-    return found.health, [notice.code for notice in found.notices]
+    return found.health, [notice.code for notice in found.findings]
 
 
 @pytest.mark.parametrize(
@@ -42,11 +42,11 @@ def test_a_split_names_the_cliques_and_one_that_has_room_once_the_gang_has_left(
     world = World(a=3, b=3)
     world.fill("a-2")
     world.bound("j", "a-0", "b-0", "b-1")
-    (notice,) = verdict(world).notices
+    (notice,) = verdict(world).findings
     assert "2 in b, 1 in a" in notice.message
     assert "all of it fits b now" in notice.remedy
     world.fill("b-2")
-    assert "no clique has room for all 3 now" in verdict(world).notices[0].remedy
+    assert "no clique has room for all 3 now" in verdict(world).findings[0].remedy
 
 
 def test_a_partly_bound_gang_counts_the_gpus_that_it_holds():
@@ -54,7 +54,7 @@ def test_a_partly_bound_gang_counts_the_gpus_that_it_holds():
     world.bound("j", "a-0", "a-1", None, intent="required")
     found = verdict(world)
     assert (found.bound, found.waiting, found.cliques, found.idle_gpus) == (2, 1, {"a": 2}, 8)
-    assert "holds 8 GPUs idle" in found.notices[0].message
+    assert "holds 8 GPUs idle" in found.findings[0].message
 
 
 def test_a_held_gang_says_what_it_needs_by_its_declared_size_and_what_each_clique_has():
@@ -62,8 +62,8 @@ def test_a_held_gang_says_what_it_needs_by_its_declared_size_and_what_each_cliqu
     world.fill("a-0", "b-0", "b-1")
     world.job("j", 3, made=1)
     assert summary(world) == ("Held", ["GangWaiting"])
-    assert "3 nodes in one clique, each with 4 GPU(s)" in verdict(world).notices[0].message
-    assert "a has 2, b has 1" in verdict(world).notices[0].message
+    assert "3 nodes in one clique, each with 4 GPU(s)" in verdict(world).findings[0].message
+    assert "a has 2, b has 1" in verdict(world).findings[0].message
 
 
 def test_a_rolling_update_through_two_cliques_is_no_split_until_it_has_ended_there():
@@ -120,7 +120,7 @@ def test_a_template_that_never_comes_is_a_fault_once_settled():
     world.change("j-0", "status", resourceClaimStatuses=[])
     world.fabric.put_claim_template(NAMESPACE, objects.TEMPLATE, None)
     assert (summary(world, EARLY), summary(world)) == (("Starting", []), ("NoNVLink", ["TemplateMissing"]))
-    assert "NVIDIA's controller" in verdict(world).notices[0].remedy
+    assert "NVIDIA's controller" in verdict(world).findings[0].remedy
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,6 @@ def test_a_rollout_that_has_long_been_stalled_is_judged_as_it_stands(new_pod, st
 def test_a_gang_that_is_too_large_is_told_its_declared_size():
     world = World(a=2, b=3)
     world.job("j", 500, made=1, intent="required")
-    too_large, waiting = verdict(world).notices
+    too_large, waiting = verdict(world).findings
     assert "its 500 Pods must share a clique, and even when empty none has nodes for more than 3" in too_large.message
     assert "500 nodes in one clique" in waiting.message

@@ -11,8 +11,8 @@ from prometheus_client import Counter
 
 from nvlink_webhook.admission.coalesce import Coalescer
 from nvlink_webhook.config.resolution import WorkloadConfig
+from nvlink_webhook.kube._api import Api, decode, ignoring
 from nvlink_webhook.kube._dra import DraCaches
-from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, Resource, Selection, across

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model._text import printable
 from nvlink_webhook.model.objects import View
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy._decision import Decision, Reason, deny

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from nvlink_webhook.cli.options import Settings
 from nvlink_webhook.cli.settings import PolicySettings
 from nvlink_webhook.inspection.installation import Installations, find_installations
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.policy.settings import Policy
 
 

@@ -16,7 +16,7 @@ from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings, S
 from nvlink_webhook.inspection.doctor._install import Check, InstallCheckup
 from nvlink_webhook.inspection.doctor._pod import diagnose_pod
 from nvlink_webhook.inspection.findings import fails
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import ApiError, Transport
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.runtime import logs

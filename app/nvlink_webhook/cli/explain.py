@@ -21,7 +21,7 @@ from nvlink_webhook.inspection.explain._explainer import Explanation, ManifestEx
 from nvlink_webhook.inspection.explain._sizes import NODES_PER_CLIQUE
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.findings import fails
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.offline.directory import ManifestSource, load, read_files
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model._text import printable
 
 COMMANDS = ("serve", "reconcile", "explain", "status", "doctor", "ungate", "certs", "demo")
 

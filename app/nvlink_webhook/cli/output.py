@@ -13,7 +13,7 @@ from rich.text import Text
 
 from nvlink_webhook.cli.options import Settings, Short
 from nvlink_webhook.model._findings import Finding
-from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model._text import printable
 
 _STYLES = {
     **dict.fromkeys(("error", "denied", "Missing", "Split", "PartlyBound", "TooLarge", "NoNVLink", "-"), "red"),

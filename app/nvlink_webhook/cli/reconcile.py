@@ -12,9 +12,9 @@ from pydantic import Field, model_validator
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import ConfigSettings, DaemonSettings, GangSettings, GpuSettings, Name, SettleSettings
 from nvlink_webhook.errors import Error
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._fabric import FabricWatch
 from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import keep_running
 from nvlink_webhook.kube.events import Recorder
 from nvlink_webhook.kube.lease import Election, Work

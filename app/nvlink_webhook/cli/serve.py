@@ -18,7 +18,7 @@ from nvlink_webhook.admission.cluster import ClusterSource
 from nvlink_webhook.admission.source import Source
 from nvlink_webhook.cli.options import options
 from nvlink_webhook.cli.settings import DaemonSettings, Name, PolicySettings, Port
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.cache import Cache, keep_running
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.offline.directory import DirectorySource

@@ -18,11 +18,11 @@ from nvlink_webhook.inspection._judging import read_judging
 from nvlink_webhook.inspection._snapshot import read_cluster, read_for, read_owners
 from nvlink_webhook.inspection.status._report import NamespaceStatus, Status, status_report
 from nvlink_webhook.inspection.status.restarts import Difference
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.model import names
+from nvlink_webhook.model._text import printable, some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import printable, some
 from nvlink_webhook.runtime import logs
 
 _NODES_PER_LINE = 4

@@ -10,7 +10,7 @@ from nvlink_webhook.cli._reporting import ScopeSettings, installed
 from nvlink_webhook.cli.options import CommaSeparated, Short, options
 from nvlink_webhook.cli.output import OutputSettings, Printer, print_json
 from nvlink_webhook.cli.settings import ClusterSettings, Name, PolicySettings
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import Transport
 from nvlink_webhook.placement._ungating import Outcome, ungate_all
 from nvlink_webhook.sharing._steering import ShareAdvice

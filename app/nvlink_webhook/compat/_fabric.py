@@ -11,7 +11,7 @@ from msgspec import Raw
 from nvlink_webhook.compat._model import Belonging, as_place
 from nvlink_webhook.compat._stand_in import stand_in_for
 from nvlink_webhook.compat._views import joined
-from nvlink_webhook.fabric import _index
+from nvlink_webhook.fabric import _index, _verdict
 from nvlink_webhook.fabric._claims import Asked, ClaimRecord, claim_record, with_resolved_claims
 from nvlink_webhook.fabric._devices import Device, Offer, offered_by
 from nvlink_webhook.fabric._matching import UNKNOWN, Constraints, is_short, own_constraints, selects
@@ -22,7 +22,7 @@ from nvlink_webhook.fabric._sharers import Sharing
 from nvlink_webhook.fabric._sizes import Sizes
 from nvlink_webhook.fabric._unmodelled import Unmodelled
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
-from nvlink_webhook.kube.api import decode
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model import names
 from nvlink_webhook.model._bare_pod import BarePod
 from nvlink_webhook.model._full_pod import FullPod
@@ -209,3 +209,10 @@ def plan_releases(
     unsized: Set[GangId] = frozenset(),
 ) -> ReleasePlan:
     return _planner.plan_releases(fabric, sizes, timers, now, wait, made, unsized, advice=ShareAdvice)
+
+
+@stand_in_for(_verdict.Verdict)
+def Verdict(
+    health: Any, bound: int, waiting: int, cliques: Any, idle_gpus: int, notices: Any, settles_at: float, stalls_at: Any
+) -> _verdict.Verdict:
+    return _verdict.Verdict(health, bound, waiting, cliques, idle_gpus, notices, settles_at, stalls_at)

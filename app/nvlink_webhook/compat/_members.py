@@ -18,6 +18,10 @@ from nvlink_webhook.reconciler.domains import _index, observed
 from nvlink_webhook.reconciler.domains.observed import TemplateState
 
 
+class Api:
+    gates = property(lambda self: self.hooks)
+
+
 class Cache:
     async def catch_up(self: Any, condition: Callable[[], bool], seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -152,3 +156,7 @@ class Totals:
 
     def clear(self: Any) -> None:
         self._namespaces.clear()
+
+
+class Verdict:
+    notices = property(lambda self: self.findings)

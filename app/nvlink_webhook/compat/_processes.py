@@ -4,19 +4,20 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Raw
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._sizes import OwnerKey
+from nvlink_webhook.kube._api import Api, RequestHook
 from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube._fabric import FabricWatch, read_record
 from nvlink_webhook.kube._sizes import SizeReader, may_pass, read_declared_size
-from nvlink_webhook.kube.api import Api, RequestHook
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.events import Recorder
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, PODS, Resource
+from nvlink_webhook.kube.transport import API_TIMEOUT, Transport
 from nvlink_webhook.placement import _controller as placement
 from nvlink_webhook.placement._controller import CLIQUE_WAIT
 from nvlink_webhook.placement._planner import Timers, plan_releases
@@ -143,3 +144,20 @@ async def plan(api: Api, namespaces: Sequence[str], policy_in: Callable[[str], P
     free = await free_volumes_in(api, fabric)
     releases = plan_releases(fabric, {}, timers, time.time(), None, free_volumes=free, advice=ShareAdvice).releases
     return sorted(releases, key=lambda each: (each.clique is None, each.pod.namespace, each.pod.name))
+
+
+class OldApi(Api):
+    """It called the hooks of a request its gates."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        gates: tuple[RequestHook, ...] = (),
+        _served: Any = None,
+        timeout: float = API_TIMEOUT,
+        **copied: Any,
+    ) -> None:
+        super().__init__(transport, copied.get("hooks", gates), {} if _served is None else _served, timeout)
+
+    def behind(self, gate: RequestHook) -> Self:
+        return super().behind(gate)

@@ -29,7 +29,7 @@ from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.inspection.status._report import Status, status_report
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._timing import SETTLE

@@ -13,7 +13,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from nvlink_webhook.config._shape import ShapeChecker
 from nvlink_webhook.errors import Error
-from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model._text import printable
 
 Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 BOM = "\ufeff"

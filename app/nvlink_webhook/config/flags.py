@@ -24,8 +24,8 @@ from nvlink_webhook.config.documents import (
 )
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import quoted, some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.model.objects import ConfigMap
 
 YAML_LIMITS = Limits(characters=65_536, depth=32, nodes=10_000)

@@ -7,7 +7,7 @@ import msgspec
 
 from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.model import names
-from nvlink_webhook.model.notices import printable
+from nvlink_webhook.model._text import printable
 from nvlink_webhook.model.objects import Object, View
 
 

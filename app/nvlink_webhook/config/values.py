@@ -14,7 +14,7 @@ from nvlink_webhook.config import scalars
 from nvlink_webhook.config._shape import ShapeChecker
 from nvlink_webhook.config.documents import BOM, MERGE_TAG, DocumentError, Limits, Loader, check_size, mark_at, not_yaml
 from nvlink_webhook.model import names
-from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model._text import quoted
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
 SET_TWICE = f"the key {names.WORKLOAD_KEY} is set twice with different values"

@@ -13,9 +13,9 @@ from nvlink_webhook.fabric._room import Room, When
 from nvlink_webhook.fabric._sizes import Sizes
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.cliques import Intent
 
@@ -66,7 +66,7 @@ class Verdict(NamedTuple):
     """How many bound Pods each clique has."""
     idle_gpus: int
     """The GPUs that its bound Pods hold while they wait for the others."""
-    notices: tuple[Finding, ...]
+    findings: tuple[Finding, ...]
     """Its faults, the gravest first."""
     settles_at: float
     stalls_at: float | None
@@ -153,13 +153,13 @@ class _Judge:
             *self._faults(),
             *self._held(),
         ]
-        notices = tuple({notice.code: notice for notice in reversed(found)}.values())[::-1]
-        codes = {notice.code for notice in notices}
+        findings = tuple({finding.code: finding for finding in reversed(found)}.values())[::-1]
+        codes = {finding.code for finding in findings}
         idle = sum(member.gpus for member in gang.bound) if Code.GANG_PARTLY_BOUND in codes else 0
         health = _HEALTH_OF.get(found[0].code, Health.NO_NVLINK) if found else self._health_without_faults()
         cliques = dict(sorted(self.cliques.items()))
         stalls_at = self.stalls_at if self.rolling else None
-        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, notices, self.settles_at, stalls_at)
+        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, findings, self.settles_at, stalls_at)
 
     def _health_without_faults(self) -> Health:
         gang = self.gang

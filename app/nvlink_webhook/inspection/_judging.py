@@ -13,7 +13,7 @@ from nvlink_webhook.fabric._verdict import Verdict, channel_faults, judge, lacks
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.fabric import fabric_of, read_sizes
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.codes import Code

@@ -15,8 +15,8 @@ from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_servi
 from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import ListedDomain, Rollable
 from nvlink_webhook.kube import resources
+from nvlink_webhook.kube._api import Api, decode, ignoring
 from nvlink_webhook.kube._dra import DEVICE_TAINT_RULES
-from nvlink_webhook.kube.api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import Resource, Selection
 from nvlink_webhook.model import names
 from nvlink_webhook.model._device_rules import DeviceClass, DeviceTaintRule

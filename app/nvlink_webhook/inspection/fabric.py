@@ -12,8 +12,8 @@ from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._sizes import OwnerKey, Sizes
 from nvlink_webhook.inspection._snapshot import Snapshot
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS
 from nvlink_webhook.policy.settings import Policy
 

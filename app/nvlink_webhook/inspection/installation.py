@@ -7,7 +7,7 @@ from typing import Self
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.reading import unreadable_object
-from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, Selection
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding

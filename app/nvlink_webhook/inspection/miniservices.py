@@ -8,7 +8,7 @@ from nvlink_webhook.config.flags import ConfigFile
 from nvlink_webhook.config.miniservice import MiniService, deciding, read_mini_service
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import MINI_SERVICES, Selection
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from msgspec import Raw, Struct
 
-from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.kube._api import Api, decode
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import printable
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import printable
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import PodRecord, record_of, salvaged, unreadable_pod
 from nvlink_webhook.kube import resources
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.kube._dra import DEVICE_TAINT_RULES, DraCaches
-from nvlink_webhook.kube.api import decode
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import Resource, Selection, across
 from nvlink_webhook.model._bare_pod import BarePod

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._sizes import OwnerKey, size_declared_in
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.kube.resources import Resource
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.policy.settings import Policy

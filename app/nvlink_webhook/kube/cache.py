@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from msgspec import Raw, Struct
 from prometheus_client import Counter, Gauge
 
-from nvlink_webhook.kube.api import Api, WatchEvent, decode
+from nvlink_webhook.kube._api import Api, WatchEvent, decode
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.runtime.logs import log

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from nvlink_webhook.config.flags import ConfigFile, decode_config_map
 from nvlink_webhook.config.miniservice import MiniService, deciding, read_mini_service
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
-from nvlink_webhook.kube.api import Api, decode
+from nvlink_webhook.kube._api import Api, decode
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CONFIG_MAPS, MINI_SERVICES, Selection, across
 from nvlink_webhook.model import names

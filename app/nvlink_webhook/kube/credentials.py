@@ -13,7 +13,7 @@ import msgspec
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.kubeconfig import AuthProvider, Cluster, User
 from nvlink_webhook.kube.plugins import run_plugin
-from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model._text import quoted
 
 TOKEN_FILE_PERIOD = 60.0
 """Seconds after which a token's file is read again. The kubelet replaces a Pod's token well before it expires."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import EVENTS
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import _events

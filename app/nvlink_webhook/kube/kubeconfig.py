@@ -16,7 +16,7 @@ from msgspec import Struct, field
 from nvlink_webhook.config.documents import DocumentError, Limits
 from nvlink_webhook.config.values import YamlReader
 from nvlink_webhook.errors import Error
-from nvlink_webhook.model.notices import printable, quoted, some
+from nvlink_webhook.model._text import printable, quoted, some
 
 _LIMITS = Limits(characters=64 * 1024 * 1024, depth=100, nodes=100_000)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from prometheus_client import Gauge
 
-from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import LEASES
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.runtime.logs import log

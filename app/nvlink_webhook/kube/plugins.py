@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.kube.kubeconfig import Cluster, Plugin
-from nvlink_webhook.model.notices import printable, quoted
+from nvlink_webhook.model._text import printable, quoted
 
 _V1, _V1BETA1 = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Set
 
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.resources import VOLUME_CLAIMS
 from nvlink_webhook.model.scheduling import VolumeClaim
 

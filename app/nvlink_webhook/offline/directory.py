@@ -13,8 +13,8 @@ from nvlink_webhook.config.miniservice import MiniService, ServiceConfig, decidi
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
+from nvlink_webhook.model._text import printable, quoted
 from nvlink_webhook.model.claims import Devices, Resolved, ResourceClaim, ResourceClaimTemplate, devices_of, look_up
-from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, Object, section
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline import manifests

@@ -11,7 +11,7 @@ from nvlink_webhook.config import scalars
 from nvlink_webhook.config.documents import BOM, DocumentError, Limits
 from nvlink_webhook.config.values import SET_TWICE, YamlReader
 from nvlink_webhook.model import names
-from nvlink_webhook.model.notices import printable, quoted, some
+from nvlink_webhook.model._text import printable, quoted, some
 from nvlink_webhook.model.objects import Manifest, section
 
 LIMITS = Limits(characters=64 * 1024 * 1024, depth=100, nodes=2_000_000)

@@ -10,9 +10,9 @@ from prometheus_client import Counter as MetricCounter
 from prometheus_client import Gauge
 
 from nvlink_webhook.kube import events
+from nvlink_webhook.kube._api import Api, RequestHook
 from nvlink_webhook.kube._fabric import FabricWatch
 from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api, RequestHook
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.transport import REFUSALS, ApiError
 from nvlink_webhook.model._events import Event

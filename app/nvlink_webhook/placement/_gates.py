@@ -2,7 +2,7 @@
 
 import msgspec
 
-from nvlink_webhook.kube.api import Api, Json, unless_replaced
+from nvlink_webhook.kube._api import Api, Json, unless_replaced
 from nvlink_webhook.kube.resources import PODS
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import NodeSelectorTerm, Requirement

@@ -10,8 +10,8 @@ from typing import TypeVar
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._sizes import OwnerKey
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.placement._planner import Timers, gangs_in_play, volumes_to_read
 from nvlink_webhook.placement._volumes import reaches_every_node

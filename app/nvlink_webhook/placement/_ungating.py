@@ -12,7 +12,7 @@ from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import PodRecord, record_of, salvaged
-from nvlink_webhook.kube.api import Api, decode, ignoring
+from nvlink_webhook.kube._api import Api, decode, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, NODES, PODS, Selection, across
 from nvlink_webhook.kube.transport import REFUSALS, ApiError
 from nvlink_webhook.model._bare_pod import BarePod

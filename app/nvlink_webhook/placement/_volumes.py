@@ -2,8 +2,8 @@
 
 import asyncio
 
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import READ_TIMEOUT
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.resources import VOLUME_CLAIMS, Resource
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model.objects import NamespacedName, Object, View

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
-from nvlink_webhook.model.notices import quoted
+from nvlink_webhook.model._text import quoted
 from nvlink_webhook.model.pod import Pod
 
 INTENT_RULE = "use preferred, required or any"

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import names
+from nvlink_webhook.model._text import quoted
 from nvlink_webhook.model.claims import DeviceRequest, Devices, Resolved
-from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import ContainerClaim, Pod, Quantity, Resources
 from nvlink_webhook.policy.settings import Policy
 

@@ -4,8 +4,8 @@ import re
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._text import quoted
 from nvlink_webhook.model.domains import Domain, Group
-from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import quoted, some
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.model.pod import Pod, PodClaim
 from nvlink_webhook.policy import groups, hardware
 from nvlink_webhook.policy.gpus import GpuUse, QuantityError, gpu_use

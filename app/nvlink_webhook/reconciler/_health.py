@@ -14,15 +14,15 @@ from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._verdict import Health, Verdict, judge
 from nvlink_webhook.kube import events
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._fabric import FabricWatch
 from nvlink_webhook.kube._sizes import SizeReader
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._events import Event
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import printable
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import printable
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.reconciler.runner import Runner
 from nvlink_webhook.reconciler.waste import HELD_IDLE
@@ -100,19 +100,19 @@ class HealthController:
             del self._records[gang]
             return None
         record.health, record.idle_gpus = verdict.health, verdict.idle_gpus
-        record.since = {notice.code: record.since.get(notice.code, now) for notice in verdict.notices}
+        record.since = {finding.code: record.since.get(finding.code, now) for finding in verdict.findings}
         if verdict.health in (Health.WHOLE, Health.UNKNOWN):
             record.posted.clear()
 
         looks = [verdict.settles_at, now + RECHECK] if verdict.waiting else [verdict.settles_at]
         if verdict.stalls_at is not None:
             looks.append(verdict.stalls_at)
-        for notice in verdict.notices:
-            due = self._due(notice, verdict, record)
+        for finding in verdict.findings:
+            due = self._due(finding, verdict, record)
             looks.append(due)
-            if now >= due and notice.code not in record.posted:
-                record.posted.add(notice.code)
-                self._post(gang, min(members, key=lambda member: (not member.gpus, member.name)), notice)
+            if now >= due and finding.code not in record.posted:
+                record.posted.add(finding.code)
+                self._post(gang, min(members, key=lambda member: (not member.gpus, member.name)), finding)
         waits = [at - now for at in looks if at > now]
         return min([*waits, max(0, next_read - now)] if next_read < math.inf else waits, default=None)
 
@@ -137,10 +137,10 @@ class HealthController:
                 await self._sizes.read(await self._runner.reserve(1), owner)
         return min(map(due_at, owners), default=math.inf)
 
-    def _due(self, notice: Finding, verdict: Verdict, record: _Record) -> float:
+    def _due(self, finding: Finding, verdict: Verdict, record: _Record) -> float:
         """When to post a fault. Two kinds pass by themselves in a settled gang, as when a node's driver restarts."""
-        if notice.code in (Code.DOMAIN_NOT_READY, Code.NODE_WITHOUT_CLIQUE):
-            return max(verdict.settles_at, record.since[notice.code] + self._settle)
+        if finding.code in (Code.DOMAIN_NOT_READY, Code.NODE_WITHOUT_CLIQUE):
+            return max(verdict.settles_at, record.since[finding.code] + self._settle)
         return verdict.settles_at
 
     def _post(self, gang: GangId, member: PodRecord, fault: Finding) -> None:

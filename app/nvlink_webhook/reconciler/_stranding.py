@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from nvlink_webhook.fabric._usage import pod_with_the_channel, use_of
 from nvlink_webhook.kube import events
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._fabric import FabricWatch
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._events import Event, Subject

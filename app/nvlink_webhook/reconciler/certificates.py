@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from nvlink_webhook.kube.api import Api, Json, RequestHook, ignoring
+from nvlink_webhook.kube._api import Api, Json, RequestHook, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import MUTATING_WEBHOOKS, SECRETS, Selection
 from nvlink_webhook.model import names

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import structlog
 
-from nvlink_webhook.kube.api import Api, RequestHook
+from nvlink_webhook.kube._api import Api, RequestHook
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.reconciler.pending import PendingWrites

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._domains import DomainReport
-from nvlink_webhook.kube.api import Json
+from nvlink_webhook.kube._api import Json
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.objects import Object, section
 

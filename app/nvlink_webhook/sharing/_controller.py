@@ -11,8 +11,8 @@ from prometheus_client import Counter, Gauge
 from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.kube import events
+from nvlink_webhook.kube._api import Api, Json, RequestHook, ignoring
 from nvlink_webhook.kube._fabric import FabricWatch
-from nvlink_webhook.kube.api import Api, Json, RequestHook, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, PODS, Selection
 from nvlink_webhook.kube.transport import REFUSALS, ApiError

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.resources import CONFIG_MAPS, Selection
 from nvlink_webhook.model import names

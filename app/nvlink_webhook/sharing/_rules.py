@@ -10,9 +10,9 @@ from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model._text import quoted
 from nvlink_webhook.model.claims import others
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import quoted
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy import cliques, warnings
 from nvlink_webhook.policy._decision import Decision, Reason

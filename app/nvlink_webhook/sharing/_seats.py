@@ -12,9 +12,9 @@ import msgspec
 from nvlink_webhook.admission import review
 from nvlink_webhook.admission._last_step import SEATS, full_pod_of
 from nvlink_webhook.kube import volumes
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube._fabric import FabricWatch, pod_cache
-from nvlink_webhook.kube.api import Api
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import domains, names

@@ -10,8 +10,8 @@ from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.kube.resources import EVENTS
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.policy.warnings import DECLINE
 
 _PREPARING = ("", "ContainerCreating", "PodInitializing")

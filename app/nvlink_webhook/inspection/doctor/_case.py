@@ -18,9 +18,9 @@ from nvlink_webhook.inspection.views import ListedEvent, Quota
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding, Severity
 from nvlink_webhook.model._full_pod import AffinityTerm, FullPod
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.pod import PodClaim
 from nvlink_webhook.policy._decision import Decision
 from nvlink_webhook.policy.settings import Policy

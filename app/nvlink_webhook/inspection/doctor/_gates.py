@@ -9,8 +9,8 @@ from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.installation import Installation, Installations
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import NamespacedName
 
 _UNGATE = "run `nvlink-webhook ungate`"
@@ -82,15 +82,15 @@ def waits_for(case: Case) -> Finding:
         return case.say(Code.OTHER_GATE, message, "ask whoever set that gate, such as Kueue")
     if (member.namespace, member.name) in _overdue(case.judging, case.additions):
         return left_gated(case, _OVERDUE)
-    notices = {notice.code: notice for notice in case.verdict.notices} if case.verdict else {}
-    notice = notices.get(Code.GANG_TOO_LARGE) or notices.get(Code.GANG_WAITING)
-    if notice is None:
+    findings = {finding.code: finding for finding in case.verdict.findings} if case.verdict else {}
+    finding = findings.get(Code.GANG_TOO_LARGE) or findings.get(Code.GANG_WAITING)
+    if finding is None:
         message = f"it is behind our gate {names.PLACEMENT_GATE}, which the reconciler has yet to remove"
         return case.say(Code.GANG_WAITING, message, "wait; if this lasts, ask an administrator to run `doctor`")
-    remedy = notice.remedy
+    remedy = finding.remedy
     if case.installations.hidden or not case.snapshot.whole_cluster:
         remedy += "; if this lasts, ask an administrator to check with `doctor` that the reconciler runs"
-    return case.say(notice.code, notice.message, remedy)
+    return case.say(finding.code, finding.message, remedy)
 
 
 def _places(installation: Installation, command: str) -> bool:

@@ -21,14 +21,14 @@ from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
 from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube import resources
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, Severity
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy

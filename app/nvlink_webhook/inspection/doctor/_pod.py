@@ -18,7 +18,7 @@ from nvlink_webhook.inspection.doctor.waiting import why_unbound
 from nvlink_webhook.inspection.installation import Installations, find_installations
 from nvlink_webhook.inspection.reading import unreadable_object
 from nvlink_webhook.inspection.views import ListedEvent, Quota
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import EVENTS, PODS, QUOTAS, Selection
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._timing import SETTLE
@@ -73,7 +73,7 @@ async def _examine(api: Api, case: Case) -> list[Finding]:
     if not (member.gang and case.verdict):
         return [first]
     # What `judge` says of a held gang presumes a working reconciler, so `first` alone explains a gate.
-    others = (notice for notice in case.verdict.notices if notice.code not in (first.code, Code.GANG_WAITING))
+    others = (finding for finding in case.verdict.findings if finding.code not in (first.code, Code.GANG_WAITING))
     return [first, *gang_findings(member.gang, others)]
 
 

@@ -5,8 +5,8 @@ from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.kueue import packed_by_kueue
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.scheduling import AllocatedClaim
 from nvlink_webhook.policy import groups
 from nvlink_webhook.policy.gpus import claimed_gpus

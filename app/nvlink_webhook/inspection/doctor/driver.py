@@ -8,8 +8,8 @@ from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import Metadata
 
 _SUBJECT = "ComputeDomains"

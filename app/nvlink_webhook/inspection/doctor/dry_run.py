@@ -7,7 +7,7 @@ from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.inspection.findings import skipped
 from nvlink_webhook.inspection.installation import Installation
 from nvlink_webhook.kube import resources
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding

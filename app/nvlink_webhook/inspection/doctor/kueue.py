@@ -11,12 +11,12 @@ from nvlink_webhook.inspection.doctor import kueue_settings
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import Deployment
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, KUEUE_WORKLOADS, LOCAL_QUEUES, Selection
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import Object, View
 from nvlink_webhook.model.pod import Pod, PodSpec
 from nvlink_webhook.model.scheduling import Condition

@@ -8,7 +8,7 @@ import yaml
 
 from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import Deployment
-from nvlink_webhook.kube.api import Api
+from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.resources import CLUSTER_QUEUES, CONFIG_MAPS, Selection
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import ConfigMap, Object, View

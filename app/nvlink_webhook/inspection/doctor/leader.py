@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from nvlink_webhook.kube import resources
-from nvlink_webhook.kube.api import Api, Json
+from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.model import names
 
 

@@ -5,8 +5,8 @@ from nvlink_webhook.inspection._judging import gang_findings
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.policy import groups, warnings
 from nvlink_webhook.policy._decision import Reason
 
@@ -24,7 +24,7 @@ def running_findings(case: Case) -> list[Finding]:
     if not (member.gpus or case.channels):
         return [case.say(Code.NOT_WAITING, "it is running, and has no GPUs", "none is needed", "info")]
     if member.gang and case.verdict:
-        faults = gang_findings(member.gang, case.verdict.notices)
+        faults = gang_findings(member.gang, case.verdict.findings)
     else:
         faults = [
             case.say(each.code, each.message, each.remedy) for each in case.judging.faults_alone(member, case.owed)

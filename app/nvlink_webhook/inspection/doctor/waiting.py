@@ -8,8 +8,8 @@ from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.doctor.channels import no_free_channel, restart_advice
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.warnings import NOT_FOR_NVLINK
 

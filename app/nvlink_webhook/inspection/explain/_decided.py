@@ -7,8 +7,8 @@ import msgspec
 
 from nvlink_webhook.fabric._sizes import pods_per_gang
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.claims import Resolved
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.policy._decision import Decision

@@ -30,7 +30,7 @@ from nvlink_webhook.inspection.fabric import fabric_of
 from nvlink_webhook.inspection.findings import config_findings
 from nvlink_webhook.inspection.installation import Installations
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import NAMESPACES
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding

@@ -21,8 +21,8 @@ from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy

@@ -8,13 +8,13 @@ from nvlink_webhook.config.flags import sets_opt_out
 from nvlink_webhook.config.miniservice import MiniService, ServiceConfig, read_mini_service
 from nvlink_webhook.inspection.miniservices import MiniServices
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.kube.api import Api, ignoring
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS, CONFIG_MAPS, Resource, Selection
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.claims import ResourceClaim, ResourceClaimTemplate
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain, ConfigMap, Manifest, Object, section
 from nvlink_webhook.offline import manifests
 from nvlink_webhook.offline.directory import ManifestSource

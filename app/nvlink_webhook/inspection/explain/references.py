@@ -4,11 +4,11 @@ from collections.abc import Iterator, Set
 
 from nvlink_webhook.inspection.explain.inputs import Inputs
 from nvlink_webhook.kube import volumes
-from nvlink_webhook.kube.api import Api, Json, ignoring
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import Resource
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import printable, quoted
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import Manifest, section
 from nvlink_webhook.model.scheduling import VolumeClaim
 from nvlink_webhook.offline import manifests

@@ -10,8 +10,8 @@ from nvlink_webhook.inspection.explain.asked import as_read
 from nvlink_webhook.inspection.explain.places import Place
 from nvlink_webhook.inspection.explain.slips import meant
 from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._text import printable, quoted
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import printable, quoted
 from nvlink_webhook.model.objects import Manifest
 from nvlink_webhook.policy.settings import Policy
 

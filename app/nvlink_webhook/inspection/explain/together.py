@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from nvlink_webhook.inspection.explain._decided import Decided, subject_of
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._text import quoted, some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import quoted, some
 from nvlink_webhook.policy.gpus import claimed_gpus
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.policy.warnings import DECLINE

@@ -34,11 +34,11 @@ def gangs_in(
         if (verdict := judging.verdict(key, owed)) is None:
             continue
         size = Gang(judging.fabric.gangs[key].values(), judging.fabric, judging.sizes).size
-        if verdict.notices or (size or verdict.bound + verdict.waiting) > 1:
+        if verdict.findings or (size or verdict.bound + verdict.waiting) > 1:
             rows.append(
                 GangStatus(key.name, verdict.health, verdict.bound, verdict.waiting, verdict.cliques, verdict.idle_gpus)
             )
-        findings += gang_findings(key, verdict.notices)
+        findings += gang_findings(key, verdict.findings)
     return rows, [*findings, *_faults_outside_gangs(namespace, contents, judging, owed)]
 
 

@@ -8,9 +8,9 @@ from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._events import Event, Subject
 from nvlink_webhook.model._findings import news, warning
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Domain
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain
 from nvlink_webhook.reconciler.domains._plan_types import DomainOptions, DomainPlan, DomainState, State
 from nvlink_webhook.reconciler.domains.actions import Create, Delete, Mark, Wake, Withdraw

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import Raw, field
 
-from nvlink_webhook.kube.api import decode
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model import names
 from nvlink_webhook.model.claims import (
     LONGEST_UID,

@@ -1,6 +1,6 @@
 """Each action, as a request to the API server."""
 
-from nvlink_webhook.kube.api import Api, ignoring, unless_replaced
+from nvlink_webhook.kube._api import Api, ignoring, unless_replaced
 from nvlink_webhook.kube.resources import COMPUTE_DOMAINS
 from nvlink_webhook.model import names
 from nvlink_webhook.model._events import Event, Subject

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nvlink_webhook.kube import events
-from nvlink_webhook.kube.api import Api, RequestHook
+from nvlink_webhook.kube._api import Api, RequestHook
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model._events import Event
 from nvlink_webhook.model._findings import warning

@@ -13,8 +13,8 @@ from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import names
 from nvlink_webhook.model._events import Event, Subject
 from nvlink_webhook.model._findings import warning
+from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
-from nvlink_webhook.model.notices import some
 from nvlink_webhook.model.objects import ComputeDomain
 from nvlink_webhook.reconciler.domains.actions import Action, Evict, Mark
 

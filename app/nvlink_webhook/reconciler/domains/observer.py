@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube._fabric import pod_cache
-from nvlink_webhook.kube.api import Api, ignoring
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.kube.configs import ConfigStore
 from nvlink_webhook.kube.resources import (

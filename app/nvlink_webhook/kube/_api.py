@@ -54,16 +54,16 @@ class _Discovery(Struct):
 
 @dataclass(frozen=True)
 class Api:
-    """Requests to the API server, each of which first passes the request hooks in `gates`."""
+    """Requests to the API server, each of which first passes through `hooks`."""
 
     transport: Transport
-    gates: tuple[RequestHook, ...] = ()
+    hooks: tuple[RequestHook, ...] = ()
     _served: dict[Resource, Resource] = field(default_factory=dict)
     timeout: float = API_TIMEOUT
 
-    def behind(self, gate: RequestHook) -> Self:
-        """The same connection with one more request hook, `gate`, which may delay or refuse each request."""
-        return replace(self, gates=(*self.gates, gate))
+    def behind(self, hook: RequestHook) -> Self:
+        """The same connection with one more hook, which may delay or refuse each request."""
+        return replace(self, hooks=(*self.hooks, hook))
 
     async def served_version(self, resource: Resource) -> str | None:
         """The newest version in which the cluster serves a resource. Later requests use it."""
@@ -203,8 +203,8 @@ class Api:
         headers: Mapping[str, str] | None = None,
         largest: int | None = None,
     ) -> bytes:
-        for gate in self.gates:
-            await gate(method)
+        for hook in self.hooks:
+            await hook(method)
         return await self.transport.request(method, path, query, body, headers, largest, self.timeout)
 
 
