@@ -187,8 +187,54 @@ rules:
   resources:
   - events
   verbs:
+  - list
   - create
   - patch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  - deployments
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  - statefulsets
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  - pytorchjobs
+  verbs:
+  - get
+- apiGroups:
+  - nvidia.com
+  resources:
+  - dynamographdeployments
+  verbs:
+  - get
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -460,6 +506,7 @@ spec:
         - --on-opt-out=wait
         - --registration=nvlink-webhook
         - --service=nvlink-webhook
+        - --sub-node-pods=claim
         - --tls-secret=nvlink-webhook-tls
         env:
         - name: NVLINK_WEBHOOK_NAMESPACE

@@ -12,7 +12,7 @@ GROUPS = {
     **dict.fromkeys(["workloads", "localqueues", "clusterqueues"], "kueue.x-k8s.io/v1beta2"),
     "priorityclasses": "scheduling.k8s.io/v1",
     "poddisruptionbudgets": "policy/v1",
-    **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps/v1"),
+    **dict.fromkeys(["daemonsets", "deployments", "replicasets", "statefulsets"], "apps/v1"),
     **dict.fromkeys(
         ["mutatingwebhookconfigurations", "validatingadmissionpolicies", "validatingadmissionpolicybindings"],
         "admissionregistration.k8s.io/v1",

@@ -16,7 +16,7 @@ from tests.harness.doubles import Driver, Kubelet
 from tests.harness.tools import program
 from tests.harness.waiting import until
 
-CLIQUE = "rack-a.0"
+CLIQUE = "00000000-0000-0000-0000-000000000001.1"
 
 
 @contextlib.contextmanager
@@ -29,7 +29,9 @@ def running_cluster(*, nodes=4, nvidia=True, doubles=True, dra_version="v1", **o
             cluster.add_node(f"gb200-{number}")
         running = []
         if nvidia and doubles:
-            running = cluster.driver, cluster.kubelet = Driver(cluster.kube), Kubelet(cluster.kube)
+            cluster.driver = Driver(cluster.kube)
+            cluster.kubelet = Kubelet(cluster.kube, cluster.driver)
+            running = [cluster.driver, cluster.kubelet]
         try:
             yield cluster
         finally:
@@ -47,8 +49,10 @@ class Cluster:
         self.kube.create(
             "customresourcedefinitions", None, yaml.safe_load(Path(__file__).with_name("nvidia.yaml").read_text())
         )
-        for name, driver in [(objects.CHANNEL_CLASS, objects.CHANNEL_DRIVER), ("gpu.nvidia.com", "gpu.nvidia.com")]:
-            spec = {"selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]}
+        driver = objects.CHANNEL_DRIVER
+        channels = f"device.driver == '{driver}' && device.attributes['{driver}'].type == 'channel'"
+        for name, which in [(objects.CHANNEL_CLASS, channels), ("gpu.nvidia.com", "device.driver == 'gpu.nvidia.com'")]:
+            spec = {"selectors": [{"cel": {"expression": which}}]}
             self.kube.create("deviceclasses", None, {"metadata": {"name": name}, "spec": spec})
         until(lambda: self.kube.http.get(self.kube.path("computedomains")).is_success, "the ComputeDomain API")
 
@@ -81,6 +85,8 @@ class Cluster:
         devices = [
             {"name": f"{device_type}-{n}", "attributes": {"type": {"string": device_type}}} for n in range(count)
         ]
+        if driver == objects.CHANNEL_DRIVER:
+            devices.append({"name": "daemon-0", "attributes": {"type": {"string": "daemon"}}})
         pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
         spec = {"driver": driver, "nodeName": node, "pool": pool, "devices": devices}
         self.kube.create("resourceslices", None, {"metadata": {"name": f"{node}-{device_type}"}, "spec": spec})

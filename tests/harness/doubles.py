@@ -1,5 +1,9 @@
-"""The two things that cannot run here: NVIDIA's controller, and the nodes' side (kubelet and its DRA plugin)."""
+"""Doubles of NVIDIA's controller with its daemons, and of each node's kubelet with NVIDIA's plugin.
 
+They keep the order of events that the real ones have; see `nvlink_webhook.fabric._imex`.
+"""
+
+import contextlib
 import json
 import threading
 import traceback
@@ -12,6 +16,7 @@ from tests.harness.client import Refused
 
 DOMAIN_KEY = "resource.nvidia.com/computeDomain"
 CLIQUE = "nvidia.com/gpu.clique"
+DRIVER_NAMESPACE = "nvidia-dra-driver"
 
 
 class Double:
@@ -87,16 +92,21 @@ class NodeWatch(Double):
 
 
 class Driver(Double):
-    """Adds its finalizer, makes the template, and keeps the domain's status.
+    """Adds its finalizer, makes the DaemonSet and the template, and keeps the domain's status.
 
-    On deletion it tears down at once, whoever uses the domain.
+    On deletion it tears down at once, whoever uses the domain. No daemon's Pod is made: a node's label stands for one.
     """
 
     plural = "computedomains"
 
     def __init__(self, kube):
         self._domains = {}
-        self._not_ready = set()
+        self._daemons = {}
+        self._with_daemon_set = set()
+        self.host_managed = False
+        """Whether to keep no DaemonSet and no list of nodes. The kubelet's double then sets no label."""
+        with contextlib.suppress(Refused):
+            kube.create("namespaces", None, {"metadata": {"name": DRIVER_NAMESPACE}})
         super().__init__(kube)
         self._nodes = NodeWatch(kube, self._look_again)
         self._nodes.crashes = self.crashes
@@ -107,9 +117,13 @@ class Driver(Double):
 
     def set_ready(self, namespace, name, ready):
         """With False, report this domain and all its nodes as NotReady, until it is called with True."""
-        domain = self.kube.get(self.plural, namespace, name)
-        (self._not_ready.discard if ready else self._not_ready.add)(domain["metadata"]["uid"])
-        self._look_again(domain["metadata"]["uid"])
+        self.set_daemons(namespace, name, "Ready" if ready else "NotReady")
+
+    def set_daemons(self, namespace, name, state):
+        """From now on the domain's daemons are Ready or NotReady. With None there are none, so it lists no node."""
+        uid = self.kube.get(self.plural, namespace, name)["metadata"]["uid"]
+        self._daemons[uid] = state
+        self._look_again(uid)
 
     def _look_again(self, uid):
         if (where := self._domains.get(uid)) and (domain := self.kube.get(self.plural, *where)):
@@ -135,22 +149,31 @@ class Driver(Double):
                     self.kube.delete("resourceclaimtemplates", namespace, each["metadata"]["name"])
                 for node in self.kube.list("nodes", labelSelector=f"{DOMAIN_KEY}={uid}"):
                     label_node(self.kube, node["metadata"]["name"], None)
+                self.kube.delete("daemonsets", DRIVER_NAMESPACE, daemon_set(uid)["metadata"]["name"])
                 set_finalizers([each for each in finalizers if each != DOMAIN_KEY])
         elif DOMAIN_KEY not in finalizers:
             set_finalizers([*finalizers, DOMAIN_KEY])
         elif (self.kube.get(self.plural, namespace, name) or {}).get("metadata") == metadata:
+            if not self.host_managed and uid not in self._with_daemon_set:
+                self._with_daemon_set.add(uid)
+                self.kube.create("daemonsets", DRIVER_NAMESPACE, daemon_set(uid))
             self._write_status(domain)
             self.kube.create("resourceclaimtemplates", namespace, objects.channel_template(template, uid))
 
     def _write_status(self, domain):
-        """A domain's nodes are those that carry its label. With `numNodes: 0` it is ready before it has any."""
+        """A domain's nodes are those that carry its label. With `numNodes: 0` it is ready unless one of them is not."""
         metadata = domain["metadata"]
-        state = "NotReady" if metadata["uid"] in self._not_ready else "Ready"
-        members = self.kube.list("nodes", labelSelector=f"{DOMAIN_KEY}={metadata['uid']}")
+        daemons = None if self.host_managed else self._daemons.get(metadata["uid"], "Ready")
+        members = self.kube.list("nodes", labelSelector=f"{DOMAIN_KEY}={metadata['uid']}") if daemons else []
         nodes = [
-            {"name": each["metadata"]["name"], "cliqueID": each["metadata"]["labels"].get(CLIQUE, ""), "status": state}
+            {
+                "name": each["metadata"]["name"],
+                "cliqueID": each["metadata"]["labels"].get(CLIQUE, ""),
+                "status": daemons,
+            }
             for each in members
         ]
+        state = daemons if nodes else "Ready"
         written = domain.get("status", {})
         if (written.get("status"), written.get("nodes", [])) != (state, nodes):
             status = {"status": state, "nodes": nodes or None}
@@ -159,54 +182,110 @@ class Driver(Double):
 
 
 class Kubelet(Double):
-    """Starts bound Pods, labelling the Node for a channel's domain, and ends terminating ones.
+    """Starts each bound Pod once its volumes and its channel are there, and ends terminating ones.
 
-    As a real kubelet does, it gives a deleted Pod a terminal phase before it lets the Pod go.
+    As a real kubelet does, it unprepares a deleted Pod's claims and gives it a terminal phase before it lets it go.
     """
 
     plural = "pods"
 
-    def __init__(self, kube):
-        self._channels = defaultdict(set)
+    def __init__(self, kube, driver):
+        self._driver = driver
+        self._users = defaultdict(set)
+        """By node and claim, the Pods for which the channel is prepared."""
+        self._channels = {}
+        """By uid, each Pod that has been seen on its node: its channel's claim, and that claim's domain."""
+        self._waiting = set()
         super().__init__(kube)
+        threading.Thread(target=self._retry, daemon=True).start()
 
     def sync(self, kind, pod):
         metadata, node = pod["metadata"], pod["spec"].get("nodeName")
         if not node:
             return
+        self._waiting.discard((metadata["namespace"], metadata["name"]))
         leaving = "deletionTimestamp" in metadata and objects.LINGER not in metadata.get("annotations", {})
         if kind == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed"):
-            users = self._channels[node]
-            if users == {metadata["uid"]}:
-                label_node(self.kube, node, None)
-            users.discard(metadata["uid"])
+            self._unprepare(pod, node)
             if leaving and kind != "DELETED":
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self.kube.delete("pods", metadata["namespace"], metadata["name"], **options)
         elif leaving:
+            self._unprepare(pod, node)
             self._set_phase(pod, "Failed", ready="False")
-        elif pod["status"]["phase"] == "Pending" and self._prepare(pod, node):
-            self._set_phase(pod, "Running", ready="True")
+        elif pod["status"]["phase"] == "Pending":
+            self._waiting.add((metadata["namespace"], metadata["name"]))
+            if self._prepare(pod, node):
+                self._set_phase(pod, "Running", ready="True")
+
+    def _retry(self):
+        while not self._stopped.wait(0.1):
+            for namespace, name in list(self._waiting):
+                with contextlib.suppress(
+                    httpx.HTTPError, Refused, RuntimeError
+                ):  # the API server may be down or closed
+                    if pod := self.kube.get("pods", namespace, name):
+                        self._handle("MODIFIED", pod)
+                    else:
+                        self._waiting.discard((namespace, name))
 
     def _set_phase(self, pod, phase, ready):
         metadata = pod["metadata"]
-        status = {"phase": phase, "conditions": [{"type": "Ready", "status": ready}]}
+        others = [each for each in pod["status"].get("conditions", []) if each["type"] != "Ready"]
+        status = {"phase": phase, "conditions": [*others, {"type": "Ready", "status": ready}]}
         patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
         self.kube.patch("pods", metadata["namespace"], f"{metadata['name']}/status", patch)
 
-    def _prepare(self, pod, node):
-        """False where a claim names a domain that no longer exists."""
-        namespace = pod["metadata"]["namespace"]
+    def _channel_of(self, pod):
         claims = [*pod["spec"].get("resourceClaims", []), *pod["status"].get("resourceClaimStatuses", [])]
         for name in filter(None, (each.get("resourceClaimName") for each in claims)):
-            claim = self.kube.get("resourceclaims", namespace, name)
+            claim = self.kube.get("resourceclaims", pod["metadata"]["namespace"], name)
             for config in claim["spec"]["devices"].get("config", []) if claim else []:
-                uid = config["opaque"]["parameters"]["domainID"]
-                if all(each["metadata"]["uid"] != uid for each in self.kube.list("computedomains", namespace)):
-                    return False
-                label_node(self.kube, node, uid)
-                self._channels[node].add(pod["metadata"]["uid"])
-        return True
+                return claim["metadata"]["uid"], config["opaque"]["parameters"]["domainID"]
+        return None
+
+    def _prepare(self, pod, node):
+        """Whether the Pod can start now."""
+        namespace, uid = pod["metadata"]["namespace"], pod["metadata"]["uid"]
+        if not self._channels.get(uid):
+            self._channels[uid] = self._channel_of(pod)
+        mounted = (each["configMap"]["name"] for each in pod["spec"].get("volumes", []) if "configMap" in each)
+        if not all(self.kube.get("configmaps", namespace, name) for name in mounted):
+            return False
+        if self._channels[uid] is None:
+            return True
+        claim, domain_uid = self._channels[uid]
+        domains = self.kube.list("computedomains", namespace)
+        domain = next((each for each in domains if each["metadata"]["uid"] == domain_uid), None)
+        if domain is None or self._driver.host_managed:
+            return domain is not None
+        self._users[node, claim].add(uid)
+        label = self._label_of(node)
+        if label is None:
+            label_node(self.kube, node, domain_uid)
+        listed = domain.get("status", {}).get("nodes", [])
+        return label == domain_uid and any((each["name"], each["status"]) == (node, "Ready") for each in listed)
+
+    def _unprepare(self, pod, node):
+        """As the kubelet up to 1.36 does, give up a claim that has at most one user, whichever Pod is leaving."""
+        if channel := self._channels.pop(pod["metadata"]["uid"], None):
+            claim, domain_uid = channel
+            users = self._users[node, claim]
+            if len(users) > 1:
+                users.discard(pod["metadata"]["uid"])
+            elif self._users.pop((node, claim)) and self._label_of(node) == domain_uid:
+                label_node(self.kube, node, None)
+
+    def _label_of(self, node):
+        found = self.kube.get("nodes", None, node)
+        return found and found["metadata"].get("labels", {}).get(DOMAIN_KEY)
+
+
+def daemon_set(domain_uid):
+    label = {DOMAIN_KEY: domain_uid}
+    template = {"metadata": {"labels": label}, "spec": {"nodeSelector": label, "containers": [objects.container()]}}
+    metadata = {"name": f"computedomain-daemon-{domain_uid}", "labels": label}
+    return {"metadata": metadata, "spec": {"selector": {"matchLabels": label}, "template": template}}
 
 
 def label_node(kube, node, domain_uid):

@@ -17,6 +17,7 @@ from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.interface import Owned
 from tests.harness import objects
+from tests.harness.doubles import DOMAIN_KEY
 from tests.harness.racks import CLIQUE, GATE
 
 NAMESPACE = "team"
@@ -34,12 +35,16 @@ def key(job):
 class World:
     """`World(a=3)` has the free nodes a-0 to a-2 in the clique a, and a ready default domain."""
 
+    policy = Policy()
+
     def __init__(self, **cliques):
         self.fabric, self.sizes, self.pods = Fabric(4, slices_known=False), {}, {}
+        self._nodes, self.listed = {}, {}
+        """By node, what the domain's status says of it."""
+        self.domain()
         for clique, size in cliques.items():
             for number in range(size):
                 self.node(f"{clique}-{number}", clique)
-        self.domain()
         self.fabric.put_claim_template(NAMESPACE, objects.TEMPLATE, OF_A_DOMAIN)
 
     def node(self, name, clique, labels=None, **spec):
@@ -49,12 +54,49 @@ class World:
         }
         labels = (labels or {}) | ({CLIQUE: clique} if clique else {})
         node = {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
-        return self.fabric.put_node(name, host_record(decode(json.dumps(node), Node), Policy()))
+        if uid := self._nodes.get(name, node)["metadata"]["labels"].get(DOMAIN_KEY):
+            labels.setdefault(DOMAIN_KEY, uid)
+        return self._put_node(node)
+
+    def _put_node(self, node):
+        self._nodes[node["metadata"]["name"]] = node
+        return self.fabric.put_node(node["metadata"]["name"], host_record(decode(json.dumps(node), Node), Policy()))
+
+    def label(self, name, uid):
+        """Give a node a domain's label, or with None take it off."""
+        labels = self._nodes[name]["metadata"]["labels"]
+        labels.pop(DOMAIN_KEY, None)
+        labels.update({DOMAIN_KEY: uid} if uid else {})
+        return self._put_node(self._nodes[name])
+
+    def set_ready(self, name, ready, at=START):
+        since = datetime.fromtimestamp(at, UTC).isoformat()
+        condition = {"type": "Ready", "status": "True" if ready else "Unknown", "lastTransitionTime": since}
+        self._nodes[name]["status"]["conditions"] = [condition]
+        return self._put_node(self._nodes[name])
+
+    def list_node(self, name, status):
+        """Enter a node in the domain's status as Ready or NotReady, or with None take it out."""
+        self.listed[name] = status
+        return self.domain(self._uid)
+
+    def start(self, name):
+        """Do what the kubelet and NVIDIA's driver do for a bound Pod."""
+        node = self.pods[name]["spec"]["nodeName"]
+        if self.pods[name]["spec"].get("resourceClaims") and node in self._nodes:
+            self.label(node, self._uid)
+            self.list_node(node, "Ready")
+        self.put(self.pods[name] | {"status": self.pods[name].get("status", {}) | {"phase": "Running"}})
 
     def domain(self, uid="uid-1", not_ready=False):
-        self.fabric.put_domain(
-            NAMESPACE, objects.DOMAIN, DomainReport(objects.DOMAIN, uid, objects.TEMPLATE, not_ready)
+        self._uid = uid
+        ready, unready = (
+            [node for node, said in self.listed.items() if said == each] for each in ("Ready", "NotReady")
         )
+        report = DomainReport(
+            objects.DOMAIN, uid, objects.TEMPLATE, not_ready or bool(unready), tuple(unready), frozenset(ready)
+        )
+        return self.fabric.put_domain(NAMESPACE, objects.DOMAIN, report)
 
     def fill(self, *nodes):
         for node in nodes:
@@ -80,6 +122,13 @@ class World:
         self.fabric.put_claim(NAMESPACE, f"{job}-{number}", ClaimRecord((), "uid-1"))
         self.put(pod)
 
+    def running(self, job, *nodes, **fields):
+        """A Job whose Pods run on these nodes, with IMEX."""
+        self.bound(job, *nodes, **fields)
+        for number, node in enumerate(nodes):
+            if node:
+                self.start(f"{job}-{number}")
+
     def bound(self, job, *nodes, size=None, **fields):
         """A Job with a Pod on each of these nodes. For None, the scheduler has found no node."""
         self.job(job, size or len(nodes), len(nodes), gated=False, **fields)
@@ -95,7 +144,7 @@ class World:
         name = pod["metadata"]["name"]
         pod["metadata"] |= {"namespace": NAMESPACE, "uid": f"uid-{name}"}
         self.pods[name], text = pod, json.dumps(pod)
-        self.fabric.put_pod(NAMESPACE, name, record_of(decode(text, FullPod), Policy()))
+        self.fabric.put_pod(NAMESPACE, name, record_of(decode(text, FullPod), self.policy))
 
     def change(self, name, section, **fields):
         self.put(self.pods[name] | {section: self.pods[name][section] | fields})

@@ -5,6 +5,7 @@ import json
 import msgspec
 import pytest
 
+from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._verdict import judge
 from nvlink_webhook.kube._api import decode
@@ -228,7 +229,7 @@ def test_a_late_group_goes_elsewhere_whole_and_the_set_is_reported_as_split():
     for name, subject in serving.pods.items():
         subject["spec"]["nodeName"] = f"{subject['spec']['nodeSelector'][CLIQUE]}-{name[-1]}"
         serving.put(subject)
-    verdict = judge(GangId.named(NAMESPACE, "llmd/kiln"), serving.world.fabric, {}, START + 1000)
+    verdict = judge(GangId.named(NAMESPACE, "llmd/kiln"), serving.world.fabric, {}, Inquiry(START + 1000))
     assert "GangSplit" in [each.code for each in verdict.findings]
 
 

@@ -54,8 +54,8 @@ class Cluster:
         )
         await start(placer.run())
 
-    async def judge(self, *, may_read):
-        api, sizes = Api(self.transport), SizeReader(lambda _: Policy(), clock, may_read=may_read)
+    async def judge(self):
+        api, sizes = Api(self.transport), SizeReader(lambda _: Policy(), clock)
         await start(HealthController(api, None, self.observer, sizes, self.recorder, bool, SETTLE, clock).run())
 
     def job(self, name, size, made=None, **fields):
@@ -154,7 +154,7 @@ async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_furt
     cluster = Cluster(a=2, b=2)
     cluster.world.bound("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
     cluster.world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
-    await cluster.judge(may_read=False)
+    await cluster.judge()
     await asyncio.sleep(STALLED - 1)
     assert cluster.events == []
     await asyncio.sleep(2 * STALLED)
@@ -204,34 +204,33 @@ def gangs_that_are(state):
 
 
 @pytest.mark.parametrize(
-    ("answer", "may_read", "health"),
+    ("answer", "health"),
     [
-        (indexed_job("j", 2), True, "Whole"),
-        (indexed_job("j", 4), True, "Starting"),
-        (indexed_job("j", 2), False, "Unknown"),
-        (refusal(403), True, "Unknown"),
-        (refusal(503), True, "Unknown"),
-        (refusal(404), True, "Whole"),
+        (indexed_job("j", 2), "Whole"),
+        (indexed_job("j", 4), "Starting"),
+        (refusal(403), "Unknown"),
+        (refusal(503), "Unknown"),
+        (refusal(404), "Whole"),
     ],
-    ids=["all there", "half there", "placement off", "forbidden", "no answer", "no owner"],
+    ids=["all there", "half there", "forbidden", "no answer", "no owner"],
 )
 @in_virtual_time
-async def test_a_gang_is_whole_only_once_its_owner_has_been_asked(answer, may_read, health):
+async def test_a_gang_is_whole_only_once_its_owner_has_been_asked(answer, health):
     cluster = Cluster(a=4)
-    cluster.world.bound("j", "a-0", "a-1")
+    cluster.world.running("j", "a-0", "a-1")
     cluster.transport.on("GET", f"{JOBS}/j", answer)
-    await cluster.judge(may_read=may_read)
+    await cluster.judge()
     await asyncio.sleep(2 * SETTLE)
     assert {state for state in Health if gangs_that_are(state)} == {health}
-    assert len(cluster.transport.requests) <= (SIZE_TRIES if may_read else 0)
+    assert len(cluster.transport.seen("GET", f"{JOBS}/j")) <= (SIZE_TRIES if health != "Starting" else 8)
 
 
 @in_virtual_time
 async def test_the_gauge_follows_an_owner_that_is_scaled():
     cluster = Cluster(a=4)
-    cluster.world.bound("j", "a-0", "a-1")
+    cluster.world.running("j", "a-0", "a-1")
     cluster.transport.on("GET", f"{JOBS}/j", indexed_job("j", 2), indexed_job("j", 1), indexed_job("j", 3))
-    await cluster.judge(may_read=True)
+    await cluster.judge()
     await asyncio.sleep(1)
     cluster.world.remove("j-1")
     cluster.changed("j")

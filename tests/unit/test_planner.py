@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._verdict import judge
@@ -382,5 +383,5 @@ def test_planning_and_judging_a_huge_gang_of_unlike_pods_does_not_try_each_on_ev
             world.change(f"{job}-{number}", "spec", nodeSelector={"shape": str(number)})
     monkeypatch.setattr(Room, "nodes", lambda *args: tried.add(args[2]) or nodes(*args))
     assert Leader(world).step() == {}
-    assert {judge(key(job), world.fabric, world.sizes, START).health for job in ("j", "held")} == {"TooLarge"}
+    assert {judge(key(job), world.fabric, world.sizes, Inquiry(START)).health for job in ("j", "held")} == {"TooLarge"}
     assert len(tried) < 10

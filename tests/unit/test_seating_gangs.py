@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._verdict import judge
 from nvlink_webhook.sharing._shares import GROWING_FOR, HELD_AFTER
 from tests.harness import objects
@@ -114,7 +115,7 @@ def test_a_required_gang_that_waits_for_whole_nodes_is_counted_by_its_cpu_too(ma
     world.put(objects.pod("daemon", containers=[daemon], nodeName="a0"))
     world.admit_of("job", 6, made, intent="required", cpu=60)
     world.settle()
-    assert judge(key("job"), world.fabric, world.sizes, world.now).health == "Held"
+    assert judge(key("job"), world.fabric, world.sizes, Inquiry(world.now)).health == "Held"
     for number in range(4):
         world.remove(f"other-a{number}")
     world.settle()

@@ -1,5 +1,6 @@
 import pytest
 
+from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._verdict import STALLED, judge
 from nvlink_webhook.model._timing import SETTLE
 from tests.harness import objects
@@ -9,7 +10,7 @@ EARLY, SETTLED = 1, SETTLE + 1
 
 
 def verdict(world, after=SETTLED):
-    return judge(key("j"), world.fabric, world.sizes, START + after)
+    return judge(key("j"), world.fabric, world.sizes, Inquiry(START + after))
 
 
 def summary(world, after=SETTLED):
@@ -34,14 +35,14 @@ def summary(world, after=SETTLED):
 )
 def test_the_verdict(nodes, fields, after, health, codes):
     world = World(a=2, b=3)
-    world.bound("j", *nodes, **fields)
+    world.running("j", *nodes, **fields)
     assert summary(world, after) == (health, codes)
 
 
 def test_a_split_names_the_cliques_and_one_that_has_room_once_the_gang_has_left():
     world = World(a=3, b=3)
     world.fill("a-2")
-    world.bound("j", "a-0", "b-0", "b-1")
+    world.running("j", "a-0", "b-0", "b-1")
     (notice,) = verdict(world).findings
     assert "2 in b, 1 in a" in notice.message
     assert "all of it fits b now" in notice.remedy
@@ -51,7 +52,7 @@ def test_a_split_names_the_cliques_and_one_that_has_room_once_the_gang_has_left(
 
 def test_a_partly_bound_gang_counts_the_gpus_that_it_holds():
     world = World(a=2, b=3)
-    world.bound("j", "a-0", "a-1", None, intent="required")
+    world.running("j", "a-0", "a-1", None, intent="required")
     found = verdict(world)
     assert (found.bound, found.waiting, found.cliques, found.idle_gpus) == (2, 1, {"a": 2}, 8)
     assert "holds 8 GPUs idle" in found.findings[0].message
@@ -68,7 +69,7 @@ def test_a_held_gang_says_what_it_needs_by_its_declared_size_and_what_each_cliqu
 
 def test_a_rolling_update_through_two_cliques_is_no_split_until_it_has_ended_there():
     world = World(a=2, b=2)
-    world.bound("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
+    world.running("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
     world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
     assert summary(world) == ("Updating", [])
     world.member("j", 0, gated=False, nodeName="a-0", labels={"controller-revision-hash": "new"})
@@ -77,7 +78,7 @@ def test_a_rolling_update_through_two_cliques_is_no_split_until_it_has_ended_the
 
 def test_a_terminating_pod_does_not_count_and_hides_no_split_for_long():
     world = World(a=2, b=2)
-    world.bound("j", "a-0", "b-0", "b-1")
+    world.running("j", "a-0", "b-0", "b-1")
     world.change("j-2", "metadata", deletionTimestamp="2027-01-01T00:00:00Z")
     assert (summary(world, EARLY), verdict(world).cliques) == (("Updating", []), {"a": 1, "b": 1})
     assert summary(world) == ("Split", ["GangSplit"])
@@ -85,14 +86,14 @@ def test_a_terminating_pod_does_not_count_and_hides_no_split_for_long():
 
 def test_a_label_that_is_away_for_a_moment_changes_nothing():
     world = World(a=2)
-    world.bound("j", "a-0", "a-1")
+    world.running("j", "a-0", "a-1")
     assert world.node("a-0", None) == {key("j")}
     assert summary(world) == ("Whole", [])
 
 
 def test_a_gang_without_channels_is_not_judged_but_one_pod_without_is_a_fault():
     world = World(a=2, b=2)
-    world.bound("j", "a-0", "b-0", channel=False)
+    world.running("j", "a-0", "b-0", channel=False)
     assert verdict(world) is None
     world.member("j", 1, gated=False, nodeName="a-1")
     assert summary(world) == ("NoNVLink", ["LacksChannel"])
@@ -100,14 +101,14 @@ def test_a_gang_without_channels_is_not_judged_but_one_pod_without_is_a_fault():
 
 def test_a_domain_that_is_not_ready_is_never_called_whole_and_is_a_fault_once_settled():
     world = World(a=2)
-    world.bound("j", "a-0", "a-1")
+    world.running("j", "a-0", "a-1")
     world.domain(not_ready=True)
     assert (summary(world, EARLY), summary(world)) == (("Starting", []), ("NoNVLink", ["DomainNotReady"]))
 
 
 def test_a_claim_of_a_replaced_or_deleted_domain_is_stale():
     world = World(a=2)
-    world.bound("j", "a-0", "a-1")
+    world.running("j", "a-0", "a-1")
     world.domain(uid="uid-2")
     assert summary(world, EARLY) == ("NoNVLink", ["StaleClaim"])
     assert world.fabric.put_domain(NAMESPACE, objects.DOMAIN, None) == {key("j")}
@@ -133,8 +134,9 @@ def test_a_template_that_never_comes_is_a_fault_once_settled():
 )
 def test_a_rollout_that_has_long_been_stalled_is_judged_as_it_stands(new_pod, stalled):
     world = World(a=2, b=2)
-    world.bound("j", "a-0", "a-1", labels={"controller-revision-hash": "old"})
+    world.running("j", "a-0", "a-1", labels={"controller-revision-hash": "old"})
     world.member("j", 1, gated=False, labels={"controller-revision-hash": "new"}, **new_pod)
+    world.start("j-1")
     assert (summary(world, STALLED - 1), summary(world, STALLED)) == (("Updating", []), stalled)
 
 

@@ -17,7 +17,7 @@ from nvlink_webhook.model._text import printable
 
 _STYLES = {
     **dict.fromkeys(("error", "denied", "Missing", "Split", "PartlyBound", "TooLarge", "NoNVLink", "-"), "red"),
-    **dict.fromkeys(("warning", "Draining", "Held", "Pending", "Unknown"), "yellow"),
+    **dict.fromkeys(("warning", "Draining", "Incomplete", "Held", "Pending", "Unknown"), "yellow"),
     **dict.fromkeys(("ok", "patched", "Ready", "Whole", "+"), "green"),
     **dict.fromkeys(("info", "@"), "dim"),
 }

@@ -50,7 +50,7 @@ class ReconcileSettings(SettleSettings, GangSettings, ConfigSettings, GpuSetting
     """Give the gauges of stranded and idle GPUs a namespace label."""
     api_qps: float = Field(50, ge=1)
     """Sustained requests a second to the API server, after a burst of twice as many.
-    Events and placement each have a budget of their own."""
+    Events, health and placement each have a budget of their own."""
     lease_duration: int = Field(15, ge=1)
     """Seconds before a standby replaces a silent leader."""
     tls_secret: Name | None = None
@@ -106,8 +106,7 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     namespace = settings.namespace
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     election = Election(api, namespace, names.PRODUCT, identity, settings.lease_duration)
-    # Domains, shares, health and the caches have one rate limit, placement another, and Events a third.
-    # Nothing else has any.
+    # Domains, shares and the caches have one rate limit. Health, placement and Events each have their own.
     limit = RateLimit(settings.api_qps)
     for_events = api.behind(RateLimit(settings.api_qps).wait).behind(election.fence)
 
@@ -117,11 +116,20 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
     )
     policy, observer, by_namespace = settings.policy(), domains.observer, settings.metrics_by_namespace
     watch = FabricWatch(observer.pods, observer.dra, policy)
-    sizes = SizeReader(lambda _: policy, may_read=policy.placement == "clique")
+    sizes = SizeReader(lambda _: policy)
     health = HealthController(
-        api, limit, watch, sizes, recorder, observer.is_enrolled, settings.gang_settle, by_namespace=by_namespace
+        api,
+        RateLimit(settings.api_qps),
+        watch,
+        sizes,
+        recorder,
+        observer.is_enrolled,
+        settings.gang_settle,
+        by_namespace=by_namespace,
     )
-    stranding = StrandingController(api, watch, recorder, domains.has_opted_out, by_namespace=by_namespace)
+    stranding = StrandingController(
+        api, watch, recorder, domains.has_opted_out, by_namespace=by_namespace, shares=policy.sub_node_pods == "share"
+    )
     caches = [*domains.caches, *watch.own_caches]
     jobs: list[Work] = [domains.run, health.run, stranding.run, lambda: recorder.run(for_events)]
 

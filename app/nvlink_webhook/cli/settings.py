@@ -72,6 +72,9 @@ class GangSettings(Settings):
     """Further gangs that get a domain of their own: disaggregatedset, kserve, llm-d, volcano, kueue."""
     placement: PlacementMode = Policy.placement
     """clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all."""
+    sub_node_pods: SubNodePods = Policy.sub_node_pods
+    """What a Pod smaller than a node gets. claim: its node's channel. skip: no patch, unless it asks for a domain.
+    share: one channel together with other Pods of its domain; that needs --placement clique."""
     max_shares: int = Field(Policy.max_shares, ge=0)
     """Most shared channel claims in one namespace."""
 
@@ -97,9 +100,6 @@ class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     """Whether Pods without GPUs get the label and affinity. auto: where nvcf-miniservice-metadata exists."""
     domain_scope: DomainScope = Policy.domain_scope
     """One domain for each namespace, or one for each replica of a gang."""
-    sub_node_pods: SubNodePods = Policy.sub_node_pods
-    """What a Pod smaller than a node gets. claim: its node's channel. skip: no patch, unless it asks for a domain.
-    share: one channel together with other Pods of its domain; that needs --placement clique."""
     non_nvlink_selectors: CommaSeparated[NodeLabel] = Policy.non_nvlink_selectors
     """Node labels, each KEY or KEY=VALUE, that mark nodes without NVLink. A Pod that selects them gets no patch."""
 

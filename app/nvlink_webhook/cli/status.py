@@ -70,10 +70,8 @@ async def _read(settings: StatusSettings) -> Status:
         installations, policy_in = await installed(api, settings)
         settle = settings.settle_over(installations.serving(only or "").options("reconcile"))
         judging = await read_judging(api, snapshot, only, policy_in, settle)
-    # The kubectl commands that we print must act on the cluster that we read, even after a `use-context`.
-    named = {"kubeconfig": settings.kubeconfig, "context": transport.context}
-    cluster = [f"--{name}={value}" for name, value in named.items() if value]
-    return status_report(snapshot, only, installations, policy_in, cluster, judging, ADDITIONS)
+        judging = await judging.with_answers(api, only)
+    return status_report(snapshot, only, installations, policy_in, transport.options, judging, ADDITIONS)
 
 
 def _print(report: Status) -> None:
@@ -156,6 +154,7 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
 
 def _note(node: NodeUse) -> str:
     known = {"cordoned": node.cordoned, "not ready": not node.ready, "GPU tainted": node.tainted_gpus}
+    known["stuck label"] = node.stuck_label
     states = [state for state, applies in known.items() if applies]
     return f" {', '.join(states)}" if states else ""
 

@@ -1,7 +1,8 @@
 """Released forms of the records of Pods and nodes, and of the questions about them."""
 
 import itertools
-from collections.abc import Iterable, Set
+import math
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -14,6 +15,8 @@ from nvlink_webhook.compat._views import joined
 from nvlink_webhook.fabric import _index, _verdict
 from nvlink_webhook.fabric._claims import Asked, ClaimRecord, claim_record, with_resolved_claims
 from nvlink_webhook.fabric._devices import Device, Offer, offered_by
+from nvlink_webhook.fabric._imex import faults_of
+from nvlink_webhook.fabric._inquiry import Fault, Inquiry
 from nvlink_webhook.fabric._matching import UNKNOWN, Constraints, is_short, own_constraints, selects
 from nvlink_webhook.fabric._needs import CHANNEL, ONE, Needs
 from nvlink_webhook.fabric._nodes import ELSEWHERE, Host, host_record
@@ -25,7 +28,9 @@ from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model import names
 from nvlink_webhook.model._bare_pod import BarePod
+from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.claims import Resolved
 from nvlink_webhook.model.objects import Owner
 from nvlink_webhook.model.pod import LabelSelector, Pod, PodClaim, PodSpec
@@ -215,4 +220,16 @@ def plan_releases(
 def Verdict(
     health: Any, bound: int, waiting: int, cliques: Any, idle_gpus: int, notices: Any, settles_at: float, stalls_at: Any
 ) -> _verdict.Verdict:
-    return _verdict.Verdict(health, bound, waiting, cliques, idle_gpus, notices, settles_at, stalls_at)
+    faults = tuple(map(Fault, notices))
+    return _verdict.Verdict(health, bound, waiting, cliques, idle_gpus, faults, settles_at, stalls_at)
+
+
+def judge(
+    key: GangId, fabric: _index.Fabric, sizes: Sizes, now: float, settle: float = SETTLE, owed: Set[str] = frozenset()
+) -> _verdict.Verdict | None:
+    return _verdict.judge(key, fabric, sizes, Inquiry(now, settle), owed)
+
+
+def channel_faults(member: PodRecord, fabric: _index.Fabric, *, settled: bool) -> Iterator[Finding]:
+    inquiry = Inquiry(math.inf if settled else -math.inf)
+    return (fault.finding for fault in faults_of(member, fabric, inquiry, settled=settled))

@@ -11,6 +11,8 @@ from nvlink_webhook.compat._views import PodDemands, further_fields
 from nvlink_webhook.config.resolution import WorkloadConfig
 from nvlink_webhook.fabric._claims import Asked
 from nvlink_webhook.fabric._nodes import Host
+from nvlink_webhook.fabric._verdict import judge_alone
+from nvlink_webhook.model import names
 from nvlink_webhook.model._events import Subject
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.policy.settings import Policy
@@ -85,6 +87,18 @@ class Fabric:
     @property
     def unbound_sharers(self: Any) -> Any:
         return self.sharers.unbound
+
+
+class Installations:
+    def how_to_enrol(self: Any, namespace: str) -> str:
+        command = f"kubectl label namespace {namespace} {names.ENABLED_LABEL}=true --overwrite"
+        is_watched = namespace in (self.serving(namespace).watched or [namespace])
+        return command if is_watched else f"add it to watchNamespaces, and run {command}"
+
+
+class Judging:
+    def faults_alone(self: Any, member: Any, owed: Set[str]) -> list[Any]:
+        return [fault.completed() for fault in judge_alone(member, self.fabric, self.inquiry(), owed)]
 
 
 class NamespaceContents:

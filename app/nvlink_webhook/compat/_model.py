@@ -85,7 +85,7 @@ class Belonging(NamedTuple):
 def as_belonging(place: GangPlace | None) -> Belonging | None:
     if place is None:
         return None
-    _, intent, owner, size, ours_to_place, is_unit, in_a_set, _ = place
+    _, intent, owner, size, ours_to_place, is_unit, in_a_set, *_ = place
     return Belonging(place.gang.name, intent, owner, size, ours_to_place, is_unit, in_a_set)
 
 

@@ -1,6 +1,7 @@
 """Released forms of the controllers, and of what they read from the API server."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -73,9 +74,19 @@ class PlacementController(placement.PlacementController):
         wait: float = CLIQUE_WAIT,
         clock: Clock = time.time,
     ) -> None:
-        reader = SizeReader(lambda _: policy, clock, may_read=policy.placement == "clique")
+        reader = (SizeReader if policy.placement == "clique" else _NoReader)(lambda _: policy, clock)
         self.sizes = reader.known
         super().__init__(api, limit, fence, observer, reader, STEERING, recorder, policy, wait, clock)
+
+
+class _NoReader(SizeReader):
+    """Knows only the sizes that it is given."""
+
+    def is_answered(self, owner: OwnerKey, since: float) -> bool:
+        return True
+
+    def due_at(self, owner: OwnerKey, since: float, lifetime: float = math.inf) -> float:
+        return math.inf
 
 
 class GangWatcher(HealthController):
@@ -91,13 +102,14 @@ class GangWatcher(HealthController):
         settle: float,
         clock: Clock = time.time,
     ) -> None:
-        reader = SizeReader(lambda _: Policy(), clock, may_read=False)
+        reader = _NoReader(lambda _: Policy(), clock)
         reader.known = sizes
         by_namespace = HELD_IDLE.by_namespace
         super().__init__(api, None, observer, reader, recorder, is_enrolled, settle, clock, by_namespace=by_namespace)
 
     async def reconcile(self, key: GangId | str) -> float | None:
-        return await super().reconcile(GangId.named(*key.split("/", 1)) if isinstance(key, str) else key)
+        is_a_gang = isinstance(key, str) and "/" in key
+        return await super().reconcile(GangId.named(*str(key).split("/", 1)) if is_a_gang else key)
 
 
 class ShareController(sharing.ShareController):

@@ -11,6 +11,7 @@ from nvlink_webhook.fabric._needs import Needs, together
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._sizes import OwnerKey, Sizes
+from nvlink_webhook.model._timing import seconds
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
@@ -67,6 +68,24 @@ class Gang:
     def count(self) -> int:
         """Its size, or failing that the number of its Pods so far."""
         return max(self.size or 0, len(self.pods))
+
+    @property
+    def missing(self) -> int:
+        """How many of its declared Pods do not exist. A terminating one still does."""
+        return max(0, (self.size or 0) - sum(bool(member.gpus) for member in self.everyone))
+
+    @property
+    def changed(self) -> float:
+        """When a Pod of it was last created or bound."""
+        return self.everyone[-1].changed
+
+    @property
+    def last_created(self) -> float:
+        return seconds(max(member.created for member in self.everyone))
+
+    @property
+    def bound_gpus(self) -> int:
+        return sum(member.gpus for member in self.bound)
 
     @cached_property
     def too_many(self) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nvlink_webhook.fabric._claims import OF_A_DOMAIN, Asked, ClaimRecord, with_claims
 from nvlink_webhook.fabric._devices import DeviceBook, Offer, Served, TaintRule
 from nvlink_webhook.fabric._domains import DomainReport
+from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._nodes import ELSEWHERE, Host
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._repulsions import Repulsions
@@ -55,6 +56,9 @@ class Fabric:
         self.templates: dict[NamespacedName, Asked] = {}
         self.domains: dict[NamespacedName, DomainReport] = {}
         """The domains, by namespace and the name of their template."""
+        self.domains_by_uid: dict[str, DomainReport] = {}
+        self.has_seen_daemons = False
+        """Whether any node has had a domain's label or been listed in one. Under host-managed IMEX none ever is."""
         self.sharers = Sharers()
         self.node_listeners: list[Callable[[str], None]] = []
         """Functions to call with the name of a node, when it or anything on it has changed."""
@@ -63,12 +67,15 @@ class Fabric:
         """The Pods that have other claims, as they were given, so that those claims can be looked up again."""
         self._naming: dict[NamespacedName, Counter[str]] = {}
         """By the name of a claim or template, those of these Pods that name it."""
-        self._domain_templates: dict[NamespacedName, str] = {}
+        self._domains_by_name: dict[NamespacedName, DomainReport] = {}
         self._gangs_of_template: dict[NamespacedName, Counter[GangId]] = {}
         self._gangs_on: dict[str, Counter[GangId]] = {}
 
     def member(self, namespace: str, name: str) -> PodRecord | None:
         return self._members.get((namespace, name))
+
+    def members(self) -> Iterable[PodRecord]:
+        return self._members.values()
 
     def clique_of(self, node: str | None) -> str | None:
         host = self.hosts.get(node or "")
@@ -83,6 +90,23 @@ class Fabric:
     def node_for(self, member: PodRecord) -> str | None:
         """The node that a Pod is on, or to which its channel's claim ties it."""
         return member.node or (member.sharing and self.node_of_share(member.namespace, member.sharing.share))
+
+    def channel_users(self, node: str) -> list[PodRecord]:
+        """The Pods on a node for which the claim that holds its channel is reserved."""
+        key = self.devices.channel_holder(node)
+        pods = (self.member(key[0], name) for name in self.claims[key].users) if key else ()
+        return [pod for pod in pods if pod and pod.node == node]
+
+    def has_stuck_label(self, host: Host) -> bool:
+        """Whether a node carries the label of a domain that does not hold its channel.
+
+        NVIDIA's plugin then refuses to prepare the channel for any other domain, but the scheduler does not know that.
+        """
+        if not host.domain_uid:
+            return False
+        if key := self.devices.channel_holder(host.name):
+            return self.claims[key].domain_uid not in (None, host.domain_uid)
+        return not self.resources.used(host, CHANNEL)
 
     def put_pod(self, namespace: str, name: str, member: PodRecord | None) -> set[GangId]:
         if member and member.namespace != namespace:  # of an unreadable Pod, the record has only the name
@@ -107,9 +131,11 @@ class Fabric:
             put_in(self.cliques, before.clique, name, None)
             # NVIDIA's driver removes the label while its plugin restarts. The node is still in its rack.
             if host and host.clique is None:
-                host = replace(before if host is ELSEWHERE else host, clique=before.clique, usable=False)
+                known = replace(before, domain_uid=None) if host is ELSEWHERE else host
+                host = replace(known, clique=before.clique, usable=False)
         if host and host is not ELSEWHERE:
             self.hosts[name] = host
+            self.has_seen_daemons |= host.domain_uid is not None
             if host.clique:
                 put_in(self.cliques, host.clique, name, host)
         self._nodes_changed([name])
@@ -133,13 +159,24 @@ class Fabric:
         return self._look_up_again((namespace, name))
 
     def put_domain(self, namespace: str, name: str, domain: DomainReport | None) -> set[GangId]:
-        former = self._domain_templates.pop((namespace, name), "")
-        if (namespace, former) in self.domains and self.domains[namespace, former].name == name:
-            del self.domains[namespace, former]
+        before = self._domains_by_name.pop((namespace, name), None)
+        if before:
+            self.domains_by_uid.pop(before.uid, None)
+            if self.domains.get((namespace, before.template)) is before:
+                del self.domains[namespace, before.template]
         if domain:
-            self._domain_templates[namespace, name] = domain.template
-            self.domains[namespace, domain.template] = domain
-        return self._look_up_again((namespace, domain.template if domain else former))
+            self._domains_by_name[namespace, name] = self.domains[namespace, domain.template] = domain
+            self.domains_by_uid[domain.uid] = domain
+            self.has_seen_daemons |= bool(domain.nodes)
+        if before and domain and before.differs_only_in_nodes(domain):
+            # Many gangs can share a domain, and its status changes whenever one of their Pods starts or ends.
+            nodes, gangs = before.nodes_that_differ(domain), set[GangId]()
+        else:
+            reports = [each for each in (before, domain) if each]
+            nodes = {node for each in reports for node in each.nodes}
+            gangs = {gang for each in reports for gang in self._look_up_again((namespace, each.template))}
+        self._nodes_changed(nodes)
+        return gangs.union(*(self._gangs_on.get(node, ()) for node in nodes))
 
     def put_slice(self, name: str, offered: Offer | None) -> set[GangId]:
         self._nodes_changed(self.devices.put_slice(name, offered))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from nvlink_webhook.fabric._tally import interned
 from nvlink_webhook.model import names
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._taints import Taint, compares, tolerates_all
-from nvlink_webhook.model.pod import LabelSelector, NodeSelectorTerm, Requirement
+from nvlink_webhook.model.pod import LabelSelector, NodeSelectorTerm, Pod, Requirement
 
 _IN_A_CLIQUE = Requirement(names.CLIQUE_LABEL, "Exists")
 _ANY_TAINT = Taint(operator="Exists")
@@ -62,8 +63,24 @@ def is_short(value: object) -> bool:
     return len(msgspec.msgpack.encode(value)) <= _LARGEST
 
 
+def short_node_terms(pod: Pod) -> tuple[NodeSelectorTerm, ...]:
+    """The Pod's whole required node affinity, or none if that is too long to keep."""
+    terms = pod.spec.node_terms or ()
+    return interned(terms) if is_short(terms) else ()
+
+
+def away_from(domain_uids: Iterable[str]) -> Requirement:
+    """The requirement that keeps a Pod off the nodes that carry these domains' labels."""
+    return Requirement(names.DOMAIN_UID_LABEL, "NotIn", tuple(sorted(domain_uids)))
+
+
+def _is_ours(requirement: Requirement) -> bool:
+    keeps_away = (requirement.key, requirement.operator) == (names.DOMAIN_UID_LABEL, "NotIn")
+    return requirement == _IN_A_CLIQUE or requirement.is_steer or keeps_away
+
+
 def _without_ours(term: NodeSelectorTerm) -> NodeSelectorTerm:
-    own = tuple(each for each in term.match_expressions or () if each != _IN_A_CLIQUE and not each.is_steer)
+    own = tuple(each for each in term.match_expressions or () if not _is_ours(each))
     return NodeSelectorTerm(own or None, term.match_fields or None)
 
 

@@ -9,6 +9,7 @@ from nvlink_webhook.fabric._needs import thousandths
 from nvlink_webhook.fabric._tally import interned
 from nvlink_webhook.model import names
 from nvlink_webhook.model._taints import Taint, barring
+from nvlink_webhook.model._timing import seconds
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.policy.gpus import units
 from nvlink_webhook.policy.settings import Policy
@@ -35,6 +36,9 @@ class Host:
     ready: bool = True
     plugin_gpus: tuple[str, ...] = ()
     """The GPU resources of which a device plugin offers any. There is none where DRA serves the GPUs."""
+    domain_uid: str | None = None
+    """The domain whose label it carries. NVIDIA's plugin sets that label while it has a channel prepared."""
+    unready_since: float = 0
 
     @property
     def cordoned(self) -> bool:
@@ -46,17 +50,17 @@ class Host:
 
 
 ELSEWHERE = Host("", None, {}, {}, usable=False)
-"""Stands for any Node that has neither a clique nor allocatable GPUs."""
+"""Stands for any Node that has no clique, no allocatable GPUs and no domain's label."""
 
 
 def host_record(node: Node, policy: Policy, *, in_full: bool = False) -> Host:
     """The record of a Node. Unless `in_full` is set, as for a report, nothing is kept of one that is ELSEWHERE."""
     allocatable = node.status.allocatable or {}
     gpu_resources = tuple(filter(policy.is_gpu_resource, allocatable))
-    if not (node.clique or gpu_resources or in_full):
+    if not (node.clique or gpu_resources or in_full or node.metadata.label(names.DOMAIN_UID_LABEL)):
         return ELSEWHERE
     labels = {sys.intern(key): sys.intern(value) for key, value in (node.metadata.labels or {}).items()}
-    labels.pop(names.DOMAIN_UID_LABEL, None)
+    domain_uid = labels.pop(names.DOMAIN_UID_LABEL, None)
     taints = dict.fromkeys([*barring(node.spec.taints), *[_CORDON] * node.spec.unschedulable])
     return Host(
         node.metadata.name,
@@ -68,4 +72,6 @@ def host_record(node: Node, policy: Policy, *, in_full: bool = False) -> Host:
         usable=bool(node.clique) and node.ready,
         ready=node.ready,
         plugin_gpus=interned(tuple(each for each in gpu_resources if units(allocatable[each]))),
+        domain_uid=domain_uid,
+        unready_since=0 if node.ready else seconds(node.readiness.last_transition_time),
     )

@@ -3,9 +3,8 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from datetime import datetime
 
-from nvlink_webhook.fabric._matching import UNKNOWN, Constraints, is_short, own_constraints
+from nvlink_webhook.fabric._matching import UNKNOWN, Constraints, is_short, own_constraints, short_node_terms
 from nvlink_webhook.fabric._needs import HOST_PORT, Needs, requests_of
 from nvlink_webhook.fabric._sharers import Sharing, sharing_of
 from nvlink_webhook.fabric._tally import interned
@@ -14,10 +13,11 @@ from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._bare_pod import BarePod
 from nvlink_webhook.model._events import Subject
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model._timing import seconds
 from nvlink_webhook.model.claims import LONGEST_UID, others
 from nvlink_webhook.model.objects import LONGEST_NAME, Metadata, Owner
-from nvlink_webhook.model.pod import Pod, PodClaim
-from nvlink_webhook.policy._gangs import GangId, GangPlace, gang_place
+from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, PodClaim
+from nvlink_webhook.policy._gangs import GangId, GangPlace, domain_annotations, gang_place
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.groups import held_domain
 from nvlink_webhook.policy.settings import Policy
@@ -39,6 +39,8 @@ class PodRecord:
     namespace: str = ""
     created: str = ""
     terminating: bool = False
+    ends_by: float = 0
+    """While it is terminating, when its grace period is over."""
     owner: Owner | None = None
     """Its controller."""
     revision: str = ""
@@ -58,6 +60,8 @@ class PodRecord:
     claim: str | None = None
     """The ResourceClaim for that channel."""
     sharing: Sharing | None = None
+    asks_for: str = ""
+    """Those of its annotations that choose its domain, as text."""
 
     # Every claim and template that it names, since any of them can join it to a domain
     templates: tuple[str, ...] = ()
@@ -89,6 +93,13 @@ class PodRecord:
     changed: float = 0
     """When it was created or bound, whichever is later, in seconds since 1970."""
     unmodelled: Unmodelled = FULLY_MODELLED
+    node_terms: tuple[NodeSelectorTerm, ...] = ()
+    """While it is behind our gate, its required node affinity, which a release may narrow."""
+
+    # Its start on the node
+    prepared: bool = False
+    """Whether the kubelet has prepared its claims. It never does so a second time."""
+    started: bool = False
 
     @property
     def has_claims(self) -> bool:
@@ -157,17 +168,22 @@ def record_of(pod: FullPod, policy: Policy, *, in_full: bool = False) -> PodReco
     return replace(
         named,
         terminating=metadata.deletion_timestamp is not None,
+        ends_by=seconds(metadata.deletion_timestamp),
         owner=_owner(metadata),
         revision=metadata.label("controller-revision-hash") or metadata.label("pod-template-hash") or "",
         needs=interned(needs),
         gpus=gpus,
         place=place and interned(place),
         sharing=sharing_of(pod),
+        asks_for=sys.intern(domain_annotations(pod)),
         nominated=nominated,
         pin=(spec.node_selector or {}).get(names.CLIQUE_LABEL),
         unschedulable=scheduled.reason == "Unschedulable",
-        changed=max(_seconds(metadata.creation_timestamp), _seconds(scheduled.last_transition_time if node else None)),
+        changed=max(seconds(metadata.creation_timestamp), seconds(scheduled.last_transition_time if node else None)),
         unmodelled=unmodelled,
+        node_terms=short_node_terms(pod) if named.gated else (),
+        prepared=pod.is_prepared,
+        started=pod.has_started,
     )
 
 
@@ -228,10 +244,6 @@ def _added_claim(pod: Pod, claims: Sequence[PodClaim]) -> PodClaim | None:
     if not pod.metadata.label(names.PARTITION_LABEL):
         return None
     return next((each for each in claims if domains.for_template(each.resource_claim_template_name)), None)
-
-
-def _seconds(timestamp: str | None) -> float:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
 
 
 def _owner(metadata: Metadata) -> Owner | None:

@@ -16,7 +16,7 @@ class When(Enum):
 
     NOW = auto()
     EMPTY = auto()
-    """As if no node had Pods, no device were tainted, and no node were cordoned, unready or unlabelled."""
+    """As if no node had Pods, no device were tainted, and no node were cordoned, unready or wrongly labelled."""
 
 
 class Room:
@@ -92,7 +92,8 @@ class Room:
             return book.would_hold(host, needs) and needs.constraints.allow(host.name, host.labels, host.taints)
         freed = self._freed.get(host.name)
         has_channel = book.free(host, CHANNEL) + (freed[CHANNEL] if freed else 0) >= ONE
-        return host.usable and has_channel and self.takes_unpatched(host, needs)
+        is_open = host.usable and has_channel and not self._fabric.has_stuck_label(host)
+        return is_open and self.takes_unpatched(host, needs)
 
     def takes_unpatched(self, host: Host, needs: Needs) -> bool:
         """Whether the node could take one such Pod now, if it needed neither a channel nor a clique."""

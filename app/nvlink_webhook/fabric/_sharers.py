@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from nvlink_webhook.fabric._matching import is_short
-from nvlink_webhook.fabric._tally import interned, put_in, tally
+from nvlink_webhook.fabric._matching import short_node_terms
+from nvlink_webhook.fabric._tally import put_in, tally
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, Requirement
 from nvlink_webhook.workloads.registry import is_replaced_at_no_cost
@@ -36,11 +36,9 @@ def sharing_of(pod: Pod) -> Sharing | None:
         return None
     if pod.spec.node_name:
         return Sharing(sys.intern(share))
-    terms = pod.spec.node_terms or ()
-    if not is_short(terms):
-        terms = ()
+    terms = short_node_terms(pod)
     steer = next((each for term in terms for each in term.match_expressions or () if each.is_steer), None)
-    to_steer = interned(terms) if pod.spec.scheduling_gates else ()
+    to_steer = terms if pod.spec.scheduling_gates else ()
     clique = (pod.metadata.annotation(names.SEAT_ANNOTATION) or "")[: names.LONGEST_TICKET].partition("@")[2]
     return Sharing(sys.intern(share), steer, to_steer, is_replaced_at_no_cost(pod.metadata), clique or None)
 

@@ -27,6 +27,8 @@ class NodeUse(Result, frozen=True):
     """If a share holds the channel, its Pods on this node, as namespace/name."""
     tainted_gpus: int = 0
     """The unallocated GPUs that a device taint keeps from Pods."""
+    stuck_label: bool = False
+    """Whether it carries the label of a domain that does not hold its channel, and so refuses every other domain."""
 
     @property
     def free_gpus(self) -> int:
@@ -36,7 +38,7 @@ class NodeUse(Result, frozen=True):
     def is_free(self) -> bool:
         """Whether a Pod that needs a whole node and its channel could have this one."""
         idle = self.gpus > 0 and not self.used and self.has_channel and not self.channel_holder
-        return idle and self.ready and not (self.cordoned or self.tainted_gpus)
+        return idle and self.ready and not (self.cordoned or self.tainted_gpus or self.stuck_label)
 
 
 def node_uses(fabric: Fabric) -> list[NodeUse]:
@@ -73,6 +75,7 @@ def use_of(fabric: Fabric, host: Host) -> NodeUse:
         ready=host.ready,
         sharers=sharers,
         tainted_gpus=sum(book.tainted(host, each) for each in by_dra) // ONE,
+        stuck_label=fabric.has_stuck_label(host),
     )
 
 

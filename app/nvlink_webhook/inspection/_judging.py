@@ -1,19 +1,26 @@
-"""What `status` and `doctor` hand to `judge`, and how they report its findings."""
+"""What `status` and `doctor` hand to `judge`."""
 
+import asyncio
+import dataclasses
+import math
 import time
-from collections.abc import Callable, Iterable, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._inquiry import Answers, Inquiry, Question
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._sizes import Sizes
-from nvlink_webhook.fabric._verdict import Verdict, channel_faults, judge, lacks_channel
+from nvlink_webhook.fabric._verdict import Verdict, judge, judge_alone
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.fabric import fabric_of, read_sizes
+from nvlink_webhook.kube._answers import AnswerReader
 from nvlink_webhook.kube._api import Api
+from nvlink_webhook.kube._sizes import READS_AT_ONCE
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.codes import Code
@@ -33,18 +40,38 @@ class Judging:
     sizes: Sizes
     now: float
     settle: float
+    answers: Answers = field(default_factory=dict)
+    cluster: Sequence[str] = ()
+    """The options with which a command that we print acts on this cluster."""
+
+    def inquiry(self) -> Inquiry:
+        return Inquiry(self.now, self.settle, self.answers)
 
     def verdict(self, gang: GangId, owed: Set[str]) -> Verdict | None:
-        return judge(gang, self.fabric, self.sizes, self.now, self.settle, owed)
+        return judge(gang, self.fabric, self.sizes, self.inquiry(), owed)
 
     def has_settled(self, member: PodRecord) -> bool:
         return self.now >= member.changed + self.settle
 
-    def faults_alone(self, member: PodRecord, owed: Set[str]) -> list[Finding]:
-        """What is wrong with a Pod that is in no gang."""
-        if member.name in owed:
-            return [lacks_channel(member.name)]
-        return list(channel_faults(member, self.fabric, settled=self.has_settled(member)))
+    async def with_answers(self, api: Api, only: str | None) -> "Judging":
+        """The same, with the answers that the verdicts in the namespace `only`, or in all, ask for."""
+        fabric, reader, turns = self.fabric, AnswerReader(), asyncio.Semaphore(READS_AT_ONCE)
+        pods = [pod for pod in fabric.members() if only in (None, pod.namespace)]
+
+        async def read(question: Question[Any]) -> None:
+            async with turns:
+                await reader.refresh(api, question, math.inf)
+
+        while True:  # one answer can raise the next question
+            inquiry = Inquiry(self.now, self.settle, reader.known)
+            for gang in {pod.gang for pod in pods if pod.gang}:
+                judge(gang, fabric, self.sizes, inquiry)
+            for pod in pods:
+                if not pod.gang:
+                    judge_alone(pod, fabric, inquiry)
+            if not (unasked := inquiry.questions - reader.known.keys()):
+                return dataclasses.replace(self, answers=reader.known)
+            await asyncio.gather(*map(read, unasked))
 
 
 async def read_judging(
@@ -52,7 +79,7 @@ async def read_judging(
 ) -> Judging:
     now = time.time()
     fabric = fabric_of(snapshot, policy_in(only or ""), policy_in)
-    return Judging(fabric, await read_sizes(api, fabric, only, policy_in), now, settle)
+    return Judging(fabric, await read_sizes(api, fabric, only, policy_in), now, settle, cluster=api.transport.options)
 
 
 def decision_if_recreated(

@@ -11,6 +11,7 @@ from msgspec import Raw
 from nvlink_webhook.config.flags import ConfigFile, decode_config_map
 from nvlink_webhook.config.resolution import WorkloadConfig, resolve
 from nvlink_webhook.fabric._needs import requests_of
+from nvlink_webhook.inspection._authorship import wrote_our_claim
 from nvlink_webhook.inspection.miniservices import MiniServices, read_mini_services
 from nvlink_webhook.inspection.reading import ReportReader
 from nvlink_webhook.inspection.views import ListedDomain, Rollable
@@ -55,6 +56,8 @@ class NamespaceContents:
     """Whether a MiniService that the user may not read may decide here."""
     owners: dict[str, Metadata] = field(default_factory=dict)
     """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
+    self_claimed: set[str] = field(default_factory=set)
+    """The names of the Pods whose author, and not the webhook, wrote their claim on a channel of ours."""
 
     @property
     def config(self) -> WorkloadConfig:
@@ -164,6 +167,8 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
             home(pod).ready.add(pod.metadata.name)
         if f'"{names.NAMED_ITS_NODE}"'.encode() in bytes(raw):
             home(pod).self_bound.add(pod.metadata.name)
+        if wrote_our_claim(pod, raw):
+            home(pod).self_claimed.add(pod.metadata.name)
         home(pod).pods.append(pod)
 
     for name in names.CONFIG_MAP_NAMES:

@@ -13,11 +13,9 @@ from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._sizes import OwnerKey, Sizes
 from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.kube._api import Api
-from nvlink_webhook.kube._sizes import SizeReader
+from nvlink_webhook.kube._sizes import READS_AT_ONCE, SizeReader
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS
 from nvlink_webhook.policy.settings import Policy
-
-_READS_AT_ONCE = 8
 
 
 def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Policy] | None = None) -> Fabric:
@@ -42,7 +40,8 @@ def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Pol
         for name, template in contents.templates.items():
             fabric.put_claim_template(namespace, name, asked_in(template, policy))
         for domain in contents.domains:
-            fabric.put_domain(namespace, domain.metadata.name, report_of(domain))
+            if report := report_of(domain):
+                fabric.put_domain(namespace, domain.metadata.name, report._replace(written_at=domain.status_written_at))
         own_policy = policy_in(namespace) if policy_in else policy
         for pod in contents.pods:
             fabric.put_pod(namespace, pod.metadata.name, record_of(pod, own_policy, in_full=True))
@@ -54,7 +53,7 @@ async def read_sizes(api: Api, fabric: Fabric, only: str | None, policy_in: Call
     gangs = (
         Gang(members.values(), fabric, {}) for key, members in fabric.gangs.items() if only in (None, key.namespace)
     )
-    reader, turns = SizeReader(policy_in), asyncio.Semaphore(_READS_AT_ONCE)
+    reader, turns = SizeReader(policy_in), asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(owner: OwnerKey) -> None:
         async with turns:

@@ -1,9 +1,12 @@
 """How nvlink-webhook is installed in a cluster, so that the reports can use the options that it runs with."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Self
+
+from msgspec import structs
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.inspection.reading import unreadable_object
@@ -123,10 +126,18 @@ class Installations:
     def enrol(self, namespace: Metadata) -> bool:
         return self.serving(namespace.name).enrols(namespace)
 
-    def how_to_enrol(self, namespace: str) -> str:
-        command = f"kubectl label namespace {namespace} {names.ENABLED_LABEL}=true --overwrite"
-        is_watched = namespace in (self.serving(namespace).watched or [namespace])
-        return command if is_watched else f"add it to watchNamespaces, and run {command}"
+    def admits(self, namespace: Metadata) -> bool:
+        """Whether a webhook whose options we have read is called for this namespace's Pods."""
+        return self.enrol(namespace) and "serve" in self.serving(namespace.name).components
+
+    def with_enrolment(self, finding: Finding, namespace: str, cluster: Sequence[str]) -> Finding:
+        """The finding, with the command that enrols a namespace. `cluster` holds kubectl's options."""
+        if namespace not in (self.serving(namespace).watched or [namespace]):
+            finding = structs.replace(finding, remedy=f"add the namespace to watchNamespaces, and {finding.remedy}")
+        label = f"{names.ENABLED_LABEL}=true"
+        return finding.with_command(
+            shlex.join(("kubectl", "label", "namespace", namespace, label, "--overwrite", *cluster))
+        )
 
     def findings(self) -> Iterator[Finding]:
         yield from self.left_out

@@ -1,6 +1,7 @@
 """Views of the objects that only the reports read."""
 
-from nvlink_webhook.model.objects import Metadata, Object, TemplateName, View
+from nvlink_webhook.model._timing import seconds
+from nvlink_webhook.model.objects import Metadata, Object, View
 from nvlink_webhook.model.pod import Quantity
 from nvlink_webhook.model.scheduling import ReportedDomain
 
@@ -22,61 +23,24 @@ class Quota(Object, frozen=True):
     status: _QuotaStatus = _QuotaStatus()
 
 
-class Variable(View, frozen=True):
-    name: str = ""
-    value: str = ""
-
-
-class Program(View, frozen=True):
-    """A container, by what it runs."""
-
-    image: str = ""
-    command: tuple[str, ...] = ()
-    args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
-
-
-class _Volume(View, frozen=True):
-    config_map: TemplateName | None = None
-
-
-class _ProgramsSpec(View, frozen=True):
-    containers: tuple[Program, ...] = ()
-    volumes: tuple[_Volume, ...] = ()
-
-
-class _ProgramsTemplate(View, frozen=True):
-    spec: _ProgramsSpec = _ProgramsSpec()
-
-
-class _DeploymentSpec(View, frozen=True):
-    template: _ProgramsTemplate = _ProgramsTemplate()
-
-
-class Deployment(Object, frozen=True):
-    spec: _DeploymentSpec = _DeploymentSpec()
-
-    @property
-    def title(self) -> str:
-        return f"Deployment/{self.metadata.namespace}/{self.metadata.name}"
-
-    @property
-    def programs(self) -> tuple[Program, ...]:
-        return self.spec.template.spec.containers
-
-    @property
-    def config_maps(self) -> list[str]:
-        return [volume.config_map.name for volume in self.spec.template.spec.volumes if volume.config_map]
+class _Write(View, frozen=True):
+    subresource: str = ""
+    time: str | None = None
 
 
 class _FinalizedMetadata(Metadata, frozen=True):
     finalizers: tuple[str, ...] | None = None
+    managed_fields: tuple[_Write, ...] = ()
 
 
 class ListedDomain(ReportedDomain, frozen=True):
     """A ComputeDomain with all the traces that NVIDIA's controller leaves on it."""
 
     metadata: _FinalizedMetadata = _FinalizedMetadata()
+
+    @property
+    def status_written_at(self) -> float:
+        return max((seconds(each.time) for each in self.metadata.managed_fields if each.subresource), default=0)
 
 
 class _Strategy(View, frozen=True):

@@ -18,6 +18,8 @@ from nvlink_webhook.workloads.interface import Owned
 
 READ_TIMEOUT = 2.0
 """Seconds for one read. One operator's broken conversion webhook must not hold up every other gang."""
+READS_AT_ONCE = 8
+"""The most reads that a report has under way."""
 SIZE_TRIES = 3
 SIZE_RETRY = 2.0
 """Seconds between the tries to read a size from an API server that does not answer."""
@@ -35,10 +37,8 @@ class _Read(NamedTuple):
 class SizeReader:
     """The one source of sizes in a process. An owner can be scaled, so each caller says how fresh a size must be."""
 
-    def __init__(self, policy_in: Callable[[str], Policy], clock: Clock = time.time, *, may_read: bool = True) -> None:
+    def __init__(self, policy_in: Callable[[str], Policy], clock: Clock = time.time) -> None:
         self._policy_in, self._clock = policy_in, clock
-        self.may_read = may_read
-        """Whether we may read owners. A reconciler with placement off has no right to."""
         self.known: dict[OwnerKey, int | None] = {}
         """The sizes that have been read; see `Sizes`."""
         self._reads: dict[OwnerKey, _Read] = {}
@@ -46,12 +46,10 @@ class SizeReader:
 
     def is_answered(self, owner: OwnerKey, since: float) -> bool:
         """Whether `known` says all that could be learned of the owner at that time or later."""
-        return not self.may_read or self._reads.get(owner, _Read()).answered_at >= since
+        return self._reads.get(owner, _Read()).answered_at >= since
 
     def due_at(self, owner: OwnerKey, since: float, lifetime: float = math.inf) -> float:
         """When to read the owner next, for an answer that is no older than `since` or than `lifetime` seconds."""
-        if not self.may_read:
-            return math.inf
         read = self._reads.get(owner, _Read())
         if read.failures:
             return read.tried_at + SIZE_RETRY

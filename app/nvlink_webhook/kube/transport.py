@@ -55,6 +55,12 @@ class Transport:
         """Once connected, the context in use. It is None for a Pod's service account."""
         self.default_namespace = "default"
 
+    @property
+    def options(self) -> list[str]:
+        """The options with which a command that we print acts on this cluster, even after a `use-context`."""
+        named = {"kubeconfig": self._kubeconfig, "context": self.context}
+        return [f"--{name}={value}" for name, value in named.items() if value]
+
     async def __aenter__(self) -> Self:
         self._access = await find_access(self._kubeconfig, self.context)
         self.context, self.default_namespace = self._access.target.context, self._access.namespace

@@ -19,6 +19,8 @@ class Finding(Result, frozen=True):
     """The object that it is about. It is empty where that is clear already, as in an admission warning."""
     message: str
     remedy: str
+    command: str | None = None
+    """The shell command with which the remedy ends, if it has one."""
 
     def __str__(self) -> str:
         return f"{self.message}; {self.remedy}" if self.remedy else self.message
@@ -26,6 +28,10 @@ class Finding(Result, frozen=True):
     def about(self, subject: str, severity: Severity = "warning") -> "Finding":
         """The finding as a report lists it."""
         return replace(self, subject=subject, severity=severity)
+
+    def with_command(self, command: str) -> "Finding":
+        """The finding, with a command at the end of its remedy."""
+        return replace(self, remedy=f"{self.remedy}: {command}" if self.remedy else command, command=command)
 
 
 def warning(code: Code, message: str, remedy: str = "") -> Finding:

@@ -99,6 +99,7 @@ class _Status(PodStatus, frozen=True):
 
 
 _NO_STATUS = _Status()
+_PREPARING = ("", "ContainerCreating", "PodInitializing")
 
 
 class FullPod(Pod, frozen=True, kw_only=True):
@@ -117,6 +118,26 @@ class FullPod(Pod, frozen=True, kw_only=True):
     @property
     def ready(self) -> bool:
         return self.condition("Ready").status == "True"
+
+    @property
+    def waiting_for(self) -> str:
+        """The reason that the kubelet gives for a container that does not run, such as ImagePullBackOff."""
+        statuses = (*self.progress.init_container_statuses, *self.progress.container_statuses)
+        return next((each.state.waiting.reason for each in statuses if each.state.waiting), "")
+
+    @property
+    def has_started(self) -> bool:
+        return self.progress.phase not in ("", "Pending")
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether the kubelet has prepared its claims. It does so before it makes the sandbox or pulls an image."""
+        return (
+            self.has_started
+            or self.condition("PodReadyToStartContainers").status == "True"
+            or self.waiting_for not in _PREPARING
+            or any(each.state.waiting is None for each in self.progress.init_container_statuses)
+        )
 
     @property
     def attracted_by(self) -> tuple[AffinityTerm, ...]:

@@ -68,6 +68,7 @@ class Code(StrEnum):
     DRA_MISSING = "DRAMissing"
     DRIVER_STOPPED = "DriverStopped"
     DRIVER_UNSUITABLE = "DriverUnsuitable"
+    HOST_MANAGED_IMEX = "HostManagedImex"
     DRY_RUN_REFUSED = "DryRunRefused"
     NAMESPACE_NOT_ENROLLED = "NamespaceNotEnrolled"
     NO_CLIQUE_LABELS = "NoCliqueLabels"
@@ -116,11 +117,16 @@ class Code(StrEnum):
     # A gang
     DOMAIN_NOT_READY = "DomainNotReady"
     DOMAIN_SPLIT = "DomainSplit"
+    DOMAIN_WILL_SPLIT = "DomainWillSplit"
+    GANG_INCOMPLETE = "GangIncomplete"
     GANG_PARTLY_BOUND = "GangPartlyBound"
     GANG_SPLIT = "GangSplit"
     GANG_TOO_LARGE = "GangTooLarge"
     GANG_WAITING = "GangWaiting"
+    IMEX_MISSING = "ImexMissing"
     LACKS_CHANNEL = "LacksChannel"
+    NODE_NOT_READY = "NodeNotReady"
+    STUCK_TERMINATING = "StuckTerminating"
 
     # The reconciler's Events
     CHANNEL_WITHDRAWN = "ChannelWithdrawn"

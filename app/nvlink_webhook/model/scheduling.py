@@ -35,7 +35,11 @@ class Node(Object, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions or ())
+        return self.readiness.status == "True"
+
+    @property
+    def readiness(self) -> Condition:
+        return next((each for each in self.status.conditions or () if each.type == "Ready"), Condition())
 
 
 class _Named(View, frozen=True):

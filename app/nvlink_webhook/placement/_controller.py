@@ -1,7 +1,6 @@
 """The controller that releases gated Pods. It has one key, since one planner serves the whole cluster."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from nvlink_webhook.model._events import Event
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.pod import Requirement
-from nvlink_webhook.placement._gates import release
+from nvlink_webhook.placement._gates import detours, release
 from nvlink_webhook.placement._lookups import HELD_SIZE_LIFETIME, Lookups, by_turns
 from nvlink_webhook.placement._planner import Timers, plan_releases, timers_of_a_new_leader
 from nvlink_webhook.placement._steering import Release, Steering
@@ -129,7 +128,9 @@ class PlacementController:
 
         releases = [each for each in plan.releases if each.pod.uid not in retries]
         turn = self._steering.steered(self._fabric, _one_turn(releases), made, now)
-        outcomes = await asyncio.gather(*itertools.starmap(self._release, turn), return_exceptions=True)
+        detour = detours(self._fabric)
+        sent = (self._release(decided, steer, detour(decided)) for decided, steer in turn)
+        outcomes = await asyncio.gather(*sent, return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -140,7 +141,9 @@ class PlacementController:
             looks.append(now + HELD_SIZE_LIFETIME)
         return min((max(0, at - self._clock()) for at in looks if at is not None), default=None)
 
-    async def _release(self, decided: Release, steer: Requirement | None = None) -> None:
+    async def _release(
+        self, decided: Release, steer: Requirement | None = None, detour: Requirement | None = None
+    ) -> None:
         pod = decided.pod
 
         def is_shown() -> bool:
@@ -148,11 +151,11 @@ class PlacementController:
             return still is None or still.uid != pod.uid
 
         try:
-            patch = release(self._runner.api, decided, steer)
+            patch = release(self._runner.api, decided, steer, detour)
             await self._runner.write(_KEY, _Made(pod.uid, decided.clique), patch, is_shown)
         except ApiError as error:
-            if error.status in REFUSALS and steer:
-                await self._release(decided)  # an admission policy may object only to the steer
+            if error.status in REFUSALS and (steer or detour):
+                await self._release(decided)  # an admission policy may object only to the node affinity
             elif error.status in REFUSALS:
                 await self._refused(decided, error)
             elif error.status == 500:
@@ -180,8 +183,9 @@ class PlacementController:
             return
         _RELEASES.labels("refused").inc()
         if pod.uid not in self._refused_until:
-            remedy = "allow that patch, or have an administrator run `nvlink-webhook ungate`"
+            remedy = "allow that patch, or have an administrator run"
             finding = warning(Code.RECONCILE_FAILED, f"Cannot remove the gate from Pod {pod.name}: {error}", remedy)
+            finding = finding.with_command(f"nvlink-webhook ungate -n {pod.namespace}")
             self._recorder.post(pod.namespace, Event(pod.addressee, finding))
         self._refused_until[pod.uid] = self._clock() + REFUSAL_PAUSE
 

@@ -19,9 +19,10 @@ from nvlink_webhook.model._bare_pod import BarePod
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import ResourceClaimTemplate
 from nvlink_webhook.model.objects import NamespacedName
+from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.model.scheduling import Node
-from nvlink_webhook.placement._gates import release
+from nvlink_webhook.placement._gates import detours, release
 from nvlink_webhook.placement._planner import AHEAD_WAIT, Timers, gangs_in_play, plan_releases, volumes_to_read
 from nvlink_webhook.placement._steering import CliqueAdvice, Release
 from nvlink_webhook.placement._volumes import reaches_every_node
@@ -56,10 +57,11 @@ async def ungate_all(
         plan = plan_releases(
             fabric, {}, timers, now, None, free_volumes=await free_volumes_in(api, fabric), advice=advice
         )
+        detour = detours(fabric)
         # Pinned Pods go first, so that Pods without a pin cannot take their nodes.
         for each in sorted(plan.releases, key=lambda each: (each.clique is None, each.pod.namespace, each.pod.name)):
             key = each.pod.namespace, each.pod.name
-            outcomes[key] = Outcome(*key, each.clique) if dry_run else await carry_out(api, each)
+            outcomes[key] = Outcome(*key, each.clique) if dry_run else await carry_out(api, each, detour(each))
         if not plan.timers.held_since:
             break
         timers, now = plan.timers, now + AHEAD_WAIT
@@ -95,12 +97,14 @@ async def free_volumes_in(api: Api, fabric: Fabric) -> set[NamespacedName]:
     return {claim for claim in claims if await reaches_every_node(api, claim)}
 
 
-async def carry_out(api: Api, decided: Release) -> Outcome:
+async def carry_out(api: Api, decided: Release, detour: Requirement | None = None) -> Outcome:
     """Release one Pod. A refusal is returned and not raised, so that one namespace's policy holds up no other."""
     pod = decided.pod
     try:
-        await release(api, decided)
+        await release(api, decided, detour=detour)
     except ApiError as error:
+        if detour and error.status in REFUSALS:
+            return await carry_out(api, decided)  # the policy may object only to the node affinity
         if decided.has_optional_pin and error.status in REFUSALS:
             return await carry_out(api, Release(pod))  # the policy may object only to the pin
         return Outcome(pod.namespace, pod.name, None, str(error))

@@ -13,6 +13,13 @@ from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads._ties import INDEX, shortened, tied_group
 from nvlink_webhook.workloads.interface import Size
 
+_CHOOSE_A_DOMAIN: dict[str, tuple[str, ...]] = {
+    names.GROUP_ANNOTATION: (),
+    names.CHANNELS_ANNOTATION: ("single",),
+    names.CLIQUE_ANNOTATION: (Intent.PREFERRED, Intent.ANY),
+}
+"""The annotations that can change a Pod's domain, each with those of its values that do not."""
+
 
 class GangId(NamedTuple):
     """The identity of a gang. Every index, report, Event and plan uses this one."""
@@ -42,7 +49,6 @@ class GangId(NamedTuple):
 
     @property
     def is_index(self) -> bool:
-        """Whether an index makes the gang. That asks only for one clique, and may join several domains on purpose."""
         return self.kind == INDEX
 
     def __str__(self) -> str:
@@ -69,6 +75,8 @@ class GangPlace(NamedTuple):
     """
     only_if_whole_node: bool = False
     """Whether the Pod is in the gang only because it fills a node. Smaller replicas of its owner would work alone."""
+    is_placed_at_restart: bool = False
+    """Whether placement is on and would choose its replacement's clique. A pin does not count, as it may be ours."""
 
     @property
     def placed_with(self) -> GangId:
@@ -113,10 +121,25 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
     controller = metadata.controller
     owner = own_gang.path if own_gang else f"{controller.kind}/{controller.name}" if controller else ""
     by_a_scheduler = pod.spec.has_other_scheduler or pod.spec.scheduling_group is not None
-    chosen_elsewhere = topology is not None or by_a_scheduler or _names_its_clique(pod)
-    ours_to_place = intent is not Intent.ANY and not chosen_elsewhere
-    gang = GangId.of(metadata.namespace, group)
-    return GangPlace(gang, intent, shortened(owner), size, ours_to_place, is_unit, in_a_set, only_if_whole_node)
+    may_choose = not (intent is Intent.ANY or topology or by_a_scheduler or _has_affinity_to_a_clique(pod))
+    return GangPlace(
+        GangId.of(metadata.namespace, group),
+        intent,
+        shortened(owner),
+        size,
+        ours_to_place=may_choose and names.CLIQUE_LABEL not in (pod.spec.node_selector or ()),
+        is_unit=is_unit,
+        in_a_set=in_a_set,
+        only_if_whole_node=only_if_whole_node,
+        is_placed_at_restart=may_choose and policy.placement == "clique",
+    )
+
+
+def domain_annotations(pod: Pod) -> str:
+    """The annotations by which a Pod chooses its domain, as text for a message. Empty if it has none."""
+    values = {key: pod.metadata.annotation(key) for key in _CHOOSE_A_DOMAIN}
+    chosen = (f"{key}: {value[:64]}" for key, value in values.items() if value and value not in _CHOOSE_A_DOMAIN[key])
+    return " with ".join(chosen)
 
 
 def unmet_requirement(pod: Pod, gpus: int, policy: Policy) -> tuple[Finding, ...]:
@@ -134,9 +157,7 @@ def unmet_requirement(pod: Pod, gpus: int, policy: Policy) -> tuple[Finding, ...
     return (warning(Code.REQUIRED_WITHOUT_GANG, message, remedy),)
 
 
-def _names_its_clique(pod: Pod) -> bool:
-    if names.CLIQUE_LABEL in (pod.spec.node_selector or ()):
-        return True
+def _has_affinity_to_a_clique(pod: Pod) -> bool:
     return any(
         each.key == names.CLIQUE_LABEL and each.operator == "In"
         for term in pod.spec.node_terms or ()

@@ -62,13 +62,21 @@ def about_fit(pod: Pod, use: GpuUse, policy: Policy) -> Iterator[Finding]:
         remedy = f"split it into Pods of {per_node} GPUs; or, {NOT_FOR_NVLINK}"
         yield warning(Code.LARGER_THAN_NODE, f"{message}, so it can never be scheduled", remedy)
     elif use.whole < per_node:
-        yield sub_node_notice("this Pod", use.count, per_node, has_parts=bool(use.parts))
+        yield sub_node_notice(
+            "this Pod", use.count, per_node, has_parts=bool(use.parts), shares=policy.sub_node_pods == "share"
+        )
 
 
 def sub_node_notice(
-    who: str, count: int, per_node: int, *, has_parts: bool = False, stranded: int | None = None
+    who: str, count: int, per_node: int, *, has_parts: bool = False, stranded: int | None = None, shares: bool = False
 ) -> Finding:
-    """The warning that a small Pod strands GPUs. Without `stranded`, the rest of its node is taken to be idle."""
+    """The warning that a small Pod strands GPUs. `shares` says whether sharing is on.
+
+    Without `stranded`, the rest of its node is taken to be idle.
+    """
+    keep = (
+        "`nvlink-webhook status` says why it does not share" if shares else "to keep NVLink, use --sub-node-pods share"
+    )
     if has_parts:
         used, idle = "parts of a node's GPUs", "the rest"
     else:
@@ -76,7 +84,7 @@ def sub_node_notice(
     return warning(
         Code.SUB_NODE_CLAIM,
         f"{who} uses {used} and its only IMEX channel, which shuts other claiming Pods out of {idle}",
-        f"{OPT_OUT}; to keep NVLink, use --sub-node-pods share",
+        f"{OPT_OUT}; {keep}",
     )
 
 

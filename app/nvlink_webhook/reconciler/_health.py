@@ -1,9 +1,9 @@
-"""The controller that judges each gang, for the metrics and for a Warning Event on its owner."""
+"""The controller that judges each gang and each lone Pod, for the metrics and for a Warning Event on its owner."""
 
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,51 +11,66 @@ from typing import Any
 from prometheus_client import Gauge
 
 from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._imex import WITHOUT_IMEX
+from nvlink_webhook.fabric._inquiry import Doubt, Fault, Inquiry, Question
 from nvlink_webhook.fabric._pods import PodRecord
-from nvlink_webhook.fabric._verdict import Health, Verdict, judge
+from nvlink_webhook.fabric._verdict import Health, judge, judge_alone
 from nvlink_webhook.kube import events
+from nvlink_webhook.kube._answers import AnswerReader
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._fabric import FabricWatch
 from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.kube.cache import Cache
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._events import Event
-from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model._text import printable
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.reconciler.runner import Runner
-from nvlink_webhook.reconciler.waste import HELD_IDLE
+from nvlink_webhook.reconciler.waste import HELD_IDLE, WasteGauge
 from nvlink_webhook.runtime.pacing import Clock, RateLimit
 
 RECHECK = 30.0
 """Seconds between verdicts on a gang with unbound Pods, since those also depend on nodes that it is not on."""
 
 SIZE_LIFETIME = 300.0
-"""Seconds after which a size is read again, although no Pod of the gang has come or gone."""
+"""Seconds after which a size or an answer is read again, although nothing that we watch has changed."""
+_SHORTEST_LIFETIME = 2.0
+_ROSTER_QUIET = 0.5
+"""Seconds without a new Pod before a gang's size is read, so that a large gang's start costs few reads."""
 
 _GANGS = Gauge("nvlink_webhook_gangs", "Gangs that have a channel, by state.", ["state"])
+_WITHOUT_IMEX = WasteGauge("nvlink_webhook_pods_without_imex", "Bound Pods that have a channel claim and no IMEX.")
+
+Key = GangId | str
+"""A gang, or the name of a node, which stands for those of its Pods that are in no gang."""
 
 
 @dataclass(slots=True)
 class _Record:
-    """What we remember of a gang between two verdicts."""
+    """What we remember of a key between two looks. Of a node with no doubts, that is nothing."""
 
+    namespace: str = ""
     health: Health | None = None
     idle_gpus: int = 0
+    without_imex: int = 0
     roster: tuple[int, str] = (0, "")
-    """How many Pods it has, and when the newest was made."""
+    """How many Pods the gang has, and when the newest was made."""
     roster_since: float = 0
-    since: dict[Code, float] = field(default_factory=dict)
-    """When each of its present faults was first seen."""
-    posted: set[Code] = field(default_factory=set)
-    """The faults that its owner has been told of since it was last without any."""
+    doubts: dict[Doubt, float] = field(default_factory=dict)
+    posted: frozenset[tuple[Code, str]] = frozenset()
+    """The faults that have had an Event since there last was none, with the Pod's uid for a lone Pod."""
+
+    def lifetime(self, now: float) -> float:
+        """How old an answer may be. It is read less and less often while the doubts stay the same."""
+        return min(max(_SHORTEST_LIFETIME, now - max(self.doubts.values(), default=-math.inf)), SIZE_LIFETIME)
 
 
 class HealthController:
-    """Judges each gang, and reports on it. Its keys are the gangs, and it writes nothing but Events."""
+    """Judges each gang and each lone Pod, and reports on them. It writes nothing but Events."""
 
-    key_name = "gang"
+    key_name = "subject"
 
     def __init__(
         self,
@@ -70,13 +85,15 @@ class HealthController:
         *,
         by_namespace: bool = False,
     ) -> None:
-        self._runner = Runner[GangId](api, limit=limit)
-        self._watch, self._fabric, self._sizes = watch, watch.fabric, sizes
+        self._runner = Runner[Key](api, limit=limit)
+        self._watch, self._fabric, self._sizes, self._answers = watch, watch.fabric, sizes, AnswerReader(clock)
         self._recorder, self._is_enrolled, self._settle, self._clock = recorder, is_enrolled, settle, clock
-        self._records: dict[GangId, _Record] = {}
+        self._records: dict[Key, _Record] = {}
         self.caches: list[Cache[Any]] = []  # it has no pending writes, so the runner need not hear of a new list
-        watch.listeners.append(self._changed)
-        HELD_IDLE.follow(self._idle_gpus, by_namespace=by_namespace)
+        watch.listeners.append(self._gangs_changed)
+        watch.fabric.node_listeners.append(self._node_changed)
+        HELD_IDLE.follow(partial(self._total, lambda each: each.idle_gpus), by_namespace=by_namespace)
+        _WITHOUT_IMEX.follow(partial(self._total, lambda each: each.without_imex), by_namespace=by_namespace)
         for health in Health:
             _GANGS.labels(health.value).set_function(partial(self._count, health))
 
@@ -86,76 +103,113 @@ class HealthController:
         finally:
             self._records.clear()
 
-    def keys(self) -> Iterable[GangId]:
-        return list(self._fabric.gangs)
+    def keys(self) -> Iterable[Key]:
+        return [*self._fabric.gangs, *self._fabric.hosts]
 
-    async def reconcile(self, key: GangId) -> float | None:
-        gang, record = key, self._records.setdefault(key, _Record())
-        next_read = await self._learn_size(gang, record) if self._is_our_business(gang) else math.inf
-        now, members = self._clock(), self._fabric.gangs.get(gang, {}).values()
-        verdict = (
-            judge(gang, self._fabric, self._sizes.known, now, self._settle) if self._is_our_business(gang) else None
+    async def reconcile(self, key: Key) -> float | None:
+        record = self._records.setdefault(key, _Record())
+        size_due = await self._learn_size(key, record) if isinstance(key, GangId) else math.inf
+        inquiry, faults = self._look(key, record)
+        asked: set[Question[Any]] = set()
+        while unasked := inquiry.questions - asked:  # one answer can raise the next question
+            for question in unasked:
+                await self._answers.refresh(self._runner.api, question, record.lifetime(inquiry.now) / 2)
+            asked |= unasked
+            inquiry, faults = self._look(key, record)
+
+        for fault in faults:
+            self._post_once(key, record, fault)
+        if not (record.health or record.doubts or faults):
+            del self._records[key]
+            if isinstance(key, GangId):
+                return None
+        now = self._clock()
+        next_look = min(size_due, now + record.lifetime(now) if inquiry.questions else math.inf, *inquiry.deadlines)
+        return None if next_look == math.inf else max(0, next_look - now)
+
+    def _look(self, key: Key, record: _Record) -> tuple[Inquiry, Sequence[Fault]]:
+        """Bring the record up to date, and return the faults that are due for an Event."""
+        inquiry = Inquiry(self._clock(), self._settle, self._answers.known, record.doubts)
+        if isinstance(key, GangId):
+            faults, due = self._look_at_gang(key, record, inquiry)
+        else:
+            faults = due = self._look_at_lone_pods(key, record, inquiry)
+        record.doubts = inquiry.doubts
+        record.without_imex = sum(
+            bool(each.pod and each.pod.node) for each in faults if each.finding.code in WITHOUT_IMEX
         )
+        return inquiry, due
+
+    def _look_at_gang(self, key: GangId, record: _Record, inquiry: Inquiry) -> tuple[Sequence[Fault], list[Fault]]:
+        verdict = judge(key, self._fabric, self._sizes.known, inquiry) if self._is_our_gang(key) else None
         if verdict is None:
-            del self._records[gang]
-            return None
-        record.health, record.idle_gpus = verdict.health, verdict.idle_gpus
-        record.since = {finding.code: record.since.get(finding.code, now) for finding in verdict.findings}
-        if verdict.health in (Health.WHOLE, Health.UNKNOWN):
-            record.posted.clear()
+            record.health, record.idle_gpus = None, 0
+            return (), []
+        record.namespace, record.health, record.idle_gpus = key.namespace, verdict.health, verdict.idle_gpus
+        if verdict.health in (Health.WHOLE, Health.SPANNING, Health.UNKNOWN):
+            record.posted = frozenset()
+        if verdict.waiting:
+            inquiry.deadlines.append(inquiry.now + RECHECK)
+        is_settled = inquiry.now >= verdict.settles_at
+        return verdict.faults, [fault for fault in verdict.foremost if is_settled or fault.has_lasted]
 
-        looks = [verdict.settles_at, now + RECHECK] if verdict.waiting else [verdict.settles_at]
-        if verdict.stalls_at is not None:
-            looks.append(verdict.stalls_at)
-        for finding in verdict.findings:
-            due = self._due(finding, verdict, record)
-            looks.append(due)
-            if now >= due and finding.code not in record.posted:
-                record.posted.add(finding.code)
-                self._post(gang, min(members, key=lambda member: (not member.gpus, member.name)), finding)
-        waits = [at - now for at in looks if at > now]
-        return min([*waits, max(0, next_read - now)] if next_read < math.inf else waits, default=None)
+    def _look_at_lone_pods(self, node: str, record: _Record, inquiry: Inquiry) -> list[Fault]:
+        faults = []
+        for pod in self._fabric.channel_users(node):
+            if not pod.gang and self._is_ours(pod):
+                record.namespace = pod.namespace  # one claim holds the channel, so they are all in one namespace
+                faults += judge_alone(pod, self._fabric, inquiry)
+        return faults
 
-    def _is_our_business(self, gang: GangId) -> bool:
-        """Whether the gang has a channel, and it is one of ours or is in a namespace that we serve."""
-        members = self._fabric.gangs.get(gang, {}).values()
-        if self._is_enrolled(gang.namespace):
-            return any(member.has_claims for member in members)
-        return any(domains.for_template(member.template) for member in members)
+    def _is_our_gang(self, gang: GangId) -> bool:
+        return any(map(self._is_ours, self._fabric.gangs.get(gang, {}).values()))
+
+    def _is_ours(self, pod: PodRecord) -> bool:
+        """Whether the Pod has a channel of ours, or any claim in a namespace that we serve."""
+        return bool(domains.for_template(pod.template)) or (pod.has_claims and self._is_enrolled(pod.namespace))
 
     async def _learn_size(self, gang: GangId, record: _Record) -> float:
         """Read the gang's owners if a Pod has come or gone since the last read. Return when to read them again."""
-        if not self._sizes.may_read:
+        if not self._is_our_gang(gang):
             return math.inf
-        members = self._fabric.gangs[gang].values()
+        members, now = self._fabric.gangs[gang].values(), self._clock()
         if (roster := (len(members), max(member.created for member in members))) != record.roster:
-            record.roster, record.roster_since = roster, self._clock()
-        due_at = partial(self._sizes.due_at, since=record.roster_since, lifetime=SIZE_LIFETIME)
-        owners = Gang(members, self._fabric, {}).owners
-        for owner in owners:
+            record.roster, record.roster_since = roster, now
+        known = Gang(members, self._fabric, self._sizes.known)
+        lifetime = record.lifetime(now) if known.missing else SIZE_LIFETIME  # its owner may have been scaled to fit
+        due_at = partial(self._sizes.due_at, since=record.roster_since + _ROSTER_QUIET, lifetime=lifetime)
+        for owner in known.owners:
             if due_at(owner) <= self._clock():
                 await self._sizes.read(await self._runner.reserve(1), owner)
-        return min(map(due_at, owners), default=math.inf)
+        return min(map(due_at, known.owners), default=math.inf)
 
-    def _due(self, finding: Finding, verdict: Verdict, record: _Record) -> float:
-        """When to post a fault. Two kinds pass by themselves in a settled gang, as when a node's driver restarts."""
-        if finding.code in (Code.DOMAIN_NOT_READY, Code.NODE_WITHOUT_CLIQUE):
-            return max(verdict.settles_at, record.since[finding.code] + self._settle)
-        return verdict.settles_at
+    def _post_once(self, key: Key, record: _Record, fault: Fault) -> None:
+        if isinstance(key, GangId):
+            pod = min(self._fabric.gangs[key].values(), key=lambda member: (not member.gpus, member.name))
+            opening, topic = f"Gang {key.name}: ", (fault.finding.code, "")
+        else:
+            assert fault.pod is not None
+            pod, opening, topic = fault.pod, "", (fault.finding.code, fault.pod.uid)
+        if topic in record.posted:
+            return
+        record.posted |= {topic}
+        said = (fault.by_way_of_status(pod.namespace) if fault.restart else fault).completed()
+        finding = warning(said.code, printable(opening + said.message), printable(said.remedy))
+        self._recorder.post(pod.namespace, Event(pod.addressee, finding))
 
-    def _post(self, gang: GangId, member: PodRecord, fault: Finding) -> None:
-        named = warning(fault.code, printable(f"Gang {gang.name}: {fault.message}"), printable(fault.remedy))
-        self._recorder.post(gang.namespace, Event(member.addressee, named))
-
-    def _changed(self, gangs: set[GangId]) -> None:
+    def _gangs_changed(self, gangs: set[GangId]) -> None:
         for gang in gangs:
             self._runner.changed(gang)
+
+    def _node_changed(self, node: str) -> None:
+        if node in self._records or self._fabric.devices.channel_holder(node):
+            self._runner.changed(node)
 
     def _count(self, health: Health) -> int:
         return sum(record.health is health for record in self._records.values())
 
-    def _idle_gpus(self) -> Counter[str]:
-        gpus: Counter[str] = Counter()
-        for gang, record in self._records.items():
-            gpus[gang.namespace] += record.idle_gpus
-        return gpus
+    def _total(self, amount: Callable[[_Record], int]) -> Counter[str]:
+        by_namespace: Counter[str] = Counter()
+        for record in self._records.values():
+            by_namespace[record.namespace] += amount(record)
+        return by_namespace

@@ -31,7 +31,8 @@ class _Stranding(NamedTuple):
 class StrandingController:
     """Reports stranded GPUs. Its keys are the nodes.
 
-    `has_opted_out(namespace)` spares a namespace an Event whose advice it has taken.
+    `has_opted_out(namespace)` spares a namespace an Event whose advice it has taken. `shares` says whether sharing
+    is on.
     """
 
     key_name = "node"
@@ -44,9 +45,11 @@ class StrandingController:
         has_opted_out: Callable[[str], Awaitable[bool]],
         *,
         by_namespace: bool = False,
+        shares: bool = False,
     ) -> None:
         self._runner = Runner[str](api)
         self._watch, self._fabric, self._recorder, self._has_opted_out = watch, watch.fabric, recorder, has_opted_out
+        self._shares = shares
         self._nodes: dict[str, _Stranding] = {}
         self._reported: Counter[str | None] = Counter()
         """By `reported_on`, the number of nodes. A domain gets one Event until none is left."""
@@ -76,7 +79,9 @@ class StrandingController:
         if pod and domain and not await self._has_opted_out(namespace):
             reported_on = domain.uid
             if not self._reported[domain.uid]:
-                said = sub_node_notice(f"Pod {pod.name}", pod.gpus, use.gpus, stranded=use.stranded)
+                said = sub_node_notice(
+                    f"Pod {pod.name}", pod.gpus, use.gpus, stranded=use.stranded, shares=self._shares
+                )
                 finding = warning(Code.GPUS_STRANDED, said.message, said.remedy)
                 self._recorder.post(namespace, Event(Subject.domain(domain.name, domain.uid), finding))
         self._keep(key, _Stranding(namespace, use.stranded, reported_on))

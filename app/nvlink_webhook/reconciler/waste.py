@@ -1,4 +1,4 @@
-"""The gauges of wasted GPUs, which `--metrics-by-namespace` breaks down for accounting."""
+"""The gauges of wasted GPUs and of Pods without IMEX, which `--metrics-by-namespace` breaks down for accounting."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 
 class WasteGauge(Collector):
-    """A gauge of GPUs that is worked out at each scrape."""
+    """A gauge that is worked out at each scrape."""
 
     def __init__(self, name: str, documentation: str) -> None:
         self._name, self._documentation = name, documentation
@@ -17,7 +17,7 @@ class WasteGauge(Collector):
         REGISTRY.register(self)
 
     def follow(self, read: Callable[[], Mapping[str, int]], *, by_namespace: bool) -> None:
-        """Report what `read` returns, which is the GPUs for each namespace, as one series for each or as their sum."""
+        """Report what `read` returns, which is a count for each namespace, as one series for each or as their sum."""
         self.read, self.by_namespace = read, by_namespace
 
     def collect(self) -> Iterator[Metric]:
@@ -33,4 +33,6 @@ class WasteGauge(Collector):
 
 
 STRANDED = WasteGauge("nvlink_webhook_stranded_gpus", "GPUs that sub-node claims shut other claiming Pods out of.")
-HELD_IDLE = WasteGauge("nvlink_webhook_held_idle_gpus", "GPUs that partly bound gangs hold while they wait for nodes.")
+HELD_IDLE = WasteGauge(
+    "nvlink_webhook_held_idle_gpus", "GPUs that gangs hold while they wait for the rest of their Pods."
+)

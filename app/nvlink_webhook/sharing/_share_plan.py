@@ -226,7 +226,8 @@ class SharePlan:
     def _free_nodes(self) -> list[Host]:
         """The nodes with a free channel and free GPUs, those with the most first."""
         fabric = self.fabric
-        hosts = (host for host in fabric.hosts.values() if host.usable and fabric.resources.free(host, CHANNEL) > 0)
+        usable = (host for host in fabric.hosts.values() if host.usable and not fabric.has_stuck_label(host))
+        hosts = (host for host in usable if fabric.resources.free(host, CHANNEL) > 0)
         ranked = sorted((-gpus, host.name) for host in hosts if (gpus := self.free_gpus(host)) > 0)
         return [fabric.hosts[name] for _, name in ranked]
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nvlink_webhook.fabric._imex import has_lost_its_label
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._matching import labels_meet
 from nvlink_webhook.fabric._needs import Needs, total_of
@@ -77,7 +78,10 @@ class Share:
     name: str
     node: str | None
     is_stale: bool
-    """Whether its claim is being deleted, or belongs to a domain that is gone."""
+    """Whether it may seat no more Pods: its claim is being deleted, its domain is gone, or its Pods have lost IMEX.
+
+    The kubelet no longer counts a Pod that has lost IMEX, so when that Pod leaves it would take IMEX from a newcomer.
+    """
     waiting: list[Sitter] = field(default_factory=list)
     leaving: Counter[str] = field(default_factory=Counter)
     """What its terminating Pods will give back."""
@@ -110,8 +114,9 @@ def read_share(fabric: Fabric, name: NamespacedName, now: float, pins: Mapping[s
     namespace, of = name[0], domains.for_share(name[1])
     claim, domain = fabric.claims.get(name), fabric.domains.get((namespace, of.template if of else ""))
     is_stale = claim is not None and (claim.terminating or domain is None or domain.uid != claim.domain_uid)
+    members = fabric.sharers.of(*name)
+    is_stale = is_stale or any(has_lost_its_label(member, fabric) for member in members)
     share = Share(*name, fabric.node_of_share(*name), is_stale)
-    members = fabric.sharers.of(namespace, share.name)
     share.leaving = total_of(member.needs for member in members if member.node and member.terminating)
     for member in members:
         if now < member.changed + GROWING_FOR and (gang := Sitter.of(member).gang):

@@ -221,7 +221,7 @@ class Operator:
     membership: Callable[[Metadata], Membership | None] = lambda _: None
     """Says what a Pod's metadata tells of its gang. Returns None for another operator's Pod."""
     owner_resources: tuple[tuple[str, str], ...] = ()
-    """Each API group and plural that `membership` names. With placement on, the chart lets the reconciler get these."""
+    """Each API group and plural that `membership` names. The chart lets the reconciler get these."""
     topology: Callable[[Pod], Topology | None] = lambda _: None
     """Says how this operator chooses the Pod's clique. Returns None if it does not."""
     amend: Callable[[Workload], Workload] = lambda workload: workload

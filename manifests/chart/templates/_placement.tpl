@@ -62,26 +62,24 @@ spec:
     - expression: variables.selector.all(key, key in variables.oldSelector || key == 'nvidia.com/gpu.clique')
       message: nvlink-webhook may add only the clique to a nodeSelector
       reason: Forbidden
-    {{- $mayChange := list "schedulingGates" "nodeSelector" }}
+    {{- $mayAdd := "each.key == 'resource.nvidia.com/computeDomain' && each.operator == 'NotIn'" }}
     {{- if .steers }}
-    {{- $mayChange = append $mayChange "affinity" }}
+    {{- $inAShare := printf "object.spec.?resourceClaims.orValue([]).exists(claim, claim.?resourceClaimName.orValue('').matches('%s'))" (include "nvlink.shareRegex" .) }}
+    {{- $mayAdd = printf "(%s) || (each.key == 'kubernetes.io/hostname' && %s)" $mayAdd $inAShare }}
+    {{- end }}
     # The API server itself keeps pod affinity as it is, and lets a term of required node affinity only grow.
     - expression: >-
         object.spec.?affinity == oldObject.spec.?affinity || (
-        object.spec.?resourceClaims.orValue([]).exists(claim,
-        claim.?resourceClaimName.orValue('').matches('{{ include "nvlink.shareRegex" . }}')) &&
         object.spec.affinity.nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution ==
         oldObject.spec.affinity.nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution &&
-        object.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(term,
-        [term.?matchExpressions.orValue([]).filter(each, each.key != 'kubernetes.io/hostname').size(),
-        term.?matchFields.orValue([]).size()]) ==
-        oldObject.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(term,
-        [term.?matchExpressions.orValue([]).filter(each, each.key != 'kubernetes.io/hostname').size(),
-        term.?matchFields.orValue([]).size()]))
-      message: nvlink-webhook may add only host names to a node affinity, and only for a Pod in a share
+        {{- range $index, $pod := list "object" "oldObject" }}
+        {{ $pod }}.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(term,
+        [term.?matchExpressions.orValue([]).filter(each, !({{ $mayAdd }})).size(),
+        term.?matchFields.orValue([]).size()]){{ if $index }}){{ else }} =={{ end }}
+        {{- end }}
+      message: nvlink-webhook may narrow a node affinity only to avoid a domain's label, or by host names for a Pod in a share
       reason: Forbidden
-    {{- end }}
-    - expression: {{ include "nvlink.sameExcept" (list "spec" "oldSpec" $mayChange) | quote }}
+    - expression: {{ include "nvlink.sameExcept" (list "spec" "oldSpec" (list "schedulingGates" "nodeSelector" "affinity")) | quote }}
       message: nvlink-webhook may change nothing else in a Pod's spec
       reason: Forbidden
     # The API server changes these two with every update of a spec.

@@ -107,13 +107,20 @@ spec:
           annotations:
             summary: A gang has no NVLink, because of its channels, its domain or its nodes.
             description: Run `nvlink-webhook status -A`, which names the fault and its remedy.
+        - alert: NVLinkWebhookImexMissing
+          expr: sum by (namespace) (nvlink_webhook_pods_without_imex {{ $fromOurReplicas }}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A Pod has a channel claim and no IMEX, so it has no NVLink to other nodes.
+            description: Run `nvlink-webhook status -A`, which names the Pod, the cause and its remedy.
         - alert: NVLinkWebhookGPUsHeldIdle
           expr: sum by (namespace) (nvlink_webhook_held_idle_gpus {{ $fromOurReplicas }}) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: A partly bound gang holds GPUs while the rest of its Pods find no nodes.
-            description: Run `nvlink-webhook status -A`. Free nodes for the rest, or restart the gang in a clique with room.
+            summary: A gang holds GPUs while the rest of its Pods find no nodes, or cannot be created.
+            description: Run `nvlink-webhook status -A`, which says what the rest waits for.
         # In a busy cluster some Pod is always about to be released, so this also asks that none has been.
         - alert: NVLinkWebhookGatedPodsStuck
           expr: >-

@@ -79,10 +79,16 @@
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
-# A repeated Event raises the count of the first.
+# A repeated Event raises the count of the first. The list shows why an owner cannot create a Pod.
 - apiGroups: [""]
   resources: [events]
-  verbs: [create, patch]
+  verbs: [list, create, patch]
+{{- if not .Values.watchNamespaces }}
+# To see why a Pod has no IMEX: how NVIDIA's driver is set up, and whether it has made the domain's daemons.
+- apiGroups: [apps]
+  resources: [daemonsets, deployments]
+  verbs: [list]
+{{- end }}
 {{- if include "nvlink.releasesPods" . }}
 # To remove our gate and add the pin. The policy in confinement.yaml refuses any other change.
 - apiGroups: [""]
@@ -93,13 +99,11 @@
   resources: [persistentvolumeclaims]
   verbs: [get]
 {{- end }}
-{{- if include "nvlink.places" . }}
 # To read a gang's declared size.
 {{- range $group, $resources := dict "apps" "replicasets, statefulsets" "batch" "jobs" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
 - apiGroups: [{{ $group }}]
   resources: [{{ $resources }}]
   verbs: [get]
-{{- end }}
 {{- end }}
 {{- if include "nvlink.tendsShares" . }}
 # The policy in share-confinement.yaml narrows these writes to shares and their unbound Pods.

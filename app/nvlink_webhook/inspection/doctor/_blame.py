@@ -14,7 +14,6 @@ from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.warnings import DECLINE
 
-_PREPARING = ("", "ContainerCreating", "PodInitializing")
 _TRY_WITHOUT = f"to find out, create a copy and {DECLINE}"
 
 
@@ -23,17 +22,16 @@ def bound_pod(case: Case) -> Finding:
 
     Before any container starts, the driver sets up IMEX on the node. A failure shows only in an Event.
     """
-    node, progress = case.member.node, case.pod.progress
-    waits = (each.state.waiting for each in progress.container_statuses)
-    waiting_for = next((each.reason for each in waits if each and each.reason), "")
-    has_begun = any(each.state.waiting is None for each in progress.init_container_statuses)
-    if not case.channels or has_begun or waiting_for not in _PREPARING:
-        return _not_ours(case, f"it is bound to {node}, and nothing points to NVLink", waiting_for)
+    node, host = case.member.node, case.judging.fabric.hosts.get(case.member.node or "")
+    if not case.channels or case.pod.is_prepared:
+        return _not_ours(case, f"it is bound to {node}, and nothing points to NVLink", case.pod.waiting_for)
+    if event := case.latest("Pulling", "Pulled"):  # the kubelet prepares the claims before it pulls an image
+        return _not_ours(case, f"it is bound to {node}, which has prepared its channel", event.message)
     remedy = "check the domain's IMEX daemon Pods and NVIDIA's DRA kubelet plugin on that node"
     if event := case.latest("FailedPrepareDynamicResources"):
         return case.say(Code.CLAIM_NOT_PREPARED, f"{node} cannot prepare its claims: {event.message}", remedy)
-    if event := case.latest("Pulling", "Pulled"):  # the kubelet prepares the claims before it pulls an image
-        return _not_ours(case, f"it is bound to {node}, which has prepared its channel", event.message)
+    if (event := case.latest("FailedMount", "FailedAttachVolume")) and not (host and host.domain_uid):
+        return _not_ours(case, f"it is bound to {node}, which mounts its volumes before its channel", event.message)
     hidden = ", and you may not read its Events" if EVENTS in case.snapshot.unreadable else ""
     message = f"it is bound to {node}, which may still be setting up its IMEX channel{hidden}"
     return case.say(Code.CAUSE_UNKNOWN, message, f"ask again soon; if this lasts, {remedy}")
@@ -128,5 +126,5 @@ def _nodes_with_our_patch(case: Case) -> set[str]:
 
 
 def _not_ours(case: Case, message: str, cause: str) -> Finding:
-    remedy = f"kubectl describe pod {case.member.name} -n {case.member.namespace}"
-    return case.say(Code.NOT_NVLINK, f"{message}: {cause}" if cause else message, remedy)
+    finding = case.say(Code.NOT_NVLINK, f"{message}: {cause}" if cause else message, "")
+    return finding.with_command(case.command("kubectl", "describe", "pod", case.member.name))

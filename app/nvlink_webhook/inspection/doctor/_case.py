@@ -1,5 +1,6 @@
 """All that has been read about the Pod of `doctor --pod`."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +10,9 @@ from nvlink_webhook.fabric._matching import own_constraints
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
-from nvlink_webhook.fabric._verdict import Verdict, room_by_clique
+from nvlink_webhook.fabric._verdict import Verdict, judge_alone, room_by_clique
 from nvlink_webhook.inspection._additions import Additions
+from nvlink_webhook.inspection._health import NamespaceHealth
 from nvlink_webhook.inspection._judging import Judging, decision_if_recreated, owed_a_channel
 from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
 from nvlink_webhook.inspection.installation import Installations
@@ -103,6 +105,36 @@ class Case:
     def verdict(self) -> Verdict | None:
         return self.judging.verdict(self.member.gang, self.owed) if self.member.gang else None
 
+    @cached_property
+    def health(self) -> NamespaceHealth:
+        home = self.snapshot.namespaces.get(self.member.namespace)
+        policy = self.policy if home and self.installations.admits(home) else None
+        return NamespaceHealth(self.member.namespace, self.contents, self.judging, self.owed, policy)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What `status` says of the Pod's gang, or of the Pod if it is in none."""
+        if self.member.gang and self.verdict:
+            return self.health.of_gang(self.member.gang, above_all=self.member)[1]
+        return [each.about(self.subject, each.severity) for each in self.health.of_lone_pods([self.member])]
+
+    @property
+    def own_fault(self) -> Finding | None:
+        """The one of `findings` that says why this very Pod has no IMEX."""
+        codes = {each.finding.code for each in judge_alone(self.member, self.judging.fabric, self.judging.inquiry())}
+        return next((each.about(self.subject, "error") for each in self.findings if each.code in codes), None)
+
+    @property
+    def subject(self) -> str:
+        return f"Pod/{self.member.namespace}/{self.member.name}"
+
+    def command(self, *words: str) -> str:
+        """A command that acts on the Pod's namespace, in the cluster that was read."""
+        return shlex.join((*words, "-n", self.member.namespace, *self.judging.cluster))
+
+    def with_enrolment(self, finding: Finding) -> Finding:
+        return self.installations.with_enrolment(finding, self.member.namespace, self.judging.cluster)
+
     def room(self) -> str:
         """For a remedy: which cliques have room for the Pod, together with its gang."""
         fabric, key = self.judging.fabric, self.member.gang
@@ -114,4 +146,4 @@ class Case:
         return f"no clique has room for {whom} now (nodes for such a Pod: {room_by_clique(fabric, self.member.needs)})"
 
     def say(self, code: Code, message: str, remedy: str, severity: Severity = "error") -> Finding:
-        return Finding(severity, code, f"Pod/{self.member.namespace}/{self.member.name}", message, remedy)
+        return Finding(severity, code, self.subject, message, remedy)

@@ -1,5 +1,6 @@
 """What the Pods behind our scheduling gate wait for, and whether anyone will release them."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import NamespacedName
 
-_UNGATE = "run `nvlink-webhook ungate`"
+_UNGATE = "release the Pods yourself"
 _OVERDUE = warning(
     Code.LEFT_GATED,
     "the reconciler has not removed it, although we find nothing left to wait for",
@@ -46,7 +47,9 @@ def left_gated_by(
             pods[_OVERDUE].append(f"{namespace}/{name}")
     for cause, waiting in pods.items():
         message = f"{len(waiting)} Pod(s) are behind our gate, and {cause.message}: {some(waiting)}"
-        yield Finding("warning" if cause is _OVERDUE else "error", cause.code, "Pods", message, cause.remedy)
+        finding = Finding("warning" if cause is _OVERDUE else "error", cause.code, "Pods", message, cause.remedy)
+        namespaces = ",".join(dict.fromkeys(each.partition("/")[0] for each in waiting))
+        yield finding.with_command(shlex.join((names.PRODUCT, "ungate", "-n", namespaces, *judging.cluster)))
 
 
 def nobody_releases(installation: Installation, namespace: str, *, led: bool | None) -> Finding | None:
@@ -64,7 +67,8 @@ def nobody_releases(installation: Installation, namespace: str, *, led: bool | N
 
 
 def left_gated(case: Case, cause: Finding) -> Finding:
-    return case.say(cause.code, f"it is behind our gate {names.PLACEMENT_GATE}, and {cause.message}", cause.remedy)
+    finding = case.say(cause.code, f"it is behind our gate {names.PLACEMENT_GATE}, and {cause.message}", cause.remedy)
+    return finding.with_command(case.command(names.PRODUCT, "ungate"))
 
 
 def waits_for(case: Case) -> Finding:

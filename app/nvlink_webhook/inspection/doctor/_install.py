@@ -1,13 +1,17 @@
 """Whether a cluster, and our installation in it, is in order."""
 
 import base64
+import shlex
+import time
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 
+from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.inspection._judging import read_judging
-from nvlink_webhook.inspection._snapshot import Snapshot, read_cluster
+from nvlink_webhook.inspection._health import NamespaceHealth
+from nvlink_webhook.inspection._judging import Judging, read_judging
+from nvlink_webhook.inspection._snapshot import Snapshot, read_cluster, read_owners
 from nvlink_webhook.inspection.doctor import _gates as gates
 from nvlink_webhook.inspection.doctor import rights
 from nvlink_webhook.inspection.doctor.driver import driver_findings, version_findings
@@ -19,13 +23,13 @@ from nvlink_webhook.inspection.findings import config_findings, skipped
 from nvlink_webhook.inspection.installation import SELECTOR, Installation, Installations
 from nvlink_webhook.inspection.miniservices import FOLLOW_REMEDY
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube import resources
-from nvlink_webhook.kube._api import Api, Json
+from nvlink_webhook.kube._api import Api, Json, ignoring
 from nvlink_webhook.kube.resources import Selection
 from nvlink_webhook.kube.transport import ApiError
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, Severity
+from nvlink_webhook.model._programs import Deployment
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
@@ -71,7 +75,7 @@ class InstallCheckup:
         self._api, self._installation, self._policy = api, installation, policy
         self._own = installation.namespace
         self._snapshot: Snapshot | None = None
-        self._node_uses: list[NodeUse] | None = None
+        self._model: Fabric | None = None
         self._deployed: list[Deployment] | None = None
         self._bundles: set[bytes] = set()
         self._settle = settle
@@ -91,6 +95,7 @@ class InstallCheckup:
             "RBAC": self._rbac,
             "Lease": self._lease,
             "Placement": self._placement,
+            "Running gangs": self._running_gangs,
             "MiniServices": self._mini_services,
             "Dry-run Pod": self._dry_run,
             "Namespaces": self._namespaces,
@@ -115,9 +120,12 @@ class InstallCheckup:
         return self._snapshot
 
     async def _nodes(self) -> list[NodeUse]:
-        if self._node_uses is None:
-            self._node_uses = node_uses(fabric_of(await self._cluster(), self._policy, self._policy_in))
-        return self._node_uses
+        return node_uses(await self._fabric())
+
+    async def _fabric(self) -> Fabric:
+        if self._model is None:
+            self._model = fabric_of(await self._cluster(), self._policy, self._policy_in)
+        return self._model
 
     async def _all_deployments(self) -> list[Deployment]:
         """All the cluster's Deployments, since NVIDIA's controller and Kueue can have any name and namespace."""
@@ -145,12 +153,22 @@ class InstallCheckup:
 
     async def _cliques(self) -> Findings:
         nodes = await self._nodes()
-        remedy = "check NVIDIA's GPU feature discovery, and the NVLink fabric"
+        if nodes and all(node.clique for node in nodes):
+            return
+        remedy = f"check {await self._source_of_clique_labels()}, and the NVLink fabric"
         if not any(node.clique for node in nodes):
             yield Finding("error", Code.NO_CLIQUE_LABELS, "Nodes", f"none has the label {names.CLIQUE_LABEL}", remedy)
         elif outside := [node.name for node in nodes if not node.clique]:
             message = f"these GPU nodes are in no clique, so patched Pods avoid them: {some(outside)}"
             yield Finding("warning", Code.NODE_WITHOUT_CLIQUE, "Nodes", message, f"if they have NVLink, {remedy}")
+
+    async def _source_of_clique_labels(self) -> str:
+        with ignoring(403):
+            daemon_sets = await ReportReader().items(self._api, Selection(resources.DAEMON_SETS), Deployment)
+            switches = (each.setting("gpu-clique-label-enabled") for found in daemon_sets for each in found.programs)
+            if "true" in switches:
+                return "the kubelet plugin of NVIDIA's DRA driver, which sets that label here"
+        return "NVIDIA's GPU feature discovery (without it, set the DRA driver's gpuCliqueLabelEnabled)"
 
     async def _channels(self) -> Findings:
         nodes = [node for node in await self._nodes() if node.clique]
@@ -176,8 +194,9 @@ class InstallCheckup:
                 remedy = "correct its --namespace; a kustomization's `namespace:` does not change arguments"
                 yield Finding("error", Code.WRONG_NAMESPACE, f"Deployment/{component.name}", message, remedy)
             elif not component.ready:
-                remedy = f"kubectl logs deployment/{component.name} -n {self._own}"
-                yield Finding("error", Code.NOT_READY, f"Deployment/{component.name}", "no replica is ready", remedy)
+                finding = Finding("error", Code.NOT_READY, f"Deployment/{component.name}", "no replica is ready", "")
+                logs = ("kubectl", "logs", f"deployment/{component.name}", "-n", self._own)
+                yield finding.with_command(shlex.join((*logs, *self._api.transport.options)))
 
     async def _registration(self) -> Findings:
         webhooks = [
@@ -274,6 +293,19 @@ class InstallCheckup:
             ):
                 yield finding
 
+    async def _running_gangs(self) -> Findings:
+        snapshot, cluster = await self._cluster(), self._api.transport.options
+        judging = Judging(await self._fabric(), {}, time.time(), self._settle, cluster=cluster)
+        for name, metadata in sorted(snapshot.namespaces.items()):
+            if not self._installations.admits(metadata) or self._installations.serving(name).namespace != self._own:
+                continue
+            health = NamespaceHealth(name, snapshot.contents[name], judging, policy=self._policy)
+            if any(map(health.at_risk, health.gangs)):
+                await read_owners(self._api, snapshot, name)  # they say how a gang is restarted
+                for gang in health.gangs:
+                    for finding in health.at_risk(gang):
+                        yield finding
+
     async def _mini_services(self) -> Findings:
         components = self._installation.components
         ignores = [
@@ -316,5 +348,5 @@ class InstallCheckup:
                 gpu_use(pod, contents.resolve_claims(pod), self._policy).count for pod in contents.pods
             ):
                 message = f"it has {'a workload config' if contents.config.exists else 'GPU Pods'} but is not enrolled"
-                remedy = self._installations.how_to_enrol(name)
-                yield Finding("warning", Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{name}", message, remedy)
+                finding = Finding("warning", Code.NAMESPACE_NOT_ENROLLED, f"Namespace/{name}", message, "enrol it")
+                yield self._installations.with_enrolment(finding, name, self._api.transport.options)

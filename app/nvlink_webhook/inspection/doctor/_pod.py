@@ -4,9 +4,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from nvlink_webhook.errors import Error
+from nvlink_webhook.fabric._verdict import SHRINK
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.inspection._judging import gang_findings, read_judging
-from nvlink_webhook.inspection._snapshot import read_for, read_pod
+from nvlink_webhook.inspection._judging import read_judging
+from nvlink_webhook.inspection._snapshot import read_for, read_owners, read_pod
 from nvlink_webhook.inspection.doctor import _blame as blame
 from nvlink_webhook.inspection.doctor import _gates as gates
 from nvlink_webhook.inspection.doctor._case import Case
@@ -24,6 +25,8 @@ from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.settings import Policy
+
+_LACK_OF_ROOM = (Code.CLIQUE_FULL, Code.CHANNEL_HELD, Code.SHARE_FULL)
 
 
 async def diagnose_pod(
@@ -44,7 +47,8 @@ async def diagnose_pod(
         return [replace(unreadable_object(f"{PODS.plural}/{namespace}/{name}", error), severity="error")]
     snapshot = await read_for(api, namespace)
     snapshot.follow_mini_services(lambda _: policy)
-    judging = await read_judging(api, snapshot, None, lambda _: policy, settle)
+    await read_owners(api, snapshot, namespace)
+    judging = await (await read_judging(api, snapshot, None, lambda _: policy, settle)).with_answers(api, namespace)
     contents = snapshot.contents[namespace]
     # The Pod may have moved on since we fetched it. The snapshot's copy is the one that agrees with its peers.
     pod = next((each for each in contents.pods if each.metadata.name == name), None)
@@ -63,7 +67,7 @@ async def diagnose_pod(
 
 async def _examine(api: Api, case: Case) -> list[Finding]:
     pod, member = case.pod, case.member
-    if pod.status and pod.status.phase != "Pending":
+    if pod.has_started:
         return [fault] if (fault := fault_in_claims(case)) else running_findings(case)
     about_it = Selection(EVENTS, member.namespace, fields=f"involvedObject.uid={member.uid}")
     events = await case.snapshot.read_if_allowed(api, about_it, ListedEvent)
@@ -72,9 +76,10 @@ async def _examine(api: Api, case: Case) -> list[Finding]:
     first = await _first_obstacle(api, case)
     if not (member.gang and case.verdict):
         return [first]
+    if first.code in _LACK_OF_ROOM and any(each.code is Code.GANG_TOO_LARGE for each in case.findings):
+        first = replace(first, remedy=SHRINK, command=None)
     # What `judge` says of a held gang presumes a working reconciler, so `first` alone explains a gate.
-    others = (finding for finding in case.verdict.findings if finding.code not in (first.code, Code.GANG_WAITING))
-    return [first, *gang_findings(member.gang, others)]
+    return [first, *(each for each in case.findings if each.code not in (first.code, Code.GANG_WAITING))]
 
 
 async def _first_obstacle(api: Api, case: Case) -> Finding:
@@ -84,7 +89,7 @@ async def _first_obstacle(api: Api, case: Case) -> Finding:
         return found
     if member.gated or member.other_gates:
         return await behind_kueues_gate(api, case) or gates.waits_for(case)
-    return blame.bound_pod(case) if member.node else why_unbound(case)
+    return (case.own_fault or blame.bound_pod(case)) if member.node else why_unbound(case)
 
 
 async def _left_gated(api: Api, case: Case) -> Finding | None:

@@ -1,4 +1,4 @@
-"""Where our required pod affinity lets a Pod go.
+"""Where required pod affinity lets a Pod go.
 
 The scheduler counts a bound Pod only if it matches all the required terms at once. While there is no such Pod, it
 waives the terms for a Pod that matches them all itself.
@@ -14,8 +14,8 @@ from nvlink_webhook.model.pod import Pod
 
 
 def cliques_of_peers(case: Case) -> list[str]:
-    """The cliques that our term confines the Pod to. Empty if it does not."""
-    peers = _peers(case) if case.our_terms else []
+    """The cliques to which the Pod's required affinity, ours or its own, confines it. Empty if it does not."""
+    peers = _peers(case) if any(term.topology_key == names.CLIQUE_LABEL for term in case.pod.attracted_by) else []
     return sorted({clique for pod in peers if (clique := case.judging.fabric.clique_of(pod.spec.node_name))})
 
 
@@ -40,7 +40,7 @@ def unsatisfiable(case: Case) -> Finding | None:
 def _peers(case: Case) -> list[FullPod]:
     """The bound Pods that match all the terms of the Pod's required affinity.
 
-    Our term selects only in the Pod's own namespace, so no Pod elsewhere can match them all.
+    Only the Pod's own namespace is searched. Our term selects in no other, and a gang's Pods are in one.
     """
     return [pod for pod in case.contents.pods if pod.spec.node_name and _matches_all(pod, case)]
 

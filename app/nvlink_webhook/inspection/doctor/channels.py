@@ -37,6 +37,7 @@ def no_free_channel(case: Case, roomy: list[NodeUse]) -> Finding | None:
     if groups.held_domain(case.pod):
         if case.member.gpus < case.policy.gpus_per_node and case.policy.sub_node_pods != "share":
             remedy += "; or let small Pods share a channel, with --sub-node-pods share"
+            remedy += " and --placement clique" if case.policy.placement != "clique" else ""
         remedy += f"; or, if it needs no NVLink between nodes, set {names.OPT_OUT_FLAG} and restart it"
     message = f"each node with room has its one IMEX channel held: {held}"
     return case.say(Code.CHANNEL_HELD, message, restart_advice(case) or f"{remedy}; {case.room()}")
@@ -46,7 +47,7 @@ def restart_advice(case: Case) -> str | None:
     contents = case.contents
     if contents.flag_uncertain or not (contents.config.opted_out and groups.held_domain(case.pod)):
         return None
-    command = f"nvlink-webhook status -n {case.member.namespace}"
+    command = case.command(names.PRODUCT, "status")
     return f"it predates the opt-out and still claims, so restart it: `{command}` prints how"
 
 

@@ -39,7 +39,8 @@ def fault_in_claims(case: Case) -> Finding | None:
         devices = contents.claims.get(claim.resource_claim_name or made.get(claim.name) or "")
         if devices and devices.domain_uid and _lacks(case, COMPUTE_DOMAINS, devices.domain_uid, live):
             message = f"its claim belongs to ComputeDomain uid {devices.domain_uid}, which was deleted or replaced"
-            return case.say(Code.STALE_CLAIM, message, "delete the Pod, so that its replacement gets a new claim")
+            finding = case.say(Code.STALE_CLAIM, message, "restart it, so that it gets a new claim")
+            return case.health.with_restart(finding, [case.member])
     return None
 
 
@@ -53,10 +54,11 @@ def _template_missing(case: Case, template: str) -> Finding:
     domain = next((each for each in case.contents.domains if each.template == template), None)
     if is_ours and not domain and not case.enrolled:
         message += ", because its namespace is not enrolled and so gets no ComputeDomain"
-        remedy = f"{case.installations.how_to_enrol(case.member.namespace)}; or create it again without that claim"
-    elif (is_ours or domain) and (full := _full_quota(case, _TEMPLATE_QUOTA if domain else _DOMAIN_QUOTA)):
+        remedy = "create it again without that claim, or enrol the namespace"
+        return case.with_enrolment(case.say(Code.TEMPLATE_MISSING, message, remedy))
+    if (is_ours or domain) and (full := _full_quota(case, _TEMPLATE_QUOTA if domain else _DOMAIN_QUOTA)):
         return case.say(Code.CLAIM_REFUSED, f"{message}, and {full}", "raise that quota")
-    elif domain:
+    if domain:
         remedy = f"NVIDIA's controller has yet to make it for ComputeDomain {domain.metadata.name}: check that it runs"
     elif COMPUTE_DOMAINS in case.snapshot.unreadable:
         remedy = "read the namespace's Events, or ask an administrator whether its ComputeDomain exists"

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from nvlink_webhook.fabric._imex import HOST_MANAGED
 from nvlink_webhook.inspection._snapshot import Snapshot
-from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._programs import Deployment
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import Metadata
 
 _SUBJECT = "ComputeDomains"
-_PROGRAM = "compute-domain-controller"
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})\.\d")
 _GATE = "IMEXDaemonsWithDNSNames"
 _GATE_OFF = re.compile(rf"\b{_GATE}\s*=\s*(false|f|0)\b", re.IGNORECASE)
@@ -48,11 +48,11 @@ def driver_findings(snapshot: Snapshot, settle: float) -> Iterator[Finding]:
 
 
 def version_findings(deployment: Deployment) -> Iterator[Finding]:
-    """The findings on the version and feature gate of NVIDIA's controller, if this Deployment runs it.
+    """The findings on the version, mode and feature gate of NVIDIA's controller, if this Deployment runs it.
 
     Our domains have `numNodes: 0`, with which an older driver, or one with the gate off, never starts IMEX.
     """
-    program = next((each for each in deployment.programs if any(_PROGRAM in word for word in each.command[:1])), None)
+    program = deployment.drivers_controller
     if program is None:
         return
     tag = program.image.partition("@")[0].rpartition(":")[2]
@@ -65,7 +65,9 @@ def version_findings(deployment: Deployment) -> Iterator[Finding]:
         message = f"NVIDIA's driver is version {version[1]}.{version[2]}, {effect}"
         yield Finding("error", Code.DRIVER_UNSUITABLE, deployment.title, message, "upgrade it to 25.8 or later")
     gates = [*program.command, *program.args, *(each.value for each in program.env if each.name == "FEATURE_GATES")]
-    if any(map(_GATE_OFF.search, gates)):
+    if program.leaves_imex_to_the_hosts:  # it then runs no daemons, and so does not need the gate
+        yield HOST_MANAGED.about(deployment.title)
+    elif any(map(_GATE_OFF.search, gates)):
         message = f"NVIDIA's driver has the feature gate {_GATE} off, {effect}"
         remedy = "turn it on; that needs GPU driver 570.158.01 or later"
         yield Finding("error", Code.DRIVER_UNSUITABLE, deployment.title, message, remedy)

@@ -10,11 +10,11 @@ from collections.abc import AsyncIterator, Iterable
 from nvlink_webhook.inspection.doctor import kueue_settings
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube._api import Api, ignoring
 from nvlink_webhook.kube.resources import DEPLOYMENTS, KUEUE_WORKLOADS, LOCAL_QUEUES, Selection
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model._programs import Deployment
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import Object, View

@@ -7,10 +7,10 @@ import msgspec
 import yaml
 
 from nvlink_webhook.inspection.reading import ReportReader
-from nvlink_webhook.inspection.views import Deployment
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.resources import CLUSTER_QUEUES, CONFIG_MAPS, Selection
 from nvlink_webhook.model import names
+from nvlink_webhook.model._programs import Deployment
 from nvlink_webhook.model.objects import ConfigMap, Object, View
 from nvlink_webhook.policy.settings import Policy
 

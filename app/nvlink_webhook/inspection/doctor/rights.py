@@ -40,7 +40,10 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
             yield from _rights("list watch", "pods", scope)
             yield from _rights("get list watch", "namespaces", name=scope)
             yield Right("patch", "pods/status", scope)
-            yield from _rights("create patch", "events", scope)
+            yield from _rights("list create patch", "events", scope)
+            yield from (Right("get", f"{plural}.{group}", scope) for group, plural in OWNER_RESOURCES)
+            if not scope:
+                yield from (Right("list", resource) for resource in ("daemonsets.apps", "deployments.apps"))
             if options.get("on_opt_out") == "evict":
                 yield Right("create", "pods/eviction", scope)
         if shares and serving:
@@ -53,7 +56,6 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
         if places:
             yield Right("patch", "pods", scope)
             yield Right("get", "persistentvolumeclaims", scope)
-            yield from (Right("get", f"{plural}.{group}", scope) for group, plural in OWNER_RESOURCES)
     if shares and serving:
         yield from _rights("list watch", "nodes")
         yield from _rights("get list watch update", "configmaps", own, names.SEATS_CONFIG_MAP)

@@ -1,7 +1,7 @@
 """Whether a Pod that runs has NVLink to its peers."""
 
+from nvlink_webhook.fabric._imex import domain_of, has_imex
 from nvlink_webhook.fabric._verdict import Health
-from nvlink_webhook.inspection._judging import gang_findings
 from nvlink_webhook.inspection.doctor._case import Case
 from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding
@@ -23,12 +23,7 @@ def running_findings(case: Case) -> list[Finding]:
     member = case.member
     if not (member.gpus or case.channels):
         return [case.say(Code.NOT_WAITING, "it is running, and has no GPUs", "none is needed", "info")]
-    if member.gang and case.verdict:
-        faults = gang_findings(member.gang, case.verdict.findings)
-    else:
-        faults = [
-            case.say(each.code, each.message, each.remedy) for each in case.judging.faults_alone(member, case.owed)
-        ]
+    faults = list(case.findings)
     if not groups.held_domain(case.pod):
         unused = warnings.about_own_channel(case.pod, case.claims, case.policy)
         faults += [case.say(each.code, each.message, each.remedy) for each in unused]
@@ -36,13 +31,12 @@ def running_findings(case: Case) -> list[Finding]:
 
 
 def _without_channel(case: Case) -> Finding:
-    namespace = case.member.namespace
     if len(case.claims) < len(case.pod.spec.resource_claims or ()):
         message = "it is running, but one of its claims cannot be looked up, so we cannot tell whether it has a channel"
         return case.say(Code.CHECK_SKIPPED, message, "look at its ResourceClaims with kubectl", "warning")
     if not case.enrolled:
-        remedy = f"{case.installations.how_to_enrol(namespace)}, and restart it"
-        return case.say(Code.NAMESPACE_NOT_ENROLLED, f"{_NO_CHANNEL}: its namespace is not enrolled", remedy)
+        message, remedy = f"{_NO_CHANNEL}: its namespace is not enrolled", "restart it after enrolling the namespace"
+        return case.with_enrolment(case.say(Code.NAMESPACE_NOT_ENROLLED, message, remedy))
     decision = case.decision_on(case.pod)
     if cause := _ON_PURPOSE.get(decision.reason):
         return case.say(
@@ -66,15 +60,16 @@ def _link(case: Case) -> Finding:
         message = f"it is on {member.node}, which has no label {names.CLIQUE_LABEL}"
         return case.say(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
     message = f"it is running in clique {clique}, with {'a shared' if member.sharing else 'an'} IMEX channel"
-    if domain := fabric.domains.get((member.namespace, member.template or "")):
-        message += f" of ComputeDomain {domain.name}"
-        if domain.not_ready:
-            where = f" on {some(list(domain.unready_nodes))}" if domain.unready_nodes else ""
-            message += f", which NVIDIA's driver says is not ready yet{where}"
-            remedy = "ask again soon; if this lasts, check the domain's IMEX daemon Pods"
-            return case.say(Code.NOT_WAITING, message, remedy, "info")
-        said = any(each.driver_status for each in case.contents.domains if each.metadata.uid == domain.uid)
-        message += ", which is ready" if said else ", of which NVIDIA's driver reports no status"
+    if (domain := domain_of(member, fabric)) is None:
+        message += ", but we find no ComputeDomain for it, so we cannot tell whether it has IMEX"
+        return case.say(Code.CHECK_SKIPPED, message, "look at its ResourceClaim with kubectl", "warning")
+    message += f" of ComputeDomain {domain.name}"
+    if member.terminating:
+        return case.say(Code.NOT_WAITING, f"{message}, and is terminating", "none is needed", "info")
+    if not has_imex(member, fabric):
+        message += f", but nothing shows that IMEX is ready on {member.node} just now, as while a daemon restarts"
+        return case.say(Code.NOT_WAITING, message, f"ask again in {case.judging.settle:g} s", "info")
+    message += ", which is ready on its node"
     peers, remedy = _peers(case)
     return case.say(Code.NOT_WAITING, f"{message}; {peers}", remedy, "info")
 
@@ -89,5 +84,8 @@ def _peers(case: Case) -> tuple[str, str]:
     if verdict.health is Health.SPANNING:
         return f"its gang {gang.name} spans the cliques {some(list(verdict.cliques))} on purpose", "none is needed"
     if verdict.health is Health.UNKNOWN:
-        return f"the owner of its gang {gang.name} cannot be read, so Pods may be missing", "ask an administrator"
+        return (
+            f"the owner of its gang {gang.name} cannot be read, or the domain of one of its peers",
+            "ask an administrator",
+        )
     return f"its gang {gang.name} is {verdict.health}, so it is too early to say where its peers run", "ask again soon"

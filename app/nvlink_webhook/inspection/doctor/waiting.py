@@ -51,14 +51,17 @@ def _obstacle(case: Case) -> Finding | None:
 def _lack_of_room(case: Case, nodes: list[NodeUse], need: int) -> Finding | None:
     pin = case.member.pin
     cliques = [pin] if pin else affinity.cliques_of_peers(case)
-    tie = "its nodeSelector" if pin else "our required affinity"
+    tie = "its nodeSelector" if pin else "our required affinity" if case.our_terms else "its affinity to another Pod"
     where = f"clique {some(cliques)}, where {tie} keeps it," if cliques else "any clique"
     otherwise = "restart it together with its peers" if cliques else "add nodes"
     remedy = f"free some there, or {otherwise}; {case.room()}"
-    roomy = [node for node in nodes if node.free_gpus >= need and (not cliques or node.clique in cliques)]
+    nodes = [node for node in nodes if not cliques or node.clique in cliques]
+    stuck = [node.name for node in nodes if node.stuck_label and case.channels]
+    roomy = [node for node in nodes if node.free_gpus >= need and node.name not in stuck]
     if not roomy:
-        tainted = [node.name for node in nodes if node.tainted_gpus and (not cliques or node.clique in cliques)]
+        tainted = [node.name for node in nodes if node.tainted_gpus]
         but = f"; a taint keeps Pods from GPUs of {some(tainted, 4)}" if tainted else ""
+        but += f"; a stuck label {names.DOMAIN_UID_LABEL} keeps it from {some(stuck, 4)}" if stuck else ""
         full = case.say(Code.CLIQUE_FULL, f"no node that it may use in {where} has {need} free GPU(s){but}", remedy)
         return full if cliques else blame.autoscaler(case) or full
     if not case.channels:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from nvlink_webhook.fabric._domains import report_of
+from nvlink_webhook.fabric._imex import HOST_MANAGED
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._usage import NodeUse, node_uses
 from nvlink_webhook.inspection._additions import Additions
@@ -103,7 +104,12 @@ def status_report(
             (pod, decision_if_recreated(pod, name, contents, policy, additions)) for pod in contents.pods if enrolled
         ]
         owed = owed_a_channel(decisions, contents, policy_known=not installations.hidden)
-        gangs, faults = gangs_in(name, contents, judging, owed)
+        gangs, faults = gangs_in(
+            name, contents, judging, owed, policy if installations.admits(snapshot.namespaces[name]) else None
+        )
+        split = {each.subject for each in faults if each.code is Code.GANG_SPLIT}
+        members = (judging.fabric.member(name, pod.metadata.name) for pod in contents.pods) if split else ()
+        in_split = {member.name for member in members if member and f"Gang/{member.gang}" in split}
         scope = ["-n", name, *kubectl_options]
         status.namespaces.append(
             NamespaceStatus(
@@ -114,7 +120,7 @@ def status_report(
                 domains=[]
                 if COMPUTE_DOMAINS in snapshot.unreadable
                 else _domains(name, contents, enrolled, judging.fabric),
-                outdated=[] if contents.flag_uncertain else outdated(decisions, contents, scope),
+                outdated=[] if contents.flag_uncertain else outdated(decisions, contents, scope, in_split),
                 source_kind=config.source.kind if config.source else None,
                 flag_uncertain=contents.flag_uncertain,
                 gangs=tuple(gangs),
@@ -129,7 +135,14 @@ def status_report(
         message = "you may not read the whole cluster, so nodes, cliques and stranded GPUs are left out"
         status.findings.append(Finding("info", Code.CHECK_SKIPPED, "Nodes", message, "ask a cluster administrator"))
     status.findings.extend([*snapshot.findings(), *installations.findings()])
+    status.findings[:] = _with_the_drivers_mode_once(status.findings)
     return status
+
+
+def _with_the_drivers_mode_once(findings: list[Finding]) -> list[Finding]:
+    """The findings, with one on host-managed IMEX in place of that of each workload."""
+    others = [each for each in findings if each.code is not Code.HOST_MANAGED_IMEX]
+    return others if len(others) == len(findings) else [*others, HOST_MANAGED.about("ComputeDomains")]
 
 
 def _domains(namespace: str, contents: NamespaceContents, enrolled: bool, fabric: Fabric) -> list[DomainStatus]:

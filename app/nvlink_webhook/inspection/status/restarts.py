@@ -1,11 +1,11 @@
 """The Pods that predate a change of the flag, and the commands that replace them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from enum import StrEnum
 
+from nvlink_webhook.inspection._kubectl import Kubectl
 from nvlink_webhook.inspection._snapshot import NamespaceContents
-from nvlink_webhook.inspection.status.kubectl import Kubectl
 from nvlink_webhook.model import names
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.model.results import Result
@@ -33,9 +33,15 @@ class Outdated(Result, frozen=True):
 
 
 def outdated(
-    decisions: Iterable[tuple[Pod, Decision]], contents: NamespaceContents, scope: Sequence[str]
+    decisions: Iterable[tuple[Pod, Decision]],
+    contents: NamespaceContents,
+    scope: Sequence[str],
+    split: Set[str] = frozenset(),
 ) -> list[Outdated]:
-    """The outdated Pods, by owner and difference. `scope` holds kubectl's options for their namespace and cluster."""
+    """The outdated Pods, by owner and difference. `scope` holds kubectl's options for their namespace and cluster.
+
+    `split` names the Pods whose gang is in several cliques. A rollout would leave it so.
+    """
     restarts_of: defaultdict[tuple[str, Difference], dict[str, Restart]] = defaultdict(dict)
     cannot_roll = set(contents.held_back)
     for pod, decision in decisions:
@@ -45,6 +51,8 @@ def outdated(
         if difference := _difference(pod, decision):
             restarts_of[restart.owner, difference][pod.metadata.name] = restart
         elif not pod.spec.node_name:  # a replacement is Pending, so a rollout would stall until the old Pods go
+            cannot_roll.add(restart.owner)
+        if difference is Difference.LACKS_CHANNEL and pod.metadata.name in split:
             cannot_roll.add(restart.owner)
         needs_all_ready = restart.method in (Method.ROLLOUT_IF_READY, Method.POD_BY_POD)
         if needs_all_ready and pod.metadata.name not in contents.ready:

@@ -1,4 +1,4 @@
-"""The shell commands that replace one owner's Pods. Every wait in them has a timeout."""
+"""The shell commands that replace Pods. Every wait in them has a timeout."""
 
 import json
 import shlex
@@ -32,9 +32,7 @@ class Kubectl:
 
     def restart(self, restarts: Mapping[str, Restart], *, can_roll: bool) -> str:
         """The command that replaces one owner's outdated Pods. `restarts` holds each of them by its name."""
-        pods = list(restarts)
-        # An MPIJob's launcher may not show the Workload that its workers show.
-        restart = max(restarts.values(), key=lambda each: each.method is Method.REQUEUE)
+        pods, restart = list(restarts), _of_the_owner(restarts)
         owner, method = restart.owner, restart.method
         replicas = [each.replica for each in restarts.values() if each.replica]
         if can_roll and method in (Method.ROLLOUT, Method.ROLLOUT_IF_READY):
@@ -44,33 +42,57 @@ class Kubectl:
             return f"({_for_each(pods, steps)})"
         if len(replicas) == len(pods):
             return self._replica_by_replica(replicas)
-        if method is Method.SUSPEND:
-            return self._stop_and_start(owner, restart.switch, pods, stopped=True)
-        if method is Method.REQUEUE:
-            command = self._stop_and_start(self._workload(restart), "spec.active", pods, stopped=False)
-            return f"{command}  # it gives up its quota, and queues again"
-        if owner.startswith("pod/"):
-            return f"{self._run('delete', 'pod', *pods, _TO_STOP)}  # it has no owner: create it again yourself"
+        return self.restart_together(restarts)
+
+    def restart_together(self, restarts: Mapping[str, Restart]) -> str:
+        """The command that stops all these Pods at once, whoever owns them, and has them made again.
+
+        A rollout would not move a gang, since each new Pod joins those that are still there. The command waits for the
+        Pods themselves, since an owner can report that it is suspended before they are gone. It starts each owner
+        again even if that wait fails.
+        """
+        by_owner: defaultdict[str, dict[str, Restart]] = defaultdict(dict)
+        for pod, restart in restarts.items():
+            by_owner[restart.owner][pod] = restart
+        stops, starts, notes = list[str](), list[str](), dict[str, None]()
+        suspended, deleted, bare, leaders = list[str](), list[str](), list[str](), set[str]()
+        for owner, pods in by_owner.items():
+            restart = _of_the_owner(pods)
+            if restart.method in (Method.SUSPEND, Method.REQUEUE):
+                stops.append(self._turn(restart, stopped=True))
+                starts.append(self._turn(restart, stopped=False))
+                suspended += pods
+                notes |= {"it gives up its quota, and queues again": None} if restart.method is Method.REQUEUE else {}
+            elif all(each.replica for each in pods.values()):
+                leaders |= {each.replica.leader for each in pods.values() if each.replica}
+            else:
+                (bare if owner.startswith("pod/") else deleted).extend(pods)
         # kubectl can mistake a replacement of the same name for the deleted Pod, and wait for ever.
-        return self._run("delete", "pod", *pods, "--wait=false")
+        if deleted:
+            stops.append(self._run("delete", "pod", *deleted, "--wait=false"))
+        if leaders:
+            stops.append(self._run("delete", "pod", *sorted(leaders), "--cascade=foreground", "--wait=false"))
+        if bare:
+            stops.append(self._run("delete", "pod", *bare, _TO_STOP))
+            notes["it has no owner: create it again yourself"] = None
+        if suspended:
+            stops.append(self._run("wait", "--for=delete", "pod", *suspended, _TO_STOP))
+        return "; ".join([" && ".join(stops), *starts]) + (f"  # {'; '.join(notes)}" if notes else "")
 
     def _run(self, *words: str) -> str:
         return " ".join(
             each if isinstance(each, _Shell) else shlex.quote(each) for each in ("kubectl", *words, *self.scope)
         )
 
-    def _stop_and_start(self, target: str, switch: str, pods: list[str], *, stopped: bool) -> str:
-        """The command that stops an owner, waits for its Pods to go, and starts it again even if the wait fails.
-
-        It waits for the Pods themselves, since an owner can report that it is suspended before they have been deleted.
-        """
-
-        def turn(value: object) -> str:
-            for field in reversed(switch.split(".")):
-                value = {field: value}
-            return self._run("patch", target, "--type=merge", "-p", json.dumps(value, separators=(",", ":")))
-
-        return f"{turn(stopped)} && {self._run('wait', '--for=delete', 'pod', *pods, _TO_STOP)}; {turn(not stopped)}"
+    def _turn(self, restart: Restart, *, stopped: bool) -> str:
+        """The command that stops an owner or its Workload, or starts it again."""
+        target, switch = restart.owner, restart.switch
+        value: object = stopped
+        if restart.method is Method.REQUEUE:
+            target, switch, value = self._workload(restart), "spec.active", not stopped
+        for field in reversed(switch.split(".")):
+            value = {field: value}
+        return self._run("patch", target, "--type=merge", "-p", json.dumps(value, separators=(",", ":")))
 
     def _workload(self, restart: Restart) -> str:
         if restart.workload:
@@ -101,6 +123,11 @@ class Kubectl:
             steps.append(self._run("wait", "--for=condition=Ready", "pod", _POD, _TO_START))
             loops.append(_for_each(leaders, steps))
         return f"({'; '.join(loops)})"
+
+
+def _of_the_owner(restarts: Mapping[str, Restart]) -> Restart:
+    """How to restart the owner of these Pods. An MPIJob's launcher may not show the Workload that its workers show."""
+    return max(restarts.values(), key=lambda each: each.method is Method.REQUEUE)
 
 
 def _for_each(pods: list[str], steps: list[str]) -> str:
