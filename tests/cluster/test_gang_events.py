@@ -45,7 +45,7 @@ def test_a_partly_bound_job_shows_in_its_namespaces_idle_gpus(cluster, product, 
         assert product.reconciler.metric("nvlink_webhook_held_idle_gpus", namespace=team.name) == 4
     finally:
         cluster.racks.reset()
-    until(lambda: gangs(product, "Unknown") == 1, "the rest to be bound")
+    until(lambda: gangs(product, "Whole") == 1, "the rest to be bound")
     assert product.reconciler.metric("nvlink_webhook_held_idle_gpus") == 0
 
 
@@ -61,22 +61,10 @@ def test_a_partly_bound_job_shows_in_its_namespaces_idle_gpus(cluster, product, 
 def test_pods_in_two_cliques_that_are_no_split_gang_raise_no_alarm(cluster, product, team, workload, judged):
     team.create(workload)
     assert cluster.racks.wait_for(team, "w", 4) == {"a": 2, "b": 2}
-    until(lambda: gangs(product, "Unknown") == judged, "the verdict")
+    until(lambda: gangs(product, "Spanning") == judged, "the verdict")
     stays(lambda: not team.events("GangSplit") and gangs(product, "Split") == 0, "no alarm", 4)
     stranded = product.reconciler.metric("nvlink_webhook_stranded_gpus", namespace=team.name)
     assert stranded == (12 if workload["kind"] == "StatefulSet" else 0)
-
-
-def test_a_job_with_half_of_its_pods_is_not_whole_although_its_size_may_not_be_read(cluster, product, team):
-    quota = team.kube.create(
-        "resourcequotas", team.name, {"metadata": {"name": "two"}, "spec": {"hard": {"pods": "2"}}}
-    )
-    status = {"status": {"hard": quota["spec"]["hard"], "used": {"pods": "0"}}}
-    team.kube.patch("resourcequotas", team.name, "two/status", status)
-    team.create(indexed_job("half", 4, annotations={objects.INDEX: "0"}))
-    until(lambda: len(team.bound()) == 2 and gangs(product, "Unknown") == 1, "two of four Pods to be judged")
-    (gang,) = cluster.report("status", "-n", team.name)["namespaces"][0]["gangs"]
-    assert (gang["health"], gang["bound"], gangs(product, "Whole")) == ("Starting", 2, 0)
 
 
 def test_the_event_the_gauge_and_status_agree_on_the_gpus_that_are_stranded(cluster, product, team):

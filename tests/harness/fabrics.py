@@ -32,6 +32,10 @@ def key(job):
     return GangId.named(NAMESPACE, f"job/{job}")
 
 
+def _timestamp(at):
+    return datetime.fromtimestamp(at, UTC).isoformat()
+
+
 class World:
     """`World(a=3)` has the free nodes a-0 to a-2 in the clique a, and a ready default domain."""
 
@@ -70,8 +74,7 @@ class World:
         return self._put_node(self._nodes[name])
 
     def set_ready(self, name, ready, at=START):
-        since = datetime.fromtimestamp(at, UTC).isoformat()
-        condition = {"type": "Ready", "status": "True" if ready else "Unknown", "lastTransitionTime": since}
+        condition = {"type": "Ready", "status": "True" if ready else "Unknown", "lastTransitionTime": _timestamp(at)}
         self._nodes[name]["status"]["conditions"] = [condition]
         return self._put_node(self._nodes[name])
 
@@ -117,7 +120,7 @@ class World:
         pod = objects.pod(
             f"{job}-{number}", labels=labels, annotations=annotations, owner=("Job", job), templates=templates, **spec
         )
-        pod["metadata"]["creationTimestamp"] = datetime.fromtimestamp(at, UTC).isoformat()
+        pod["metadata"]["creationTimestamp"] = _timestamp(at)
         pod["status"] = {"resourceClaimStatuses": [{"name": "channel", "resourceClaimName": f"{job}-{number}"}]}
         self.fabric.put_claim(NAMESPACE, f"{job}-{number}", ClaimRecord((), "uid-1"))
         self.put(pod)
@@ -148,6 +151,10 @@ class World:
 
     def change(self, name, section, **fields):
         self.put(self.pods[name] | {section: self.pods[name][section] | fields})
+
+    def terminate(self, name, by):
+        """Delete a Pod, with a grace period that ends at the time `by`."""
+        self.change(name, "metadata", deletionTimestamp=_timestamp(by))
 
     def remove(self, name):
         del self.pods[name]

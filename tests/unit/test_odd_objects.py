@@ -60,6 +60,8 @@ VIEWS_AND_TRIMS = {
 class Stored:
     """A transport that answers reads with the bytes of these objects, which FakeTransport could not encode."""
 
+    options = ()
+
     def __init__(self, stored):
         self._stored = [TEAM, *stored]
 

@@ -21,7 +21,7 @@ from nvlink_webhook.reconciler._health import SIZE_LIFETIME, HealthController
 from nvlink_webhook.runtime.pacing import RateLimit
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
-from tests.harness.fake_api import FakeTransport, refusal
+from tests.harness.fake_api import FakeTransport, page, refusal
 from tests.harness.gang_manifests import recorded_pod
 from tests.harness.racks import CLIQUE, GATE, indexed_job
 from tests.harness.virtual_time import in_virtual_time, now, start
@@ -45,6 +45,7 @@ class Cluster:
         self.observer = SimpleNamespace(fabric=self.world.fabric, caches=[], listeners=[])
         self.recorder = SimpleNamespace(post=lambda _namespace, event: self.events.append(event))
         self.released = {}
+        self.transport.on("GET", f"/api/v1/namespaces/{NAMESPACE}/events", page())
 
     async def place(self):
         api, limit, policy = Api(self.transport), RateLimit(50, now), Policy(placement="clique")
@@ -152,8 +153,10 @@ async def test_a_job_that_is_made_again_under_its_name_is_placed_by_its_new_size
 @in_virtual_time
 async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_further_change():
     cluster = Cluster(a=2, b=2)
-    cluster.world.bound("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
+    cluster.transport.on("GET", f"{JOBS}/j", indexed_job("j", 2))
+    cluster.world.running("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
     cluster.world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
+    cluster.world.start("j-1")
     await cluster.judge()
     await asyncio.sleep(STALLED - 1)
     assert cluster.events == []

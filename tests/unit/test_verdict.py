@@ -30,11 +30,12 @@ def summary(world, after=SETTLED):
         (["a-0", None], {}, SETTLED, "PartlyBound", ["GangPartlyBound"]),
         (["a-0", "a-1", None], {"intent": "required"}, EARLY, "PartlyBound", ["GangPartlyBound"]),
         (["a-0", "a-1", None, None], {"intent": "required"}, EARLY, "TooLarge", ["GangTooLarge", "GangPartlyBound"]),
-        (["a-0", "elsewhere"], {}, SETTLED, "NoNVLink", ["NodeWithoutClique"]),
+        (["a-0", "no-clique"], {}, SETTLED, "NoNVLink", ["NodeWithoutClique"]),
     ],
 )
 def test_the_verdict(nodes, fields, after, health, codes):
     world = World(a=2, b=3)
+    world.node("no-clique", None)
     world.running("j", *nodes, **fields)
     assert summary(world, after) == (health, codes)
 
@@ -79,7 +80,7 @@ def test_a_rolling_update_through_two_cliques_is_no_split_until_it_has_ended_the
 def test_a_terminating_pod_does_not_count_and_hides_no_split_for_long():
     world = World(a=2, b=2)
     world.running("j", "a-0", "b-0", "b-1")
-    world.change("j-2", "metadata", deletionTimestamp="2027-01-01T00:00:00Z")
+    world.terminate("j-2", by=START + 30)
     assert (summary(world, EARLY), verdict(world).cliques) == (("Updating", []), {"a": 1, "b": 1})
     assert summary(world) == ("Split", ["GangSplit"])
 
