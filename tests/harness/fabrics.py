@@ -91,6 +91,28 @@ class World:
             self.list_node(node, "Ready")
         self.put(self.pods[name] | {"status": self.pods[name].get("status", {}) | {"phase": "Running"}})
 
+    def allocate(self, name):
+        """Give a bound Pod's claim the channel of its node."""
+        held = ((self.pods[name]["spec"]["nodeName"], CHANNEL_0),)
+        self.fabric.put_claim(NAMESPACE, name, ClaimRecord(held, self._uid, users=(name,)))
+
+    def lone_pod(self, name, node):
+        """A running Pod that has IMEX and is in no gang."""
+        pod = objects.pod(name, templates={"channel": objects.TEMPLATE}, nodeName=node)
+        pod["metadata"]["creationTimestamp"] = _timestamp(START)
+        self.put(pod | {"status": {"resourceClaimStatuses": [{"name": "channel", "resourceClaimName": name}]}})
+        self.allocate(name)
+        self.start(name)
+
+    def move_to_domain(self, name, domain, template):
+        """Have a running Pod claim a second domain, in which it has IMEX."""
+        node, uid = self.pods[name]["spec"]["nodeName"], f"uid-of-{domain}"
+        self.fabric.put_domain(NAMESPACE, domain, DomainReport(domain, uid, template, False, (), frozenset([node])))
+        self.fabric.put_claim(NAMESPACE, name, ClaimRecord((), uid))
+        self.change(name, "spec", resourceClaims=[{"name": "channel", "resourceClaimTemplateName": template}])
+        self.list_node(node, None)
+        self.label(node, uid)
+
     def domain(self, uid="uid-1", not_ready=False):
         self._uid = uid
         ready, unready = (

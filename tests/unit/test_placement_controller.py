@@ -1,27 +1,23 @@
-"""The controllers of placement and of gangs' health, on a scripted transport and in virtual time."""
+"""The controller of placement, on a scripted transport and in virtual time."""
 
 import asyncio
 import json
 from types import SimpleNamespace
 
 import pytest
-from prometheus_client import REGISTRY
 
 from nvlink_webhook.fabric._pods import record_of
-from nvlink_webhook.fabric._verdict import STALLED, Health
 from nvlink_webhook.kube._api import Api, decode
-from nvlink_webhook.kube._sizes import SIZE_TRIES, SizeReader
+from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.model._full_pod import FullPod
-from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.placement._controller import PlacementController
 from nvlink_webhook.placement._lookups import HELD_SIZE_LIFETIME
 from nvlink_webhook.placement._steering import Steering
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.reconciler._health import SIZE_LIFETIME, HealthController
 from nvlink_webhook.runtime.pacing import RateLimit
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
-from tests.harness.fake_api import FakeTransport, page, refusal
+from tests.harness.fake_api import FakeTransport, refusal
 from tests.harness.gang_manifests import recorded_pod
 from tests.harness.racks import CLIQUE, GATE, indexed_job
 from tests.harness.virtual_time import in_virtual_time, now, start
@@ -45,7 +41,6 @@ class Cluster:
         self.observer = SimpleNamespace(fabric=self.world.fabric, caches=[], listeners=[])
         self.recorder = SimpleNamespace(post=lambda _namespace, event: self.events.append(event))
         self.released = {}
-        self.transport.on("GET", f"/api/v1/namespaces/{NAMESPACE}/events", page())
 
     async def place(self):
         api, limit, policy = Api(self.transport), RateLimit(50, now), Policy(placement="clique")
@@ -54,10 +49,6 @@ class Cluster:
             api, limit, leading, self.observer, sizes, Steering(), self.recorder, policy, clock=clock
         )
         await start(placer.run())
-
-    async def judge(self):
-        api, sizes = Api(self.transport), SizeReader(lambda _: Policy(), clock)
-        await start(HealthController(api, None, self.observer, sizes, self.recorder, bool, SETTLE, clock).run())
 
     def job(self, name, size, made=None, **fields):
         self.transport.on("GET", f"{JOBS}/{name}", indexed_job(name, size))
@@ -151,20 +142,6 @@ async def test_a_job_that_is_made_again_under_its_name_is_placed_by_its_new_size
 
 
 @in_virtual_time
-async def test_a_rollout_that_stalls_while_split_gets_one_event_without_any_further_change():
-    cluster = Cluster(a=2, b=2)
-    cluster.transport.on("GET", f"{JOBS}/j", indexed_job("j", 2))
-    cluster.world.running("j", "a-0", "b-0", labels={"controller-revision-hash": "old"})
-    cluster.world.member("j", 1, gated=False, nodeName="b-0", labels={"controller-revision-hash": "new"})
-    cluster.world.start("j-1")
-    await cluster.judge()
-    await asyncio.sleep(STALLED - 1)
-    assert cluster.events == []
-    await asyncio.sleep(2 * STALLED)
-    assert [each.reason for each in cluster.events] == ["GangSplit"]
-
-
-@in_virtual_time
 async def test_a_new_list_does_not_make_it_forget_a_release_that_the_pods_do_not_show_yet():
     cluster = Cluster(a=2, b=3)
     cache = SimpleNamespace(synced=asyncio.Event(), on_list=lambda: None)
@@ -200,44 +177,3 @@ async def test_a_refused_replica_of_a_set_keeps_no_room():
     cluster.job("j", 2, intent="required")
     await asyncio.sleep(1)
     assert cluster.released == {"j-0": "a", "j-1": "a"}
-
-
-def gangs_that_are(state):
-    return REGISTRY.get_sample_value("nvlink_webhook_gangs", {"state": state})
-
-
-@pytest.mark.parametrize(
-    ("answer", "health"),
-    [
-        (indexed_job("j", 2), "Whole"),
-        (indexed_job("j", 4), "Starting"),
-        (refusal(403), "Unknown"),
-        (refusal(503), "Unknown"),
-        (refusal(404), "Whole"),
-    ],
-    ids=["all there", "half there", "forbidden", "no answer", "no owner"],
-)
-@in_virtual_time
-async def test_a_gang_is_whole_only_once_its_owner_has_been_asked(answer, health):
-    cluster = Cluster(a=4)
-    cluster.world.running("j", "a-0", "a-1")
-    cluster.transport.on("GET", f"{JOBS}/j", answer)
-    await cluster.judge()
-    await asyncio.sleep(2 * SETTLE)
-    assert {state for state in Health if gangs_that_are(state)} == {health}
-    assert len(cluster.transport.seen("GET", f"{JOBS}/j")) <= (SIZE_TRIES if health != "Starting" else 8)
-
-
-@in_virtual_time
-async def test_the_gauge_follows_an_owner_that_is_scaled():
-    cluster = Cluster(a=4)
-    cluster.world.running("j", "a-0", "a-1")
-    cluster.transport.on("GET", f"{JOBS}/j", indexed_job("j", 2), indexed_job("j", 1), indexed_job("j", 3))
-    await cluster.judge()
-    await asyncio.sleep(1)
-    cluster.world.remove("j-1")
-    cluster.changed("j")
-    await asyncio.sleep(1)
-    assert gangs_that_are("Whole") == 1
-    await asyncio.sleep(SIZE_LIFETIME)  # no Pod comes, as when a quota refuses it
-    assert (gangs_that_are("Starting"), len(cluster.transport.requests)) == (1, 3)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from nvlink_webhook.fabric._gangs import Gang
-from nvlink_webhook.fabric._imex import faults_of, has_imex, owed_a_channel
+from nvlink_webhook.fabric._imex import domain_of, faults_of, has_imex, owed_a_channel
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._inquiry import Fault, Inquiry
 from nvlink_webhook.fabric._missing import has_stopped_growing, refused_pods
@@ -259,10 +259,17 @@ class _Judge:
 
     def _in_two_domains(self) -> Fault | None:
         pods = [each for each in self.gang.pods if domains.for_template(each.template)]
-        found = sorted({domain.name for each in pods if (domain := domains.for_template(each.template))})
+        ours = {domain.name for each in pods if (domain := domains.for_template(each.template))}
+        # A gang that spans racks on purpose may bring a domain of its own for each rack.
+        spans = self.gang.intent is Intent.ANY and len(self.cliques) > 1
+        others = () if spans else (domain_of(each, self.fabric) for each in self.gang.pods)
+        found = sorted(ours.union(domain.name for domain in others if domain))
         if len(found) < 2 or self.replacing or self.rolling:
             return None
         message = f"its Pods are in {len(found)} ComputeDomains ({some(found, 4)}), and no IMEX joins two domains"
+        if len(ours) < len(found):
+            remedy = "some bring a channel of their own, so give them all the same one, or none, and create it again"
+            return Fault(warning(Code.DOMAIN_SPLIT, message, remedy))
         if len(asked := sorted({each.asks_for or "none" for each in pods})) > 1:
             remedy = f"its Pods' annotations differ ({some(asked, 4)}), so give them all the same, and create it again"
             return Fault(warning(Code.DOMAIN_SPLIT, message, remedy))
