@@ -174,9 +174,9 @@ reconciler:
   maxGroupDomains: 1000
   # With placement, seconds that a gang waits for a clique with room before it is released to any nodes.
   cliqueWait: 30
-  # Seconds without a new or newly bound Pod after which a gang no longer counts as starting, and its faults get Events.
+  # Seconds for which a fault must last, or a gang go without a new or newly bound Pod, before it is reported.
   gangSettle: 30
-  # Give the gauges of stranded and idle GPUs a namespace label.
+  # Give the gauges of stranded GPUs, idle GPUs and Pods without IMEX a namespace label.
   metricsByNamespace: false
   # Sustained requests a second to the API server, after a burst of twice as many.
   apiQps: 50

@@ -9,8 +9,9 @@ import yaml
 from tests.harness import objects
 from tests.harness.chart import NAME
 from tests.harness.cluster import running_cluster
-from tests.harness.diagnosing import diagnosis, on, post_event, refused_by_scheduler
+from tests.harness.diagnosing import diagnosis, doctor, on, post_event, refused_by_scheduler
 from tests.harness.tools import ROOT
+from tests.harness.waiting import until
 
 VALUES = {"webhook": {"timeoutSeconds": 11}}  # longer than the client waits for any other answer
 KUEUE_GATE = [{"name": "kueue.x-k8s.io/admission"}]
@@ -133,8 +134,10 @@ def test_a_claim_is_left_by_a_pod_that_is_gone_although_another_has_its_name(pro
 def test_a_template_is_missing_because_the_namespace_is_not_enrolled(product, new_namespace):
     outside = new_namespace(labels={})
     outside.create(objects.pod("restored", templates={"channel": objects.TEMPLATE}))
-    code, text = diagnosis(product, outside, "restored", with_remedy=True)
-    assert (code, f"kubectl label namespace {outside.name}" in text) == ("TemplateMissing", True)
+    report = doctor(product.cluster, outside, "restored")
+    assert report["code"] == "TemplateMissing"
+    product.cluster.shell(report["command"])
+    until(outside.template, "the namespace to get its domain")
 
 
 def test_two_pods_on_one_gpu_claim_cannot_both_have_a_channel(product, nodes, team):

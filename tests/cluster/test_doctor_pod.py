@@ -1,7 +1,7 @@
 """Each reason for a Pod to wait, brought about for real."""
 
 from tests.harness import objects
-from tests.harness.diagnosing import diagnosis, on, post_event, refused_by_scheduler
+from tests.harness.diagnosing import diagnosis, doctor, on, post_event, refused_by_scheduler
 from tests.harness.waiting import until
 
 
@@ -38,7 +38,10 @@ def test_the_claim_belongs_to_a_replaced_domain(product, team):
     team.kube.delete("computedomains", team.name, objects.DOMAIN)
     until(lambda: team.domain_uid() not in (None, uid), "a new domain")
     product.cluster.kubelet.resume()
-    assert diagnosis(product, team, "old")[0] == "StaleClaim"
+    report = doctor(product.cluster, team, "old")
+    assert report["code"] == "StaleClaim"
+    product.cluster.shell(report["command"])
+    assert team.pods() == []
 
 
 def test_no_node_of_its_clique_has_room(product, team, request):

@@ -4,11 +4,11 @@ import pytest
 
 from tests.harness import daemon, objects
 from tests.harness.cluster import running_cluster
+from tests.harness.diagnosing import SETTLED, STARTING, doctor, status, waiting
 from tests.harness.product import installed
 from tests.harness.racks import CLIQUE, Racks, indexed_job
 from tests.harness.waiting import until
 
-SETTLED, STARTING = "--gang-settle=0", "--gang-settle=3600"
 INDEXED = {objects.INDEX: "0"}
 
 
@@ -25,30 +25,12 @@ def racks(cluster):
     cluster.racks.reset()
 
 
-def status(cluster, team, *options, **how):
-    report = cluster.report("status", "-n", team.name, *options, **how)
-    report |= report["namespaces"][0]
-    return report | {"rows": [(each["health"], each["bound"], each["waiting"]) for each in report["gangs"]]}
-
-
-def doctor(cluster, team, pod, *options, **how):
-    report = cluster.report("doctor", "--pod", f"{team.name}/{pod}", *options, **how)
-    return report | report["findings"][0]
-
-
 def running(team, count):
     def names():
         found = [pod["metadata"]["name"] for pod in team.pods() if pod["status"]["phase"] == "Running"]
         return len(found) == count and found
 
     return until(names, f"{count} running Pods")
-
-
-def waiting(team, reason="Unschedulable"):
-    def has_reason(pod):
-        return any(each.get("reason") == reason for each in pod["status"].get("conditions", []))
-
-    return until(lambda: [pod for pod in team.pods() if has_reason(pod)], reason)[0]["metadata"]["name"]
 
 
 class TestWithoutPlacement:

@@ -74,6 +74,14 @@ NVLinkWebhookGangWithoutNVLink:
     - {'gangs{state="NoNVLink"}': 1x90}
   quiet:
     - {'gangs{state="NoNVLink"}': '0x90', 'gangs{state="Whole"}': 1x90}
+NVLinkWebhookImexMissing:
+  after: 5
+  firing:
+    - {pods_without_imex: 1x90, leader: 1x90}
+    - {'pods_without_imex{namespace="team"}': 1x90, leader: 1x90}
+  quiet:
+    - {pods_without_imex: '0x90', leader: 1x90}
+    - {pods_without_imex: 1 1 0x88, leader: 1x90}
 NVLinkWebhookGPUsHeldIdle:
   after: 15
   firing:

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import yaml
@@ -115,10 +116,15 @@ class Cluster:
         return self.plane.write_kubeconfig(f"tenant-{namespace}", {"token": token["status"]["token"]})
 
     def shell(self, command):
-        """Run a printed kubectl command, which has no kubeconfig but the one that it names."""
-        environment = {"HOME": str(self.plane.dir), "PATH": str(Path(program("kubectl")).parent)}
+        """Run a printed command, and return its output. It has no kubeconfig but the one that it names."""
+        folders = (str(Path(each).parent) for each in (program("kubectl"), sys.executable))
+        environment = {"HOME": str(self.plane.dir), "PATH": os.pathsep.join(folders)}
         assert f"--kubeconfig={self.plane.kubeconfig}" in command
-        subprocess.run(["/bin/sh", "-ec", command], env=environment, check=True, capture_output=True, timeout=120)
+        result = subprocess.run(
+            ["/bin/sh", "-ec", command], env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
 
     def run(self, name, *arguments, stdin=None, check=True):
         """Run helm or kubectl as the admin."""
@@ -170,6 +176,17 @@ class Namespace:
 
     def running(self, name):
         return until(lambda: (pod := self.pod(name)) and pod["status"]["phase"] == "Running" and pod, f"{name} to run")
+
+    def all_running(self, count, *, instead_of=()):
+        """Wait until there are exactly this many Pods, all running, and none of them is one of `instead_of`."""
+        old = {pod["metadata"]["uid"] for pod in instead_of}
+
+        def settled():
+            pods = self.pods()
+            new = [pod for pod in pods if pod["status"]["phase"] == "Running" and pod["metadata"]["uid"] not in old]
+            return len(pods) == len(new) == count and pods
+
+        return until(settled, f"{count} running Pods")
 
     def delete_pod(self, name):
         self.kube.delete("pods", self.name, name)

@@ -47,7 +47,7 @@ class ReconcileSettings(SettleSettings, GangSettings, ConfigSettings, GpuSetting
     clique_wait: float = Field(CLIQUE_WAIT, ge=0)
     """With --placement clique, seconds that a gang waits for a clique with room before it is released to any nodes."""
     metrics_by_namespace: bool = False
-    """Give the gauges of stranded and idle GPUs a namespace label."""
+    """Give the gauges of stranded GPUs, idle GPUs and Pods without IMEX a namespace label."""
     api_qps: float = Field(50, ge=1)
     """Sustained requests a second to the API server, after a burst of twice as many.
     Events, health and placement each have a budget of their own."""

@@ -81,7 +81,7 @@ class GangSettings(Settings):
 
 class SettleSettings(Settings):
     gang_settle: float = Field(SETTLE, ge=0)
-    """Seconds without a new or newly bound Pod after which a gang no longer counts as starting."""
+    """Seconds for which a fault must last, or a gang go without a new or newly bound Pod, before it is reported."""
 
     def settle_over(self, installed: Mapping[str, str]) -> float:
         """The --gang-settle that the installed reconciler runs with, unless the user has set the option."""
