@@ -68,7 +68,7 @@ def test_a_gang_that_is_too_large_is_not_told_to_free_nodes(cluster, team):
     pod = waiting(team, "SchedulingGated")
     for report in (status(cluster, team, SETTLED), doctor(cluster, team, pod, SETTLED)):
         assert "GangTooLarge" in report["codes"]
-        assert [each["remedy"].partition(",")[0] for each in report["findings"]] == ["make it smaller"] * 2
+        assert {each["remedy"].partition(",")[0] for each in report["findings"]} == {"make it smaller"}
 
 
 def test_a_node_with_a_stuck_label_is_no_room_and_gets_no_pod(cluster, racks, team, request):

@@ -43,7 +43,7 @@ def test_the_gangs_at_risk_are_listed_before_anything_breaks_and_their_commands_
         product.start()
 
         at_risk = [each for each in cluster.report("doctor")["findings"] if each["code"] == "DomainWillSplit"]
-        subjects = [f"Gang/{warned.name}/job/train", f"Gang/{caught.name}/statefulset/db"]
+        subjects = [f"Gang/{warned.name}/job/train", f"Gang/{caught.name}/sts/db"]
         assert [each["subject"] for each in at_risk] == subjects
         report = status(cluster, warned, SETTLED)
         assert (report["rows"], report["findings"]) == ([("Whole", 2, 0)], at_risk[:1])
