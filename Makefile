@@ -6,7 +6,7 @@ WORKERS ?= 3
 PYTEST := pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 FAST := -m 'not tools'
 
-.PHONY: help demo run test test-fast coverage lint format demo-cluster bench bench-cluster bench-placement manifests image test-image dist lock
+.PHONY: help demo run test test-fast test-nodes coverage lint format demo-cluster bench bench-cluster bench-placement manifests image test-image dist lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -23,6 +23,9 @@ test: lint ## Run everything: linters, unit tests, and tests on a real control p
 # With no folder to take programs from, a test that forgets to ask for its fixture fails instead of downloading one.
 test-fast: .venv/dev ## Run the tests that need no control plane, Helm, actionlint or promtool
 	CONTROL_PLANE_BIN=/dev/null $(BIN)/$(PYTEST) $(FAST) $(ARGS)
+
+test-nodes: .venv/dev ## Run our image and the chart under four real kubelets (needs root on Debian 12)
+	$(BIN)/python -m hack.nodes $(ARGS)
 
 coverage: .venv/dev ## Report the lines of app/ that the fast tests miss; ARGS=tests measures every test
 	rm -rf .coverage-data

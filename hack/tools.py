@@ -22,7 +22,7 @@ CLIENTS = {
     "helm": "kubernetes-helm",
     "actionlint": "actionlint",
 }
-PACKAGES = SERVERS | CLIENTS
+PACKAGES = SERVERS | CLIENTS | {"kubelet": f"kubernetes-node={KUBERNETES_VERSION}"}
 """The conda-forge package that holds each program."""
 FROM_THE_SYSTEM = {"promtool": "install Prometheus, such as Debian's package prometheus"}
 """The programs that conda-forge lacks, and how to get each."""

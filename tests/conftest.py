@@ -11,6 +11,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["nodes"]
+"""Those tests run only when their folder is named, as `make test-nodes` does."""
+
 TOOL_FIXTURES = {"actionlint", "control_plane_programs", "helm"}
 MISSING = "a program is missing: "
 SLOWEST = ["test_faults.py", "test_large_objects.py", "test_doctor.py", "test_image.py", "test_tls.py"]

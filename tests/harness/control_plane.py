@@ -31,11 +31,23 @@ AUDIT_POLICY = {
 
 
 class ControlPlane:
-    def __init__(self, *, scheduler=True, controllers=CONTROLLERS, apiserver_flags=(), feature_gates=()):
+    def __init__(
+        self,
+        *,
+        scheduler=True,
+        controllers=CONTROLLERS,
+        apiserver_flags=(),
+        manager_flags=(),
+        feature_gates=(),
+        port=None,
+        hosts=(),
+    ):
+        """`hosts` are more names for the API server's certificate. A flag that is given wins over ours."""
+        self._manager_flags, self._hosts = manager_flags, hosts
         self._scheduler, self._controllers, self._apiserver_flags = scheduler, controllers, apiserver_flags
         self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._processes = {}
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.token = secrets.token_hex(16)
 
@@ -122,7 +134,7 @@ class ControlPlane:
             until(lambda: self._alive("kube-apiserver") and client.get("/readyz").is_success, "the API server", 120)
 
     def _boot(self):
-        files.create_local(self.dir / "tls")
+        files.create_local(self.dir / "tls", self._hosts)
         self.ca = self.dir / "tls/ca.crt"
         (self.dir / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         (self.dir / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
@@ -140,7 +152,8 @@ class ControlPlane:
         if self._scheduler:
             self._spawn("kube-scheduler", *common)
         if self._controllers:
-            self._spawn("kube-controller-manager", *common, f"--controllers={self._controllers}", "--kube-api-qps=200")
+            flags = [f"--controllers={self._controllers}", "--kube-api-qps=200", f"--root-ca-file={self.ca}"]
+            self._spawn("kube-controller-manager", *common, *flags, *self._manager_flags)
 
     def _spawn(self, name, *arguments):
         with (self.dir / f"{name}.log").open("ab") as log:

@@ -1,0 +1,1 @@
+"""What `make test-nodes` sets up before pytest starts: programs, images and namespaces."""

@@ -1,0 +1,1 @@
+"""Real kubelets under a real control plane, with doubles of NVIDIA's driver. `make test-nodes` runs them."""
