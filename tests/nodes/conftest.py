@@ -3,8 +3,10 @@ import os
 import pytest
 
 from hack.nodes.namespaces import HOLDER_VARIABLE
-from tests.harness.nodes.cluster import running_nodes
+from tests.harness.nodes.cluster import CLIQUES, STEADY_LABEL, running_nodes
+from tests.harness.nodes.driver import CLIQUE_LABEL
 from tests.harness.nodes.release import Release
+from tests.harness.nodes.reports import Reports
 from tests.harness.waiting import until
 
 
@@ -61,3 +63,15 @@ def team(new_namespace):
     namespace = new_namespace()
     until(namespace.would_claim, "the API server to see the namespace")
     return namespace
+
+
+@pytest.fixture
+def reports(release, team):
+    return Reports(release, team)
+
+
+@pytest.fixture
+def node(cluster):
+    """The node of the first clique on which none of our own Pods run."""
+    (found,) = cluster.kube.list("nodes", labelSelector=f"{CLIQUE_LABEL}={CLIQUES[0]},!{STEADY_LABEL}")
+    return cluster.nodes[found["metadata"]["name"]]

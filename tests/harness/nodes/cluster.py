@@ -12,7 +12,8 @@ from tests.harness.nodes.node import Node
 from tests.harness.waiting import until
 
 CLIQUES = ("00000000-0000-0000-0000-000000000001.1", "00000000-0000-0000-0000-000000000002.1")
-STEADY = {"test/steady": "true"}
+STEADY_LABEL = "test/steady"
+STEADY = {STEADY_LABEL: "true"}
 """The label of one node in each clique. Our own Pods run there, so a test may stop the kubelet of the other."""
 NODE_CONTROLLERS = "daemonset,endpointslice,nodelifecycle,resourcequota,root-ca-certificate-publisher-controller"
 

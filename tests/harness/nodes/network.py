@@ -11,6 +11,7 @@ from hack.nodes import namespaces
 from hack.nodes.files import run
 
 GATEWAY = "192.0.2.1"
+REGISTRY = (GATEWAY, 5000)
 SERVICES, API_SERVICE = "198.51.100.0/24", "198.51.100.1"
 
 

@@ -95,10 +95,12 @@ class Node:
     def _write_files(self, plane):
         """`lib` becomes the node's /var/lib."""
         lib = self.folder / "lib"
-        for name in ("kubelet/plugins", "kubelet/plugins_registry", "cni-config"):
+        for name in ("kubelet/plugins", "kubelet/plugins_registry", "cni-config", "registries/registry.example"):
             (lib / name).mkdir(parents=True)
         containerd = string.Template((HERE / "containerd.toml").read_text())
         (lib / "containerd.toml").write_text(containerd.substitute(sandbox_image=PAUSE, programs=PROGRAMS))
+        registry = 'server = "http://{}:{}"\n'.format(*network.REGISTRY)
+        (lib / "registries/registry.example/hosts.toml").write_text(registry)
         (lib / "kubelet.yaml").write_text((HERE / "kubelet.yaml").read_text())
         (lib / "cni-config/pods.conflist").write_text(json.dumps(network.cni_config(self._number)))
         (lib / "ca.crt").write_text(plane.ca.read_text())

@@ -33,6 +33,7 @@ class Plugin:
         self.obstacle = None
         """Why the last attempt to prepare a channel failed. The kubelet never learns it."""
         self._begun = {}
+        self._unprepares = True
         self._lock = threading.Lock()
         self._outcome = None
 
@@ -62,6 +63,15 @@ class Plugin:
         spec = {"driver": CHANNEL_DRIVER, "nodeName": self._node, "pool": pool, "devices": devices}
         self.kube.create("resourceslices", None, {"metadata": {"name": self._node}, "spec": spec})
 
+    @contextlib.contextmanager
+    def failing_to_unprepare(self):
+        """Meanwhile the kubelet cannot end a Pod that has a claim."""
+        self._unprepares = False
+        try:
+            yield
+        finally:
+            self._unprepares = True
+
     def GetInfo(self, _request, _context):
         endpoint = f"/var/lib/kubelet/{ENDPOINT}"
         return registration.Identity(
@@ -85,6 +95,9 @@ class Plugin:
             return dra.Prepared()
 
     def NodeUnprepareResources(self, request, _context):
+        if not self._unprepares:
+            failure = dra.Unprepared.Result(error="the device is busy")
+            return dra.Unprepared(by_uid={each.uid: failure for each in request.claims})
         with self._noting_crashes(), self._lock:
             for claim in request.claims:
                 self.channel.pop(claim.uid, None)

@@ -3,6 +3,8 @@
 import contextlib
 import json
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.harness import objects
 from tests.harness.chart import CHART, NAME
 from tests.harness.client import Refused
@@ -49,14 +51,26 @@ class Release:
     def pods(self, component):
         return self.kube.list("pods", NAME, labelSelector=f"app.kubernetes.io/component={component}")
 
+    def metric(self, name, **labels):
+        """The sum of the reconcilers' samples that have these labels."""
+        pages = (self._read(pod, ":8080/proxy/metrics") for pod in self.pods("reconciler"))
+        families = (family for page in pages for family in text_string_to_metric_families(page))
+        samples = [each for family in families for each in family.samples if each.name == name]
+        assert samples, f"no reconciler has the metric {name}"
+        return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
     def check(self):
         """Fail if a container of ours has restarted, crashed in a task, or lacked a right."""
         for pod in self.home.pods():
-            log = self.kube.http.get(self.kube.path("pods", NAME, f"{pod['metadata']['name']}/log"))
-            assert log.is_success, log.text
-            assert "Traceback" not in log.text
-            assert "cannot list resource" not in log.text, "the chart's RBAC falls short"
+            log = self._read(pod, "/log")
+            assert "Traceback" not in log
+            assert "cannot list resource" not in log, "the chart's RBAC falls short"
             assert [each["restartCount"] for each in pod["status"]["containerStatuses"]] == [0]
+
+    def _read(self, pod, subresource):
+        response = self.kube.http.get(self.kube.path("pods", NAME, pod["metadata"]["name"] + subresource))
+        assert response.is_success, response.text
+        return response.text
 
     def _admits(self):
         with contextlib.suppress(Refused):

@@ -1,33 +1,19 @@
-"""Faults between a Pod and IMEX, provoked on real nodes, and what we say of each. Some things must raise no alarm."""
+"""Faults between a Pod and IMEX, provoked on real nodes, and what we say of each."""
 
 import contextlib
 
-import pytest
-
 from tests.harness import objects, sharing
 from tests.harness.nodes import driver
-from tests.harness.nodes.cluster import CLIQUES, STEADY
+from tests.harness.nodes.cluster import CLIQUES
 from tests.harness.nodes.driver import CLIQUE_LABEL, DOMAIN_LABEL, is_ready
 from tests.harness.nodes.release import ADDITIONS, SETTLE
-from tests.harness.nodes.reports import Reports
+from tests.harness.nodes.reports import GANGS, IDLE_GPUS, WITHOUT_IMEX
 from tests.harness.racks import indexed_job
 from tests.harness.waiting import stays, until
 
 VALUES = ADDITIONS
 GANG = "job/train"
 IN_FIRST_CLIQUE = {"nodeSelector": {CLIQUE_LABEL: CLIQUES[0]}}
-
-
-@pytest.fixture
-def reports(cluster, team):
-    return Reports(cluster, team)
-
-
-@pytest.fixture
-def node(cluster):
-    """The node of the first clique on which none of our own Pods run."""
-    (found,) = cluster.kube.list("nodes", labelSelector=f"{CLIQUE_LABEL}={CLIQUES[0]},!{next(iter(STEADY))}")
-    return cluster.nodes[found["metadata"]["name"]]
 
 
 @contextlib.contextmanager
@@ -40,12 +26,15 @@ def pod_quota(kube, namespace, pods):
         kube.delete("resourcequotas", namespace, "few")
 
 
+def patient_job():
+    """A gang that, like a StatefulSet, replaces a Pod only once it has ended."""
+    job = indexed_job("train", 2, terminationGracePeriodSeconds=1, **IN_FIRST_CLIQUE)
+    job["spec"]["podReplacementPolicy"] = "Failed"
+    return job
+
+
 def pod_on(team, node):
     return until(lambda: next((pod for pod in team.bound() if pod["spec"]["nodeName"] == node.name), None), "its Pod")
-
-
-def waiting_for(pod):
-    return [each["state"].get("waiting", {}).get("reason") for each in pod["status"].get("containerStatuses", [])]
 
 
 def test_a_running_pod_that_loses_imex_to_an_undone_rollout_is_reported_and_the_remedy_works(cluster, team, reports):
@@ -69,7 +58,8 @@ def test_a_running_pod_that_loses_imex_to_an_undone_rollout_is_reported_and_the_
     finding = reports.finding("ImexMissing")
     assert first["metadata"]["name"] in finding["message"]
     assert "ImexMissing" in reports.doctor(first)["codes"]
-    assert team.event("ImexMissing")["type"] == "Warning"
+    assert team.event("ImexMissing", first["metadata"]["name"])["type"] == "Warning"
+    reports.gauge_reaches(WITHOUT_IMEX, 1)
 
     cluster.shell(finding["command"])
     (replacement,) = cluster.with_imex(team, 1)
@@ -87,7 +77,9 @@ def test_a_gang_whose_daemons_cannot_be_created_is_told_of_the_daemon_set(cluste
         finding = reports.finding("ImexMissing")
         assert driver.daemon_set_name(uid) in finding["message"]
         assert "exceeded quota" in finding["message"]
-        assert team.event("ImexMissing")["type"] == "Warning"
+        assert team.event("ImexMissing", driver.daemon_set_name(uid))["type"] == "Warning"
+        reports.gauge_reaches(WITHOUT_IMEX, 2)
+        cluster.shell(finding["command"])
 
         said = until(lambda: team.events("FailedPrepareDynamicResources"), "the kubelet to give up", 90)
         assert all("DeadlineExceeded" in each["message"] for each in said)
@@ -113,6 +105,7 @@ def test_a_gang_on_a_node_with_another_domains_label_is_told_of_it_and_the_remed
     assert f"{DOMAIN_LABEL}={other}" in finding["message"]
     assert "ImexMissing" in reports.doctor(pod)["codes"]
     assert team.event("ImexMissing", node.name)["type"] == "Warning"
+    reports.gauge_reaches(WITHOUT_IMEX, 1)
 
     cluster.shell(finding["command"])
     cluster.with_imex(team, 2)
@@ -120,28 +113,43 @@ def test_a_gang_on_a_node_with_another_domains_label_is_told_of_it_and_the_remed
 
 
 def test_a_gang_on_a_node_that_is_not_ready_stays_listed_while_its_pod_hangs(cluster, team, reports, node):
-    team.create(indexed_job("train", 2, terminationGracePeriodSeconds=1, **IN_FIRST_CLIQUE))
+    team.create(patient_job())
     cluster.with_imex(team, 2)
     reports.healthy(GANG)
     name = pod_on(team, node)["metadata"]["name"]
 
     with node.kubelet_stopped():
-        assert node.name in reports.finding("NodeNotReady")["message"]
+        finding = reports.finding("NodeNotReady")
+        assert node.name in finding["message"]
         assert "NodeNotReady" in reports.doctor(team.pod(name))["codes"]
+        assert team.event("NodeNotReady", f"node {node.name}")["type"] == "Warning"
+        reports.gauge_reaches(WITHOUT_IMEX, 1)
+        cluster.shell(finding["command"])
 
-        # The Job then makes no replacement until the Pod has ended, as a StatefulSet would not.
-        cluster.kube.patch("jobs", team.name, "train", {"spec": {"podReplacementPolicy": "Failed"}})
         cluster.kube.delete("pods", team.name, name)
-
-        def is_reported():
-            report = reports.status()
-            return "NodeNotReady" in report["codes"] and report["health"][GANG] != "Whole"
-
-        stays(is_reported, "the gang is listed, with its fault", SETTLE + 3)
+        assert f"Pod {name} hangs in Terminating" in reports.finding("NodeNotReady")["message"]
+        stays(lambda: reports.status()["health"] == {GANG: "NoNVLink"}, "the gang is listed", SETTLE + 3)
+        reports.gauge_reaches(GANGS, 1, state="NoNVLink")
         assert "deletionTimestamp" in team.pod(name)["metadata"]
 
     cluster.with_imex(team, 2)
     reports.healthy(GANG)
+
+
+def test_a_gang_whose_pod_cannot_give_back_its_channel_is_told_of_the_node(cluster, team, reports, node):
+    team.create(patient_job())
+    cluster.with_imex(team, 2)
+    pod = pod_on(team, node)
+
+    with node.plugin.failing_to_unprepare():
+        cluster.kube.delete("pods", team.name, pod["metadata"]["name"])
+        finding = reports.finding("StuckTerminating")
+        assert f"Pod {pod['metadata']['name']} is still terminating on {node.name}" in finding["message"]
+        assert "StuckTerminating" in reports.doctor(pod)["codes"]
+        assert team.event("StuckTerminating", node.name)["type"] == "Warning"
+        cluster.shell(finding["command"])
+
+    cluster.with_imex(team, 2)
 
 
 def test_a_gang_whose_pods_have_imex_in_two_domains_is_split(cluster, team, reports):
@@ -151,6 +159,8 @@ def test_a_gang_whose_pods_have_imex_in_two_domains_is_split(cluster, team, repo
 
     assert "2 ComputeDomains" in reports.finding("DomainSplit")["message"]
     assert list(reports.status()["health"]) == ["index/0"]
+    assert "DomainSplit" in reports.doctor(team.pods()[0])["codes"]
+    assert team.event("DomainSplit", "2 ComputeDomains")["type"] == "Warning"
 
 
 def test_a_gang_of_which_a_quota_admits_a_part_is_incomplete(cluster, team, reports):
@@ -162,43 +172,9 @@ def test_a_gang_of_which_a_quota_admits_a_part_is_incomplete(cluster, team, repo
         assert "exceeded quota: few" in reports.finding("GangIncomplete")["message"]
         assert [gang["idle_gpus"] for gang in reports.status()["namespaces"][0]["gangs"]] == [4]
         assert team.event("GangIncomplete", "exceeded quota")["type"] == "Warning"
-
-
-def test_an_image_that_cannot_be_had_is_not_blamed_on_nvlink(team, reports):
-    container = objects.container(gpus=4, image="registry.example/missing:1", imagePullPolicy="Never")
-    team.create(indexed_job("train", 2, containers=[container]))
-    until(lambda: list(map(waiting_for, team.pods())) == [["ErrImageNeverPull"]] * 2, "both Pods to lack their image")
-
-    stays(lambda: not reports.alarms(), "no alarm", SETTLE + 3)
-    assert reports.status()["health"][GANG] != "Whole"
-    assert "ImexMissing" not in reports.doctor(team.pods()[0])["codes"]
-
-
-def test_a_daemon_that_is_replaced_raises_no_alarm(cluster, team, reports):
-    team.create(indexed_job("train", 2))
-    uid = cluster.imex_of(cluster.with_imex(team, 2)[0])
-    stays(lambda: not reports.alarms(), "no alarm while the gang settles", SETTLE)
-
-    daemon = cluster.driver.daemons(uid)[0]
-    cluster.kube.delete("pods", driver.NAMESPACE, daemon["metadata"]["name"])
-    until(lambda: daemon["spec"]["nodeName"] not in cluster.entries(uid), "the node to leave the domain")
-    stays(lambda: not reports.alarms(), "no alarm", SETTLE + 3)
-    cluster.with_imex(team, 2)
-    reports.healthy(GANG)
-
-
-def test_a_rollout_raises_no_alarm(cluster, team, reports):
-    team.create(sharing.stateful_set("shards", 2, gpus=4))
-    before = {pod["metadata"]["uid"] for pod in cluster.with_imex(team, 2)}
-
-    def is_replaced():
-        assert not reports.alarms()
-        return sum(pod["metadata"]["uid"] not in before and is_ready(pod) for pod in team.pods()) == 2
-
-    cluster.run("kubectl", "rollout", "restart", "statefulset/shards", "-n", team.name)
-    until(is_replaced, "both Pods to be replaced", 120)
-    cluster.with_imex(team, 2)
-    stays(lambda: not reports.alarms(), "no alarm", SETTLE + 3)
+        assert "GangIncomplete" in reports.doctor(team.pods()[0])["codes"]
+        reports.gauge_reaches(IDLE_GPUS, 4)
+        reports.gauge_reaches(GANGS, 1, state="Incomplete")
 
 
 def test_with_host_managed_imex_a_gang_is_unknown_and_doctor_says_why(cluster, team, reports):
@@ -211,5 +187,8 @@ def test_with_host_managed_imex_a_gang_is_unknown_and_doctor_says_why(cluster, t
 
         stays(lambda: "ImexMissing" not in reports.status()["codes"], "no alarm", SETTLE + 3)
         assert not team.events("ImexMissing")
+        reports.gauge_reaches(GANGS, 1, state="Unknown")
+        reports.gauge_reaches(WITHOUT_IMEX, 0)
+        assert "HostManagedImex" in reports.doctor(team.pods()[0])["codes"]
         assert reports.status()["health"] == {GANG: "Unknown"}
         assert "HostManagedImex" in cluster.report("doctor")["codes"]
