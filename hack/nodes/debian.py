@@ -3,14 +3,16 @@
 import platform
 import shutil
 import sysconfig
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from hack.nodes.files import PROGRAMS, SCRATCH, cached, run
 from hack.tools import Unavailable
 
 RELEASE = "bookworm"
-PACKAGES = ("containerd", "runc", "containernetworking-plugins", "catatonit", "buildah", "debootstrap")
-BASE_PACKAGES = ("python3-venv", "python-is-python3")
+PACKAGES = ("containerd", "runc", "containernetworking-plugins", "catatonit", "buildah")
+BASE_PACKAGES = ("base-files", "dash", "python3-venv", "python-is-python3")
 LIBRARIES = [f"{PROGRAMS}/{each}/{sysconfig.get_config_var('MULTIARCH')}" for each in ("usr/lib", "lib")]
 VARIABLES = (
     f"PATH={PROGRAMS}/usr/bin:{PROGRAMS}/usr/sbin:/usr/bin:/usr/sbin:/bin:/sbin",
@@ -30,30 +32,30 @@ def programs() -> Path:
 
     They are unpacked, because installing containerd would start a service.
     """
-
-    def unpack(folder: Path) -> None:
-        archives, lists = SCRATCH / "apt/archives", SCRATCH / "apt/lists"
-        for each in (archives, lists):
-            (each / "partial").mkdir(parents=True)
-        apt = ["apt-get", "-qq", f"-oDir::Cache={archives.parent}", f"-oDir::State::Lists={lists}"]
-        run(*apt, "update")
-        run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", *PACKAGES)
-        for package in archives.glob("*.deb"):
-            run("dpkg-deb", "--extract", package, folder)
-
-    return cached("programs", repr((RELEASE, PACKAGES)).encode(), unpack)
+    return cached("programs", repr((RELEASE, PACKAGES)).encode(), lambda folder: _unpack(folder, PACKAGES))
 
 
 def base() -> Path:
-    """A tar file of a small Debian with Python. It takes the place of the Dockerfile's base, which needs a registry."""
+    """A tar file of Debian's Python and a shell. It stands in for the Dockerfile's base, which needs a registry."""
 
-    def bootstrap(folder: Path) -> None:
+    def pack(folder: Path) -> None:
         root = SCRATCH / "base"
-        debootstrap = ["env", *VARIABLES, f"DEBOOTSTRAP_DIR={PROGRAMS}/usr/share/debootstrap", "debootstrap"]
-        run(*debootstrap, "--variant=minbase", f"--include={','.join(BASE_PACKAGES)}", RELEASE, root)
-        # An unprivileged user could not unpack the devices, and the rest would only make each node's copy larger.
-        unwanted = ["dev", "var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale", "usr/share/man"]
-        excluded = [f"--exclude=./{each}/*" for each in unwanted]
-        run("tar", "--create", "--one-file-system", f"--file={folder}/base.tar", *excluded, "-C", root, ".")
+        _unpack(root, BASE_PACKAGES, "-oDir::State::Status=/dev/null")  # as if nothing were installed
+        unwanted = [f"--exclude=./usr/share/{each}" for each in ("doc", "locale", "man")]
+        run("tar", "--create", f"--file={folder}/base.tar", *unwanted, "-C", root, ".")
+        shutil.rmtree(root)
 
-    return cached("base", repr((RELEASE, BASE_PACKAGES)).encode(), bootstrap) / "base.tar"
+    return cached("base", repr((RELEASE, BASE_PACKAGES)).encode(), pack) / "base.tar"
+
+
+def _unpack(folder: Path, packages: Sequence[str], *options: str) -> None:
+    """Unpack the packages and the dependencies that apt would fetch, without using the machine's lists or cache."""
+    with tempfile.TemporaryDirectory() as state:
+        archives, lists = Path(state, "archives"), Path(state, "lists")
+        for each in (archives, lists):
+            (each / "partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::Cache={state}", f"-oDir::State::Lists={lists}", *options]
+        run(*apt, "update")
+        run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", *packages)
+        for package in archives.glob("*.deb"):
+            run("dpkg-deb", "--extract", package, folder)

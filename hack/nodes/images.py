@@ -16,7 +16,7 @@ PAUSE = "registry.example/app:1"
 """The image of each Pod's sandbox, of the tests' workloads, and of the stand-in for the IMEX daemon."""
 BUILD = SCRATCH / "build"
 _PAUSE_FILE = 'FROM scratch\nCOPY catatonit /pause\nUSER 65535:65535\nENTRYPOINT ["/pause", "-P"]\n'
-_BASE_FILE = "FROM scratch\nADD base.tar /\nENV PATH=/usr/sbin:/usr/bin\n"
+_BASE_FILE = "FROM scratch\nADD base.tar /\nENV PATH=/usr/bin:/bin\n"
 _PIP_SETTINGS = ("index-url", "trusted-host", "proxy", "timeout", "default-timeout")
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 

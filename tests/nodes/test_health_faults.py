@@ -12,7 +12,7 @@ from tests.harness.racks import indexed_job
 from tests.harness.waiting import stays, until
 
 VALUES = ADDITIONS
-GANG = "job/train"
+GANG, SHARDS = "job/train", "statefulset/shards"
 IN_FIRST_CLIQUE = {"nodeSelector": {CLIQUE_LABEL: CLIQUES[0]}}
 
 
@@ -26,11 +26,11 @@ def pod_quota(kube, namespace, pods):
         kube.delete("resourcequotas", namespace, "few")
 
 
-def patient_job():
-    """A gang that, like a StatefulSet, replaces a Pod only once it has ended."""
-    job = indexed_job("train", 2, terminationGracePeriodSeconds=1, **IN_FIRST_CLIQUE)
-    job["spec"]["podReplacementPolicy"] = "Failed"
-    return job
+def shards():
+    """A gang whose owner replaces a Pod only once it has gone."""
+    manifest = sharing.stateful_set("shards", 2, gpus=4)
+    manifest["spec"]["template"]["spec"] |= {"terminationGracePeriodSeconds": 1, **IN_FIRST_CLIQUE}
+    return manifest
 
 
 def pod_on(team, node):
@@ -113,9 +113,9 @@ def test_a_gang_on_a_node_with_another_domains_label_is_told_of_it_and_the_remed
 
 
 def test_a_gang_on_a_node_that_is_not_ready_stays_listed_while_its_pod_hangs(cluster, team, reports, node):
-    team.create(patient_job())
+    team.create(shards())
     cluster.with_imex(team, 2)
-    reports.healthy(GANG)
+    reports.healthy(SHARDS)
     name = pod_on(team, node)["metadata"]["name"]
 
     with node.kubelet_stopped():
@@ -128,16 +128,16 @@ def test_a_gang_on_a_node_that_is_not_ready_stays_listed_while_its_pod_hangs(clu
 
         cluster.kube.delete("pods", team.name, name)
         assert f"Pod {name} hangs in Terminating" in reports.finding("NodeNotReady")["message"]
-        stays(lambda: reports.status()["health"] == {GANG: "NoNVLink"}, "the gang is listed", SETTLE + 3)
+        stays(lambda: reports.status()["health"] == {SHARDS: "NoNVLink"}, "the gang is listed", SETTLE + 3)
         reports.gauge_reaches(GANGS, 1, state="NoNVLink")
         assert "deletionTimestamp" in team.pod(name)["metadata"]
 
     cluster.with_imex(team, 2)
-    reports.healthy(GANG)
+    reports.healthy(SHARDS)
 
 
 def test_a_gang_whose_pod_cannot_give_back_its_channel_is_told_of_the_node(cluster, team, reports, node):
-    team.create(patient_job())
+    team.create(shards())
     cluster.with_imex(team, 2)
     pod = pod_on(team, node)
 
@@ -150,6 +150,7 @@ def test_a_gang_whose_pod_cannot_give_back_its_channel_is_told_of_the_node(clust
         cluster.shell(finding["command"])
 
     cluster.with_imex(team, 2)
+    reports.healthy(SHARDS)
 
 
 def test_a_gang_whose_pods_have_imex_in_two_domains_is_split(cluster, team, reports):

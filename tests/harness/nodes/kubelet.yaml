@@ -13,6 +13,9 @@ makeIPTablesUtilChains: false
 # The nodes share the machine's memory, and there is no registry from which to get an image back.
 evictionHard: {memory.available: "0%"}
 imageGCHighThresholdPercent: 100
+
+# No name server runs. Without an address for one, each Pod would get a Warning Event.
+clusterDNS: [198.51.100.10]
 resolvConf: ""
 
 # The API server fetches logs. Nothing outside the tests' own network can reach the port.
