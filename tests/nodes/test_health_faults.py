@@ -12,7 +12,7 @@ from tests.harness.racks import indexed_job
 from tests.harness.waiting import stays, until
 
 VALUES = ADDITIONS
-GANG, SHARDS = "job/train", "statefulset/shards"
+GANG, SHARDS = "job/train", "sts/shards"
 IN_FIRST_CLIQUE = {"nodeSelector": {CLIQUE_LABEL: CLIQUES[0]}}
 
 
