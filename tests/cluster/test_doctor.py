@@ -155,6 +155,12 @@ def test_a_cluster_with_nothing_in_it(control_plane_programs):
     with running_cluster(nodes=0, nvidia=False, scheduler=False, controllers=None, apiserver_flags=flags) as bare:
         report = bare.report("doctor")
         assert bare.report("status", "-A")["namespaces"] == []
+        plugin = objects.container(env=[{"name": "GPU_CLIQUE_LABEL_ENABLED", "value": "true"}])
+        bare.kube.create("daemonsets", "default", objects.workload("DaemonSet", "plugin", 1, containers=[plugin]))
+        with_the_plugin = bare.report("doctor")
+    before, after = (each["findings"][each["codes"].index("NoCliqueLabels")] for each in (report, with_the_plugin))
+    assert "check NVIDIA's GPU feature discovery" in before["remedy"]
+    assert "check the kubelet plugin of NVIDIA's DRA driver" in after["remedy"]
     assert set(report["codes"]) >= {
         "CRDMissing",
         "DRAMissing",

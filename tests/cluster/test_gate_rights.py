@@ -8,6 +8,7 @@ from tests.harness import daemon, objects
 from tests.harness.chart import NAME
 from tests.harness.client import Client, Refused
 from tests.harness.cluster import running_cluster
+from tests.harness.doubles import DOMAIN_KEY
 from tests.harness.racks import CLIQUE, GATE, Racks, indexed_job
 from tests.harness.waiting import until
 
@@ -78,6 +79,22 @@ def test_a_release_cannot_add_a_toleration(ours, cluster):
     tolerations = [*cluster.kube.get("pods", "confined", "gated")["spec"]["tolerations"], {"operator": "Exists"}]
     patch = {"spec": RELEASE | {"tolerations": tolerations}}
     assert "nothing else in a Pod's spec" in refusal(ours, "confined", "gated", patch)
+
+
+@pytest.mark.parametrize(
+    ("key", "operator", "allowed"),
+    [(DOMAIN_KEY, "NotIn", True), (DOMAIN_KEY, "In", False), ("kubernetes.io/hostname", "NotIn", False)],
+)
+def test_a_release_can_narrow_the_node_affinity_only_to_avoid_a_domains_label(cluster, ours, key, operator, allowed):
+    def affinity(*more):
+        terms = [{"matchExpressions": [{"key": CLIQUE, "operator": "Exists"}, *more]}]
+        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+    namespace = cluster.namespace(labels={})
+    namespace.create(objects.pod("gated", 0, schedulingGates=[GATE, QUOTA], affinity=affinity()))
+    patch = {"spec": RELEASE | {"affinity": affinity({"key": key, "operator": operator, "values": ["a"]})}}
+    said = refusal(ours, namespace.name, "gated", patch)
+    assert said is None if allowed else "only to avoid a domain's label" in said
 
 
 def test_only_a_pod_behind_our_gate_can_be_pinned_but_any_can_be_woken(cluster, ours):

@@ -189,6 +189,7 @@ def test_explain_says_why_a_small_pod_does_not_share(fields, cause):
     report = explain(objects.pod("pod", 1, **fields), options=SHARE)
     assert (report["workloads"][0]["shared"], report["codes"]) == (False, ["SubNodeClaim"])
     assert cause in report["findings"][0]["message"]
+    assert "--sub-node-pods" not in report["findings"][0]["remedy"], "sharing is on already"
 
 
 @pytest.mark.parametrize(
