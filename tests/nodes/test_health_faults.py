@@ -171,7 +171,7 @@ def test_a_gang_of_which_a_quota_admits_a_part_is_incomplete(cluster, team, repo
         team.event("FailedCreate", "exceeded quota")
 
         assert "exceeded quota: few" in reports.finding("GangIncomplete")["message"]
-        assert [gang["idle_gpus"] for gang in reports.status()["namespaces"][0]["gangs"]] == [4]
+        assert [gang["idleGpus"] for gang in reports.status()["namespaces"][0]["gangs"]] == [4]
         assert team.event("GangIncomplete", "exceeded quota")["type"] == "Warning"
         assert "GangIncomplete" in reports.doctor(team.pods()[0])["codes"]
         reports.gauge_reaches(IDLE_GPUS, 4)

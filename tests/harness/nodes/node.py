@@ -99,7 +99,7 @@ class Node:
             (lib / name).mkdir(parents=True)
         containerd = string.Template((HERE / "containerd.toml").read_text())
         (lib / "containerd.toml").write_text(containerd.substitute(sandbox_image=PAUSE, programs=PROGRAMS))
-        registry = 'server = "http://{}:{}"\n'.format(*network.REGISTRY)
+        registry = 'server = "{0}"\n[host."{0}"]\n'.format("http://{}:{}".format(*network.REGISTRY))
         (lib / "registries/registry.example/hosts.toml").write_text(registry)
         (lib / "kubelet.yaml").write_text((HERE / "kubelet.yaml").read_text())
         (lib / "cni-config/pods.conflist").write_text(json.dumps(network.cni_config(self._number)))
