@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchmarks.measure import print_columns, progress
-from benchmarks.placement import oracle, planner, rounds, scale, seats, sharing
+from benchmarks.placement import oracle, planner, rounds, scale, scripted, seats, sharing, simulation
 from benchmarks.placement.oracle import Outcome, Result
 from benchmarks.placement.scenario import seeded_rounds
 
-PARTS = ["rounds", "scale", "planner", "seats", "sharing"]
+PARTS = ["simulation", "rounds", "scale", "planner", "seats", "sharing"]
 
 
 def share(answers: Sequence[bool]) -> str:
@@ -43,7 +43,12 @@ def compare_settings(options: argparse.Namespace) -> list[str]:
                 columns[title] = tally(results)
                 if placement == "clique":
                     violations += [f"{title}: {each}" for each in oracle.violations(results)]
+        played = {placement: scripted.play(racks, placement) for placement in options.placement}
     print_columns(columns)
+    print_columns(
+        {f"Placement {key}": {name: seen for name, (seen, _) in each.items()} for key, each in played.items()}
+    )
+    violations += [f"{name}: {seen}" for name, (seen, is_right) in played.get("clique", {}).items() if not is_right]
     return violations
 
 
@@ -56,6 +61,7 @@ def parse_options() -> argparse.Namespace:
     add("--placement", nargs="+", choices=["off", "clique"], default=["off", "clique"], help="for the rounds")
     add("--scope", nargs="+", choices=["namespace", "gang"], default=["namespace", "gang"], help="for the rounds")
     add("--clique-wait", type=int, default=3, help="seconds, for the rounds")
+    add("--simulated-gangs", type=int, default=2000, help="for each load in the simulation")
     add("--nodes", type=int, default=2000, help="in the large cluster, and for seating alone")
     add("--pods", type=int, default=5000, help="in the large cluster")
     add("--gangs", type=int, default=50, help="that arrive in the large cluster")
@@ -67,18 +73,26 @@ def parse_options() -> argparse.Namespace:
         min(options.nodes, options.planner_nodes) < 18
         or min(options.rounds, options.gangs, options.churn) < 1
         or options.pods < 4
+        or options.simulated_gangs < 100
     ):
-        parser.error("it needs at least 18 nodes, 4 Pods, one round, one gang and one step")
+        parser.error("it needs at least 18 nodes, 4 Pods, one round, one gang, one step and 100 simulated gangs")
     return options
 
 
 def main() -> None:
     options = parse_options()
-    violations = compare_settings(options) if "rounds" in options.only else []
-    for violation in violations:
-        progress(violation)
+    violations = []
+    for load in simulation.LOADS if "simulation" in options.only else ():
+        columns, broken = simulation.measure(options.seed, options.simulated_gangs, load)
+        print_columns(columns)
+        violations += broken
+    if "rounds" in options.only:
+        violations += compare_settings(options)
     if "scale" in options.only:
-        print_columns(scale.measure(options.nodes, options.pods, options.gangs))
+        measured = scale.measure(options.nodes, options.pods, options.gangs)
+        print_columns(measured.settings)
+        print_columns(measured.neighbours)
+        violations += measured.violations
     if "planner" in options.only:
         progress("the planner alone")
         print_columns({f"The planner alone, {options.planner_nodes:,} nodes": planner.measure(options.planner_nodes)})
@@ -91,7 +105,7 @@ def main() -> None:
         if use < sharing.LEAST_USE:
             sys.exit(f"Sharing used less than {sharing.LEAST_USE:.0%} of the GPUs that the opt-out did.")
     if violations:
-        sys.exit("Placement broke its promises in the rounds named above.")
+        sys.exit("\n".join(["Placement broke its promises:", *violations]))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,40 @@
-"""The product's command, with one more metric: how many keys all its controllers have taken from their queues."""
+"""The product's command, with two more metrics: the keys that its controllers have taken, and its longest stall."""
 
+import asyncio
 import runpy
+import time
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from nvlink_webhook.reconciler.queue import WorkQueue
 
 METRIC = "benchmark_reconciles_total"
+STALL = "benchmark_longest_stall_seconds"
+_TICK = 0.01
+
+
+class Stalls:
+    """Notes how late a timer of the event loop comes. Reading the longest delay starts afresh."""
+
+    def __init__(self) -> None:
+        self.is_running, self._longest = False, 0.0
+
+    def tick(self, due: float) -> None:
+        self.is_running, self._longest = True, max(self._longest, time.monotonic() - due)
+        asyncio.get_running_loop().call_later(_TICK, self.tick, time.monotonic() + _TICK)
+
+    def read(self) -> float:
+        longest, self._longest = self._longest, 0.0
+        return longest
 
 
 def main() -> None:
-    reconciles, take = Counter(METRIC, "Reconciles by any controller."), WorkQueue.take
+    reconciles, take, stalls = Counter(METRIC, "Reconciles by any controller."), WorkQueue.take, Stalls()
+    Gauge(STALL, "The longest stall of the event loop since the last scrape.").set_function(stalls.read)
 
     async def take_and_count(queue: WorkQueue) -> str:
+        if not stalls.is_running:
+            stalls.tick(time.monotonic())
         key = await take(queue)
         reconciles.inc()
         return key

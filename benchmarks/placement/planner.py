@@ -12,7 +12,8 @@ from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.scheduling import Node
-from nvlink_webhook.placement._planner import Timers, plan_releases
+from nvlink_webhook.placement._planner import plan_releases
+from nvlink_webhook.placement._timers import Timers
 from nvlink_webhook.policy.settings import Policy
 from tests.harness.fabrics import CHANNEL_0
 from tests.harness.racks import GATE

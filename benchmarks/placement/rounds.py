@@ -46,19 +46,19 @@ def play(racks: Racks, rounds: Sequence[Round], placement: str, scope: str, cliq
 
 
 def _play_round(racks: Racks, round_: Round, patience: float) -> Result:
-    with _arranged(racks, round_) as namespace:
+    with arranged(racks, round_) as namespace:
         version = checked(racks.kube.http.get(racks.kube.path("pods", namespace.name)))["metadata"]["resourceVersion"]
         with ThreadPoolExecutor(len(round_.gangs)) as pool:
             list(pool.map(partial(workloads.submit, namespace), round_.gangs))
         gangs = _in_order_of_arrival(namespace, round_.gangs, version)
-        nodes = _settle(namespace, gangs, patience)
-        pinned = frozenset(gang for gang, pods in _pods_by_gang(namespace, gangs).items() if _is_pinned(pods[0]))
+        nodes = settle(namespace, gangs, patience)
+        pinned = frozenset(gang for gang, pods in pods_by_gang(namespace, gangs).items() if _is_pinned(pods[0]))
         landed = Result(round_, nodes, pinned)
         return replace(landed, rejoined=_replace_a_member(racks, namespace, landed, patience))
 
 
 @contextlib.contextmanager
-def _arranged(racks: Racks, round_: Round) -> Iterator[Namespace]:
+def arranged(racks: Racks, round_: Round) -> Iterator[Namespace]:
     """Fill and obstruct the racks for the round, and give it an enrolled namespace."""
     racks.leave_free(**round_.free)
     for node, obstacle in round_.obstacles.items():
@@ -102,12 +102,12 @@ def _in_order_of_arrival(namespace: Namespace, gangs: Sequence[Gang], version: s
     raise AssertionError(f"some gangs got no Pod; these did: {arrived}")
 
 
-def _settle(namespace: Namespace, gangs: Sequence[Gang], patience: float) -> dict[Gang, list[str]]:
+def settle(namespace: Namespace, gangs: Sequence[Gang], patience: float) -> dict[Gang, list[str]]:
     """Play the operators until every gang is bound, or has been gated or unschedulable for `patience` seconds."""
     nodes: dict[Gang, list[str]] = {}
     changed_at = started = time.monotonic()
     while time.monotonic() < started + patience + 90:
-        pods = _pods_by_gang(namespace, gangs)
+        pods = pods_by_gang(namespace, gangs)
         for gang in gangs:
             workloads.create_due_pods(namespace, gang, pods[gang])
         before, nodes = nodes, {gang: _nodes_of(pods[gang]) for gang in gangs}
@@ -120,7 +120,7 @@ def _settle(namespace: Namespace, gangs: Sequence[Gang], patience: float) -> dic
     raise AssertionError(f"the round did not settle: {nodes}")
 
 
-def _pods_by_gang(namespace: Namespace, gangs: Sequence[Gang]) -> dict[Gang, list[Manifest]]:
+def pods_by_gang(namespace: Namespace, gangs: Sequence[Gang]) -> dict[Gang, list[Manifest]]:
     pods = namespace.pods()
     return {gang: [pod for pod in pods if pod["metadata"]["labels"]["app"] == gang.name] for gang in gangs}
 
@@ -149,11 +149,11 @@ def _replace_a_member(racks: Racks, namespace: Namespace, landed: Result, patien
     if gang is None:
         return None
     clique = clique_of(landed.nodes[gang][0])
-    name = _pods_by_gang(namespace, [gang])[gang][-1]["metadata"]["name"]
+    name = pods_by_gang(namespace, [gang])[gang][-1]["metadata"]["name"]
     uid = namespace.running(name)["metadata"]["uid"]
 
     def is_replaced() -> bool:
-        pods = _pods_by_gang(namespace, [gang])[gang]
+        pods = pods_by_gang(namespace, [gang])[gang]
         workloads.create_due_pods(namespace, gang, pods)
         return len(pods) == gang.size and all(pod["metadata"]["uid"] != uid for pod in pods)
 
@@ -164,4 +164,4 @@ def _replace_a_member(racks: Racks, namespace: Namespace, landed: Result, patien
     if landed.round.label_goes:
         time.sleep(LABEL_AWAY)
         racks.label(clique, clique)
-    return Result(landed.round, _settle(namespace, [gang], patience)).outcome(gang) is Outcome.WHOLE
+    return Result(landed.round, settle(namespace, [gang], patience)).outcome(gang) is Outcome.WHOLE

@@ -1,19 +1,17 @@
 """What the reconciler costs in a large cluster, with placement off and on. The scheduler is off."""
 
-import json
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from benchmarks.measure import cpu_seconds, milliseconds, progress
-from benchmarks.placement import counted, fleet
+from benchmarks.measure import cpu_seconds, progress
+from benchmarks.placement import counted, fleet, neighbours
 from benchmarks.placement.populate import add_enrolled_namespace, populate
 from tests.harness.chart import NAME
 from tests.harness.cluster import Namespace, running_cluster
 from tests.harness.daemon import Daemon
 from tests.harness.product import Product, installed
-from tests.harness.racks import CLIQUE, GATE, indexed_job
 from tests.harness.waiting import until
 
 REST = 10
@@ -23,9 +21,14 @@ HEARTBEATS = 300
 Figures = dict[str, str]
 
 
-def measure(nodes: int, pods: int, gangs: int) -> dict[str, Figures]:
-    """Return a column of figures for each setting."""
-    columns = {}
+class Measured(NamedTuple):
+    settings: dict[str, Figures]
+    neighbours: dict[str, Figures]
+    violations: list[str]
+
+
+def measure(nodes: int, pods: int, gangs: int) -> Measured:
+    measured = Measured({}, {}, [])
     with running_cluster(nodes=0, doubles=False, scheduler=False, controllers=None) as cluster:
         progress(f"creating {nodes:,} Nodes and {pods:,} Pods")
         populate(cluster, nodes, pods)
@@ -36,11 +39,10 @@ def measure(nodes: int, pods: int, gangs: int) -> dict[str, Figures]:
             values = {"placement": placement, "reconciler": {"gangSettle": 0}}
             with installed(cluster, values, start=False, defaults={}) as product:
                 figures = _start(product) | _rest(product) | _heartbeats(product, nodes)
+                measured.settings[f"Placement {placement}"] = figures | _memory(product)
                 if placement == "clique":
-                    figures |= _releases(product, arrivals, gangs)
-                figures["Peak resident memory"] = f"{product.reconciler.peak_mebibytes():.0f} MiB"
-                columns[f"Placement {placement}"] = figures
-    return columns
+                    _beside_neighbours(product, arrivals, gangs, measured)
+    return measured
 
 
 def _start(product: Product) -> Figures:
@@ -95,35 +97,17 @@ def _heartbeats(product: Product, nodes: int) -> Figures:
     }
 
 
-def _releases(product: Product, namespace: Namespace, gangs: int) -> Figures:
-    """Jobs arrive one after another. Each Pod is timed from before its creation until a watch shows it pinned."""
+def _beside_neighbours(product: Product, namespace: Namespace, gangs: int, measured: Measured) -> None:
     product.webhook = product.spawn("webhook")
     product.route_to(product.webhook.ready())
     product.wait_for_admissions(namespace.name)
-    samples = []
-    with ThreadPoolExecutor(1) as watcher:
-        for number in range(gangs):
-            job = namespace.create(indexed_job(f"job-{number}", fleet.GANG_SIZE))["metadata"]
-            released_at, created_at = watcher.submit(_watch_releases, namespace, job["name"]), {}
-            for index in range(fleet.GANG_SIZE):
-                started = time.monotonic()
-                pod = namespace.create(fleet.job_pod(job["name"], job["uid"], index))
-                assert GATE in pod["spec"]["schedulingGates"]
-                created_at[pod["metadata"]["name"]] = started
-            samples += [(at - created_at[name]) * 1000 for name, at in released_at.result().items()]
-            namespace.kube.delete("pods", namespace.name)
-    return {"A gang's Pod, from creation to release, p50 / p99": milliseconds(samples)}
+    quiet = neighbours.costs(product, namespace, gangs)
+    measured.neighbours["Quiet"] = quiet.figures(quiet)
+    measured.settings["Placement clique"] |= _memory(product)
+    for title, (costs, stall) in neighbours.beside_loads(product, namespace, gangs).items():
+        measured.neighbours[title] = costs.figures(quiet) | {"Longest stall while that load arrives": f"{stall:.0f} ms"}
+        measured.violations += [f"{title}: {each}" for each in costs.violations(quiet)]
 
 
-def _watch_releases(namespace: Namespace, job: str) -> dict[str, float]:
-    released_at: dict[str, float] = {}
-    selector = f"batch.kubernetes.io/job-name={job}"
-    query = {"watch": "true", "resourceVersion": "0", "timeoutSeconds": "30", "labelSelector": selector}
-    with namespace.kube.http.stream("GET", namespace.kube.path("pods", namespace.name), params=query) as stream:
-        for line in stream.iter_lines():
-            pod = json.loads(line)["object"]
-            if CLIQUE in pod["spec"].get("nodeSelector", {}) and "schedulingGates" not in pod["spec"]:
-                released_at.setdefault(pod["metadata"]["name"], time.monotonic())
-            if len(released_at) == fleet.GANG_SIZE:
-                return released_at
-    raise AssertionError(f"the Pods of {job} were not all pinned and released")
+def _memory(product: Product) -> Figures:
+    return {"Peak resident memory": f"{product.reconciler.peak_mebibytes():.0f} MiB"}

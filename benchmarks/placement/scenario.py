@@ -38,6 +38,8 @@ class Gang:
     """It may use a tainted node."""
     selects: bool = False
     """It may not use a node of the other pool."""
+    segment_size: int = 0
+    priority_class: str = ""
 
 
 @dataclass(frozen=True)

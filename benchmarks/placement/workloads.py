@@ -21,6 +21,7 @@ MAIN_POOL = "main"
 _JOBSET_API = "/apis/jobset.x-k8s.io/v1alpha2"
 _LWS = "leaderworkerset.sigs.k8s.io"
 _JOBSET = "jobset.sigs.k8s.io"
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 Manifest = dict[str, Any]
 
@@ -42,12 +43,13 @@ def submit(namespace: Namespace, gang: Gang) -> None:
         stateful_set["spec"]["podManagementPolicy"] = "Parallel" if gang.kind is Kind.PARALLEL else "OrderedReady"
         namespace.create(stateful_set)
     elif gang.kind is Kind.JOBSET:
-        one_pod = job["spec"] | {"parallelism": 1, "completions": 1}
+        per_job = gang.segment_size or 1
+        template = {"spec": job["spec"] | {"parallelism": per_job, "completions": per_job}}
         job_set = {
             "apiVersion": "jobset.x-k8s.io/v1alpha2",
             "kind": "JobSet",
             "metadata": {"name": gang.name},
-            "spec": {"replicatedJobs": [{"name": "w", "replicas": gang.size, "template": {"spec": one_pod}}]},
+            "spec": {"replicatedJobs": [{"name": "w", "replicas": gang.size // per_job, "template": template}]},
         }
         checked(namespace.kube.http.post(f"{_JOBSET_API}/namespaces/{namespace.name}/jobsets", json=job_set))
     create_due_pods(namespace, gang, [])
@@ -82,14 +84,26 @@ def _lws_pod(gang: Gang, index: int) -> Manifest:
 
 
 def _jobset_pod(gang: Gang, index: int) -> Manifest:
-    job = f"{gang.name}-w-{index}"
+    """Each Job of a JobSet has one Pod, or else one segment."""
+    per_job = gang.segment_size or 1
+    job_index, completion_index = divmod(index, per_job)
+    job = f"{gang.name}-w-{job_index}"
     marks = {
         f"{_JOBSET}/jobset-name": gang.name,
-        f"{_JOBSET}/job-index": str(index),
-        f"{_JOBSET}/replicatedjob-replicas": str(gang.size),
+        f"{_JOBSET}/job-index": str(job_index),
+        f"{_JOBSET}/replicatedjob-replicas": str(gang.size // per_job),
+        _COMPLETION_INDEX: str(completion_index),
     }
     labels = marks | {"batch.kubernetes.io/job-name": job, "job-name": job}
-    return _replayed("jobset-worker", gang, f"{job}-0", labels, marks)
+    return _replayed("jobset-worker", gang, f"{job}-{completion_index}", labels, marks)
+
+
+def segment_of(gang: Gang, pod: Manifest) -> int:
+    labels = pod["metadata"]["labels"]
+    if gang.kind is Kind.JOBSET:
+        return int(labels[f"{_JOBSET}/job-index"])
+    keys = (f"{_LWS}/worker-index", _COMPLETION_INDEX, "apps.kubernetes.io/pod-index")
+    return next(int(labels[key]) for key in keys if key in labels) // gang.segment_size
 
 
 def _replayed(recording: str, gang: Gang, name: str, labels: dict[str, str], annotations: dict[str, str]) -> Manifest:
@@ -104,7 +118,8 @@ def _replayed(recording: str, gang: Gang, name: str, labels: dict[str, str], ann
 
 
 def _annotations(gang: Gang) -> dict[str, str]:
-    return {"nvlink-webhook.io/clique": "required"} if gang.required else {}
+    annotations = {"nvlink-webhook.io/clique": "required"} if gang.required else {}
+    return annotations | ({"nvlink-webhook.io/segment-size": str(gang.segment_size)} if gang.segment_size else {})
 
 
 def _constraints(gang: Gang) -> Manifest:
@@ -113,4 +128,6 @@ def _constraints(gang: Gang) -> Manifest:
         spec["tolerations"] = [TAINT | {"operator": "Exists"}]
     if gang.selects:
         spec["nodeSelector"] = {POOL_LABEL: MAIN_POOL}
+    if gang.priority_class:
+        spec["priorityClassName"] = gang.priority_class
     return spec

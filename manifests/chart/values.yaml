@@ -40,8 +40,11 @@ followMiniservices: false
 # clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all of them. The
 # reconciler gets the right to patch Pods, which an admission policy confines to that.
 placement: "off"
-# Keep that right with placement off, so that the reconciler can release the Pods that are still gated. `helm upgrade`
-# does so by itself when it switches placement off. Set this where the chart is rendered without a cluster, as by Argo CD.
+# With placement, also gate and pin the gangs that bring their own ComputeDomain. They get no claim from us.
+placeOwnChannels: false
+# Keep the right to patch Pods with placement off, so that the reconciler can release the Pods that are still gated.
+# `helm upgrade` does so by itself when it switches placement off. Set this where the chart is rendered without a
+# cluster, as by Argo CD.
 releaseGatedPods: false
 
 # With webhook.subNodePods: share, the largest number of shared channel claims in one namespace.
@@ -112,6 +115,8 @@ webhook:
   domainScope: namespace
   # Your own Pod labels that identify a gang, each KEY or KEY+KEY. Pods with the same values are one gang.
   gangLabels: []
+  # Pod labels whose value is the number of Pods in the gang, for operators that we do not know.
+  gangSizeLabels: []
   # More kinds of gang that get a domain of their own: disaggregatedset, kserve, llm-d, volcano or kueue. Turning one on
   # changes the domain of new Pods, so restart such gangs whole.
   extraGangs: []

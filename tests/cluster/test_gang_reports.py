@@ -118,7 +118,7 @@ class TestWithoutPlacement:
         assert status(cluster, team, STARTING)["codes"] == []
 
         cluster.driver.pause()
-        joining = {"status": {"nodes": [{"name": "another", "cliqueID": "a", "status": "NotReady"}]}}
+        joining = {"status": {"nodes": [{"name": node, "status": "Ready"}, {"name": "another", "status": "NotReady"}]}}
         team.kube.patch("computedomains", team.name, f"{objects.DOMAIN}/status", joining)
         assert status(cluster, team, SETTLED)["codes"] == []
 

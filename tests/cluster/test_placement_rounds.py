@@ -1,8 +1,8 @@
-"""Two rounds of `make bench-placement`, which between them have every kind of gang and every obstacle."""
+"""Rounds of `make bench-placement`. The two seeded ones between them have every kind of gang and every obstacle."""
 
 import pytest
 
-from benchmarks.placement import oracle, rounds
+from benchmarks.placement import oracle, rounds, scripted
 from benchmarks.placement.scenario import seeded_rounds
 
 ROUNDS = seeded_rounds(seed=27, count=2)
@@ -23,3 +23,8 @@ def test_with_placement_every_gang_is_whole_and_a_replaced_member_rejoins(racks,
     assert oracle.violations(results) == []
     assert oracle.whole_where_all_could_be(results) == [True] * 6
     assert [result.rejoined for result in results] == [True, True]
+
+
+def test_with_placement_each_segment_is_whole_and_an_urgent_gang_gets_the_rack_that_it_waits_for(racks):
+    outcomes = scripted.play(racks, "clique")
+    assert [seen for seen, _ in outcomes.values()] == ["4, 4, 4", "4, 4", "4, 4", "4, 4", "0, 0", "6 of 6"]

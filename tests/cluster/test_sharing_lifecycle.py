@@ -153,7 +153,7 @@ def test_the_policy_confines_the_reconcilers_new_rights(product, team):
         terms = team.pod("bare")["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
         terms["nodeSelectorTerms"][0]["matchExpressions"].append({"key": "pool", "operator": "Exists"})
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
-        with pytest.raises(Refused, match="may add only host names"):
+        with pytest.raises(Refused, match="by host names for a Pod in a share"):
             reconciler.patch("pods", team.name, "bare", {"spec": HELD | {"affinity": affinity}})
 
 

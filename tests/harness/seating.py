@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.model import domains
-from nvlink_webhook.placement._planner import Timers, plan_releases
+from nvlink_webhook.placement._planner import plan_releases
 from nvlink_webhook.placement._steering import Release
+from nvlink_webhook.placement._timers import Timers
 from nvlink_webhook.sharing._seating import seat
 from nvlink_webhook.sharing._share_plan import SharePlan
 from nvlink_webhook.sharing._shares import Sitter

@@ -163,12 +163,12 @@ def test_the_right_to_patch_pods_never_comes_without_its_policy(values, may_patc
     assert ("nvlink-webhook-ungate" in bound) is has_hook
 
 
-def test_placement_adds_the_right_to_get_only_volume_claims_and_the_owners_that_the_operators_name():
+def test_the_reconciler_may_get_the_owners_that_the_operators_name_and_with_placement_volume_claims():
+    assert reconcilers_rights(render()) >= {("get", *owner) for owner in OWNER_RESOURCES}
     added = reconcilers_rights(render({"placement": "clique"})) - reconcilers_rights(render())
     assert added == {
         ("patch", "", "pods"),
         ("get", "", "persistentvolumeclaims"),
-        *(("get", *owner) for owner in OWNER_RESOURCES),
     }
 
 

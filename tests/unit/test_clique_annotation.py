@@ -123,6 +123,7 @@ def test_a_recorded_pod_is_gated_once_unless_its_operator_chooses(name, scope):
         pytest.param(job_pod(4, {"kueue.x-k8s.io/podset-preferred-topology": CLIQUE}), False, id="Kueue prefers"),
         pytest.param(job_pod(4, {"kueue.x-k8s.io/podset-unconstrained-topology": "true"}), False, id="Kueue packs"),
         pytest.param(job_pod(schedulingGates=[OTHER_GATE]), True, id="another gate"),
+        pytest.param(job_pod(schedulingGates=[{"name": "kueue.x-k8s.io/topology"}]), True, id="Kueue's gate alone"),
         pytest.param(job_pod(nodeSelector={CLIQUE: "a"}), False, id="names its clique in a selector"),
         pytest.param(job_pod(affinity=on_nodes("In")), False, id="names its clique in an affinity"),
         pytest.param(job_pod(affinity=on_nodes("NotIn")), True, id="only avoids a clique"),
@@ -168,7 +169,7 @@ def test_under_placement_affinity_is_required_only_where_a_pin_may_not_come(subj
     [
         {"schedulerName": "kai-scheduler"},
         {"nodeSelector": {CLIQUE: "a"}},
-        {"schedulingGates": [OTHER_GATE, GATE, {"name": "kueue.x-k8s.io/topology"}]},
+        {"nodeSelector": {"kubernetes.io/hostname": "a-0"}},
     ],
 )
 def test_a_later_webhook_that_takes_over_gets_the_gate_removed_and_the_requirement_back(change):

@@ -11,7 +11,8 @@ from nvlink_webhook.fabric._verdict import judge
 from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.placement._planner import plan_releases, timers_of_a_new_leader
+from nvlink_webhook.placement._planner import plan_releases
+from nvlink_webhook.placement._timers import timers_of_a_new_leader
 from nvlink_webhook.policy._gangs import GangId, gang_place
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 import yaml
 
+from nvlink_webhook.fabric._sizes import Declared
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import READ_TIMEOUT, SizeReader
 from nvlink_webhook.model.pod import Pod
@@ -193,7 +194,8 @@ async def size_read(subject, resource, answer):
     transport.on("GET", f"/apis/{version}/namespaces/team/{plural}/a", answer)
     reader, owner = SizeReader(lambda _: POLICY), ("team", place_of(subject).size)
     await reader.read(Api(transport), owner)
-    return reader.known.get(owner)
+    size = reader.known.get(owner)
+    return size.peak if isinstance(size, Declared) else size
 
 
 @pytest.mark.parametrize("case", OWNERS)

@@ -4,11 +4,21 @@ import random
 
 import pytest
 
-from nvlink_webhook.fabric._inquiry import Daemon, Daemons, DaemonsOf, Failure, FailuresIn, Inquiry, IsHostManaged
+from nvlink_webhook.fabric._inquiry import (
+    Daemon,
+    Daemons,
+    DaemonsOf,
+    Failure,
+    FailuresIn,
+    Inquiry,
+    IsHostManaged,
+    WarningsIn,
+)
 from nvlink_webhook.fabric._missing import OVERDUE
 from nvlink_webhook.fabric._verdict import STALLED, judge, judge_alone
 from nvlink_webhook.model._timing import SETTLE
 from nvlink_webhook.model.domains import Group
+from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
 
@@ -99,7 +109,7 @@ def test_a_gang_with_any_one_link_broken_is_never_whole(link):
     ("link", "code", "cause"),
     [
         ("no label", "ImexMissing", "its node a-1 has lost the label of ComputeDomain nvcf-cd-index-0"),
-        ("another label", "ImexMissing", "computeDomain=uid-2 of a ComputeDomain that is gone"),
+        ("another label", "ImexMissing", "resource.nvidia.com/computeDomain of another ComputeDomain"),
         ("no entry", "ImexMissing", "no IMEX daemon of ComputeDomain nvcf-cd-index-0 is at work on a-1"),
         ("entry not ready", "DomainNotReady", "is not ready on a-1"),
         ("node not ready", "NodeNotReady", "node a-1 is not ready"),
@@ -195,8 +205,63 @@ def test_missing_pods_are_a_fault_if_their_owner_fails_and_are_not_awaited_for_e
     verdict, _ = look(world, SETTLED, answers)
     assert (verdict.health, verdict.idle_gpus) == (("Incomplete", 8) if is_quoted else ("Starting", 0))
     verdict, inquiry = look(world, OVERDUE, answers)
-    (said,) = [*verdict.findings, *inquiry.notes.values()]
+    (said,) = [*verdict.findings, *(note.finding for note in inquiry.notes.values())]
     assert (verdict.health, said.code, "exceeded quota" in said.message) == ("Incomplete", "GangIncomplete", is_quoted)
+    assert verdict.idle_gpus == 8
+
+
+def test_a_gang_of_unknown_size_is_incomplete_while_its_controller_fails():
+    world = World(a=4)
+    world.policy = Policy(gang_labels=("run",))
+    world.running("j", "a-0", "a-1", size=4, labels={"run": "1"})
+    (gang,) = world.fabric.gangs
+
+    def health(*failures, after=SETTLED):
+        inquiry = Inquiry(START + after, answers={FailuresIn(NAMESPACE): failures})
+        return judge(gang, world.fabric, world.sizes, inquiry).health
+
+    failure = Failure("Job", "j", "exceeded quota", START)
+    assert (health(), health(failure), health(failure, after=3600)) == ("Whole", "Incomplete", "Whole")
+
+
+def test_the_reconciler_dates_a_lost_pod_by_when_it_saw_it_go(running):
+    running.remove("j-1")
+    first = Inquiry(START + 86400, first_seen={})
+    assert judge(key("j"), running.fabric, running.sizes, first).health == "Starting"
+    later = Inquiry(first.now + OVERDUE, first_seen=first.doubts)
+    assert judge(key("j"), running.fabric, running.sizes, later).health == "Incomplete"
+
+
+def test_a_plugin_that_sets_no_label_is_known_by_the_kubelets_event(starting):
+    event = Failure("Pod", "j-1", "no such driver", START + 5)
+    answers = {WarningsIn(NAMESPACE, "FailedPrepareDynamicResources"): (event,)}
+    assert summary(starting, 61, answers) == ("NoNVLink", ["ClaimNotPrepared"])
+    assert summary(starting, 61, dict.fromkeys(answers, (event._replace(name="j-0"),))) == ("Starting", [])
+
+
+def test_a_running_pod_is_told_to_restart_only_where_that_can_bring_its_daemon_back(running):
+    running.list_node("a-1", None)
+    (fault,) = look(running)[0].faults
+    assert (fault.restart, fault.command[:2]) == (False, ("kubectl", "describe"))
+    running.label("a-1", None)
+    assert look(running)[0].faults[0].restart
+
+
+@pytest.mark.parametrize(
+    ("answers", "health"),
+    [
+        ({}, "Starting"),
+        ({DaemonsOf("uid-1"): Daemons("dra/d", {"a-1": Daemon("dra/d-x", "ready", START)})}, "Starting"),
+        ({DaemonsOf("uid-1"): Daemons("dra/d", failure=Failure("DaemonSet", "d", "quota", START))}, "NoNVLink"),
+        ({WarningsIn(NAMESPACE, "ImexMissing"): (Failure("Job", "j", "no IMEX", START + 60),)}, "NoNVLink"),
+    ],
+    ids=["no sign", "a daemon that is still ready", "its DaemonSet fails", "the reconciler has said so"],
+)
+def test_a_report_dates_a_lost_entry_in_a_domain_that_was_just_written_by_other_signs(running, answers, health):
+    running.list_node("a-1", None)
+    domain = running.fabric.domains_by_uid["uid-1"]
+    running.fabric.put_domain(NAMESPACE, domain.name, domain._replace(written_at=START + 1000))
+    assert summary(running, 1000 + EARLY, answers)[0] == health
 
 
 @pytest.mark.parametrize(

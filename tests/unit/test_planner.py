@@ -8,7 +8,8 @@ from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._verdict import judge
-from nvlink_webhook.placement._planner import GATHERING, PROMISE, Timers, plan_releases, timers_of_a_new_leader
+from nvlink_webhook.placement._planner import GATHERING, plan_releases
+from nvlink_webhook.placement._timers import PROMISE, Timers, timers_of_a_new_leader
 from tests.harness import objects
 from tests.harness.fabrics import START, World, key
 from tests.harness.racks import CLIQUE, GATE
@@ -308,7 +309,7 @@ def test_through_random_arrivals_and_leaders_no_clique_is_overbooked_and_the_ind
         assert all(booked[clique] <= 6 for clique in "abc")
     for name in list(world.pods):
         world.remove(name)
-    assert (world.fabric.gangs, world.fabric.gated, leader.step(), leader.timers) == ({}, {}, {}, Timers())
+    assert (world.fabric.gangs, world.fabric.gated, leader.step(PROMISE), leader.timers) == ({}, {}, {}, Timers())
     assert not any(
         world.fabric.resources.used(host, each)
         for host in world.fabric.hosts.values()
@@ -355,10 +356,10 @@ def test_an_index_whose_pod_without_gpus_is_bound_waits_whole_for_room_beside_it
 
 def test_the_work_for_a_gang_does_not_grow_with_a_size_that_no_clique_could_hold(monkeypatch):
     def pods_considered(size):
-        world, counts, fits = World(a=3, b=3), [], Room.fits
+        world, counts, fits = World(a=3, b=3), [], Room.cliques_for
         world.job("j", size, made=1, intent="required")
         with monkeypatch.context() as patch:
-            patch.setattr(Room, "fits", lambda *args: counts.append(len(args[2])) or fits(*args))
+            patch.setattr(Room, "cliques_for", lambda *args: counts.append(len(args[1])) or fits(*args))
             assert Leader(world).step() == {}
         return sum(counts)
 
@@ -375,13 +376,13 @@ def test_a_pin_never_contradicts_anti_affinity(topology):
 
 
 def test_planning_and_judging_a_huge_gang_of_unlike_pods_does_not_try_each_on_every_clique(monkeypatch):
-    world, tried, nodes = World(a=3, b=3), set(), Room.nodes
+    world, tried, nodes = World(a=3, b=3), set(), Room.by_clique
     world.bound("j", "a-0", *[None] * 299, intent="required")
     world.job("held", 300, intent="required")
     for number in range(1, 300):
         for job in ("j", "held"):
             world.change(f"{job}-{number}", "spec", nodeSelector={"shape": str(number)})
-    monkeypatch.setattr(Room, "nodes", lambda *args: tried.add(args[2]) or nodes(*args))
+    monkeypatch.setattr(Room, "by_clique", lambda *args: tried.add(args[1]) or nodes(*args))
     assert Leader(world).step() == {}
     assert {judge(key(job), world.fabric, world.sizes, Inquiry(START)).health for job in ("j", "held")} == {"TooLarge"}
     assert len(tried) < 10

@@ -15,7 +15,9 @@ from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import ResourceClaimTemplate
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.offline import manifests
-from nvlink_webhook.placement._planner import AHEAD_WAIT, Timers, plan_releases
+from nvlink_webhook.placement._planner import plan_releases
+from nvlink_webhook.placement._steps import AHEAD_WAIT
+from nvlink_webhook.placement._timers import Timers
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 from tests.harness.fabrics import CHANNEL_0, NAMESPACE, START, World

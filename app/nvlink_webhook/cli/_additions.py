@@ -3,12 +3,14 @@
 from functools import partial
 
 from nvlink_webhook.inspection._additions import Additions
-from nvlink_webhook.placement._overdue import overdue_pods
+from nvlink_webhook.placement._reports import gangs_being_placed, kept_room, overdue_pods
 from nvlink_webhook.sharing._reports import foresee_seat, kept_by_its_share, recall_seat, seat_in_turn
 from nvlink_webhook.sharing._steering import ShareAdvice
 
 ADDITIONS = Additions(
     overdue_pods=partial(overdue_pods, advice=ShareAdvice),
+    gangs_being_placed=gangs_being_placed,
+    kept_room=partial(kept_room, advice=ShareAdvice),
     foresee_seat=foresee_seat,
     recall_seat=recall_seat,
     seat_in_turn=seat_in_turn,

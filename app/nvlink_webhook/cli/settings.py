@@ -19,6 +19,7 @@ from nvlink_webhook.workloads.registry import known_row
 Port = Annotated[int, Field(ge=0, le=65535)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
 _LABEL_KEY = r"([-.a-z0-9]+/)?[A-Za-z0-9][-._A-Za-z0-9]*"
+_LabelKey = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}$")]
 LabelKeys = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(\+{_LABEL_KEY})*$")]
 NodeLabel = Annotated[str, StringConstraints(pattern=rf"^{_LABEL_KEY}(=[-._A-Za-z0-9*]*)?$")]
 ExtraGang = Annotated[str, AfterValidator(known_row)]
@@ -68,10 +69,14 @@ class ConfigSettings(Settings):
 class GangSettings(Settings):
     gang_labels: CommaSeparated[LabelKeys] = Policy.gang_labels
     """Label keys of your own that make a gang, each KEY or KEY+KEY. They come before the built-in ones."""
+    gang_size_labels: CommaSeparated[_LabelKey] = Policy.gang_size_labels
+    """Label keys whose value is the number of Pods in a Pod's gang. It counts where no owner declares that."""
     extra_gangs: CommaSeparated[ExtraGang] = Policy.extra_gangs
     """Further gangs that get a domain of their own: disaggregatedset, kserve, llm-d, volcano, kueue."""
     placement: PlacementMode = Policy.placement
     """clique: hold each gang's Pods behind a scheduling gate, and pin them to a clique that has room for all."""
+    place_own_channels: bool = Policy.place_own_channels
+    """With --placement clique, also place the gangs that bring their own ComputeDomain. They get no claim."""
     sub_node_pods: SubNodePods = Policy.sub_node_pods
     """What a Pod smaller than a node gets. claim: its node's channel. skip: no patch, unless it asks for a domain.
     share: one channel together with other Pods of its domain; that needs --placement clique."""
@@ -112,6 +117,8 @@ class PolicySettings(GangSettings, ConfigSettings, GpuSettings):
     def _conflict(self) -> str | None:
         if self.sub_node_pods == "share" and self.placement != "clique":
             return "--sub-node-pods share needs --placement clique, whose gate steers each share to a node"
+        if self.place_own_channels and self.placement != "clique":
+            return "--place-own-channels needs --placement clique"
         return None
 
     def policy_over(self, installed: Mapping[str, str]) -> Policy:

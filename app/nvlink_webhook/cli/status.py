@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated
 
 import click
@@ -17,6 +19,7 @@ from nvlink_webhook.fabric._usage import NodeUse
 from nvlink_webhook.inspection._judging import read_judging
 from nvlink_webhook.inspection._snapshot import read_cluster, read_for, read_owners
 from nvlink_webhook.inspection.status._report import NamespaceStatus, Status, status_report
+from nvlink_webhook.inspection.status.gangs import GangStatus
 from nvlink_webhook.inspection.status.restarts import Difference
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube.transport import Transport
@@ -27,6 +30,8 @@ from nvlink_webhook.runtime import logs
 
 _NODES_PER_LINE = 4
 _LONGEST_BAR = 16
+_USUAL_TAINTS = (names.WHOLE_GPU, "kubernetes.io/arch")
+"""The clouds put these on every GB200 node, so the map leaves them out."""
 _FLAGS = {True: "true", False: "false", None: "not set"}
 _DIFFERENCES = {
     Difference.HAS_CHANNEL: "still claiming a channel",
@@ -69,7 +74,7 @@ async def _read(settings: StatusSettings) -> Status:
         await read_owners(api, snapshot, only)
         installations, policy_in = await installed(api, settings)
         settle = settings.settle_over(installations.serving(only or "").options("reconcile"))
-        judging = await read_judging(api, snapshot, only, policy_in, settle)
+        judging = await read_judging(api, snapshot, only, policy_in, settle, ADDITIONS)
         judging = await judging.with_answers(api, only)
     return status_report(snapshot, only, installations, policy_in, transport.options, judging, ADDITIONS)
 
@@ -94,11 +99,7 @@ def _print(report: Status) -> None:
     ]:
         printer.section()
         printer.table(("NAMESPACE", "DOMAIN", "STATE", "DRIVER", "PODS"), domains, "STATE")
-    if gangs := [
-        (home.name, each.name, each.bound, each.waiting, _spread(each.cliques), each.health)
-        for home in report.namespaces
-        for each in home.gangs
-    ]:
+    if gangs := [row for home in report.namespaces for gang in home.gangs for row in _gang_rows(home.name, gang)]:
         printer.section()
         printer.table(("NAMESPACE", "GANG", "BOUND", "WAITING", "CLIQUES", "HEALTH"), gangs, "HEALTH")
     if outdated := [each for home in report.namespaces for each in home.outdated]:
@@ -122,6 +123,19 @@ def _print(report: Status) -> None:
 def _flag(namespace: NamespaceStatus, *, invalid: bool) -> str:
     flag = "invalid" if invalid else _FLAGS[namespace.flag]
     return f"{flag} (may be wrong)" if namespace.flag_uncertain else flag
+
+
+def _gang_rows(namespace: str, gang: GangStatus) -> Iterator[tuple[object, ...]]:
+    yield namespace, gang.name, gang.bound, gang.waiting, _spread(gang.cliques), gang.health
+    for each in gang.segments:
+        yield (
+            namespace,
+            f"{gang.name} segment {each.name}",
+            each.bound,
+            each.waiting,
+            _spread(each.cliques),
+            each.health,
+        )
 
 
 def _spread(cliques: dict[str, int]) -> str:
@@ -148,13 +162,31 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
             line.rstrip()
             printer.line(line)
         if clique:
-            printer.line(f"  Free whole nodes: {sum(node.is_free for node in members)} of {len(members)}")
+            printer.line(
+                f"  Free whole nodes: {sum(node.is_free for node in members)} of {len(members)}{_but(members)}"
+            )
     printer.line("  # in use   x stranded   . free   * channel held   + channel shared   ! no channel", "dim")
+
+
+def _but(nodes: list[NodeUse]) -> str:
+    """Which of a clique's free nodes not every gang can have."""
+    free = [node for node in nodes if node.is_free]
+    states = Counter(f"promised to {node.promised_to}" for node in free if node.promised_to)
+    states.update(f"tainted {some(taints, 2)}" for node in free if (taints := _unusual_taints(node)))
+    return f", of which {some([f'{count} {state}' for state, count in states.items()], 4)}" if states else ""
+
+
+def _unusual_taints(node: NodeUse) -> list[str]:
+    return [key for key in node.taints if key not in _USUAL_TAINTS]
 
 
 def _note(node: NodeUse) -> str:
     known = {"cordoned": node.cordoned, "not ready": not node.ready, "GPU tainted": node.tainted_gpus}
-    known["stuck label"] = node.stuck_label
+    known |= {
+        "stuck label": node.stuck_label,
+        "tainted": bool(_unusual_taints(node)),
+        "promised": bool(node.promised_to),
+    }
     states = [state for state, applies in known.items() if applies]
     return f" {', '.join(states)}" if states else ""
 

@@ -36,8 +36,9 @@ from nvlink_webhook.model.objects import Owner
 from nvlink_webhook.model.pod import LabelSelector, Pod, PodClaim, PodSpec
 from nvlink_webhook.model.scheduling import AllocatedClaim, Node, ResourceSlice
 from nvlink_webhook.placement import _planner
-from nvlink_webhook.placement._planner import ReleasePlan, Timers
+from nvlink_webhook.placement._planner import ReleasePlan
 from nvlink_webhook.placement._steering import Made
+from nvlink_webhook.placement._timers import Timers
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.sharing._steering import ShareAdvice

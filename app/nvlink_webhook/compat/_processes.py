@@ -10,7 +10,7 @@ from typing import Any, Self
 from msgspec import Raw
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.fabric._sizes import OwnerKey
+from nvlink_webhook.fabric._sizes import Declared, OwnerKey
 from nvlink_webhook.kube._api import Api, RequestHook
 from nvlink_webhook.kube._dra import DraCaches
 from nvlink_webhook.kube._fabric import FabricWatch, read_record
@@ -21,8 +21,9 @@ from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAI
 from nvlink_webhook.kube.transport import API_TIMEOUT, Transport
 from nvlink_webhook.placement import _controller as placement
 from nvlink_webhook.placement._controller import CLIQUE_WAIT
-from nvlink_webhook.placement._planner import Timers, plan_releases
+from nvlink_webhook.placement._planner import plan_releases
 from nvlink_webhook.placement._steering import Release
+from nvlink_webhook.placement._timers import Timers
 from nvlink_webhook.placement._ungating import free_volumes_in, read_nodes_and_pods
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
@@ -62,6 +63,10 @@ class Seats(_seats.Seats):
         super().__init__(api, _dra_among(shared), own_namespace, only, policy, clock)
 
 
+PER_TURN = 40
+"""The most Pods that a reconcile released, and the most sizes that it read."""
+
+
 class PlacementController(placement.PlacementController):
     def __init__(
         self,
@@ -96,7 +101,7 @@ class GangWatcher(HealthController):
         self,
         api: Api,
         observer: FabricWatch,
-        sizes: dict[OwnerKey, int | None],
+        sizes: dict[OwnerKey, int | Declared | None],
         recorder: Recorder,
         is_enrolled: Callable[[str], bool],
         settle: float,
@@ -136,7 +141,8 @@ class NoAnswerError(Error):
 
 async def ask_for_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> int | None:
     try:
-        return await read_declared_size(api, namespace, owner, policy)
+        size = await read_declared_size(api, namespace, owner, policy)
+        return (size.peak or None) if isinstance(size, Declared) else size
     except (Error, TimeoutError, ValueError, TypeError, RecursionError) as error:
         if may_pass(error):
             raise NoAnswerError(str(error)) from error

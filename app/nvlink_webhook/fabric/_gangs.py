@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from nvlink_webhook.fabric import _packing
@@ -10,8 +10,11 @@ from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import Needs, together
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
-from nvlink_webhook.fabric._sizes import OwnerKey, Sizes
+from nvlink_webhook.fabric._segments import Run, SpanKey, cut, span_key
+from nvlink_webhook.fabric._sizes import Declared, OwnerKey, Sizes, Span
+from nvlink_webhook.fabric._unmodelled import MOST_VOLUME_CLAIMS
 from nvlink_webhook.model._timing import seconds
+from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.workloads.interface import Owned
@@ -22,6 +25,9 @@ LARGEST = 10_000
 
 class Gang:
     """The Pods of one gang at one moment: how many they will be, where they are, and what they still need."""
+
+    name = ""
+    """Only a segment has one."""
 
     def __init__(self, members: Iterable[PodRecord], fabric: Fabric, sizes: Sizes) -> None:
         self._fabric, self._sizes = fabric, sizes
@@ -47,17 +53,27 @@ class Gang:
 
     @cached_property
     def size(self) -> int | None:
-        """How many GPU Pods it will have, as its owners declare. None if that is not known."""
-        declared: dict[str, int] = {}
-        present: Counter[str] = Counter()
-        for member in self.pods:
-            owner, size = (member.place.owner, member.place.size) if member.place else ("", None)
-            number = self._sizes.get((member.namespace, size)) if isinstance(size, Owned) else size
-            if number is None:
-                return None
-            declared[owner] = max(number, declared.get(owner, 0))
-            present[owner] += 1
-        return min(LARGEST, sum(max(number, present[owner]) for owner, number in declared.items()))
+        """The most GPU Pods that it will have at one time. None if that is not known."""
+        return self._declared and min(LARGEST, self._declared.peak)
+
+    @cached_property
+    def due(self) -> int:
+        """How many GPU Pods it should have now. That is fewer than `size` before a larger stage."""
+        return min(LARGEST, self._declared.due) if self._declared else 0
+
+    @cached_property
+    def priority(self) -> int:
+        return max((member.needs.priority for member in self.pods), default=0)
+
+    @cached_property
+    def is_segmented(self) -> bool:
+        places = (member.place for member in self.everyone if member.gpus)
+        return bool(self._spans) or any(place and place.segment_size for place in places)
+
+    @property
+    def segments(self) -> Sequence["Gang"]:
+        """The pieces that each keep to one clique. A gang that is not segmented is its own only one."""
+        return self._segments if self.is_segmented else [self]
 
     @property
     def has_unread_size(self) -> bool:
@@ -70,9 +86,14 @@ class Gang:
         return max(self.size or 0, len(self.pods))
 
     @property
+    def is_growing(self) -> bool:
+        """Whether more Pods are due than it has, not counting those that are terminating."""
+        return self.due > len(self.pods)
+
+    @property
     def missing(self) -> int:
         """How many of its declared Pods do not exist. A terminating one still does."""
-        return max(0, (self.size or 0) - sum(bool(member.gpus) for member in self.everyone))
+        return max(0, self.due - sum(bool(member.gpus) for member in self.everyone))
 
     @property
     def changed(self) -> float:
@@ -103,6 +124,15 @@ class Gang:
         """What the whole gang needs of an empty clique, node by node."""
         return self._with_those_to_come(self.pods, None)[: self.too_many]
 
+    @property
+    def volumes_to_read(self) -> set[NamespacedName]:
+        """The volume claims that decide whether it may be pinned.
+
+        There is none if its Pods have many between them. Each Pod then has its own, which is seldom for all nodes.
+        """
+        claims = {(pod.namespace, claim) for pod in self.waiting for claim in pod.unmodelled.volume_claims}
+        return claims if len(claims) <= MOST_VOLUME_CLAIMS else set()
+
     @cached_property
     def repelled_from(self) -> set[str]:
         """The cliques in which another Pod's anti-affinity may keep one of its waiting Pods off a node."""
@@ -113,6 +143,11 @@ class Gang:
             if pods
             else set()
         )
+
+    @property
+    def has_started(self) -> bool:
+        """Whether one of its GPU Pods has a node or a clique, or is with the scheduler."""
+        return bool(self.bound or self.has_loose_pods or self.cliques(self.pods))
 
     @property
     def has_loose_pods(self) -> bool:
@@ -129,8 +164,61 @@ class Gang:
 
     def cliques(self, members: Iterable[PodRecord]) -> Counter[str]:
         """How many of these Pods each clique has, whether bound there, pinned to it or seated in it."""
-        fabric = self._fabric
-        return Counter(filter(None, (fabric.clique_of(fabric.node_for(member)) or member.pin for member in members)))
+        return Counter(filter(None, map(self._clique_of, members)))
+
+    def _clique_of(self, member: PodRecord) -> str | None:
+        return self._fabric.clique_of(self._fabric.node_for(member)) or member.pin
+
+    @cached_property
+    def _by_owner(self) -> dict[str, tuple[list[PodRecord], Declared | None]]:
+        """Each owner's Pods, and what is declared for them. That is None if one of them has no known size."""
+        members: defaultdict[str, list[PodRecord]] = defaultdict(list)
+        for member in self.pods:
+            members[member.place.owner if member.place else ""].append(member)
+        return {owner: (pods, self._declared_for(pods)) for owner, pods in members.items()}
+
+    def _declared_for(self, pods: list[PodRecord]) -> Declared | None:
+        found = []
+        for size in {pod.place.size if pod.place else None for pod in pods}:
+            declared = self._sizes.get((pods[0].namespace, size)) if isinstance(size, Owned) else size
+            if declared is None:
+                return None
+            found.append(Declared(declared, declared) if isinstance(declared, int) else declared)
+        return max(found, key=lambda each: each.peak)
+
+    @cached_property
+    def _spans(self) -> dict[SpanKey, Span]:
+        spans = {}
+        for owner, (pods, declared) in self._by_owner.items():
+            if declared and declared.spans:
+                present = set(map(span_key, pods))
+                ours = (((owner, *key), span) for key, span in declared.spans.items())
+                spans.update({key: span for key, span in ours if span.is_numbered or key in present})
+        return spans
+
+    @cached_property
+    def _declared(self) -> Declared | None:
+        """The sum of what its owners declare. Where one declares nothing, the size that its Pods state counts."""
+        peak = due = 0
+        places = [member.place for member in self.pods if member.place]
+        of_all = max((each.stated_size or 0 for each in places if each.gang.may_have_many_owners), default=0)
+        for owner, (pods, declared) in self._by_owner.items():
+            if declared is None:
+                stated = max((pod.place.stated_size or 0 for pod in pods if pod.place), default=0)
+                if not (stated or of_all):
+                    return None
+                declared = Declared(0, 0) if of_all else Declared(stated, stated)
+            unlabelled = sum(span.pods for key, span in self._spans.items() if key[0] == owner and not span.is_numbered)
+            peak += max(declared.peak + unlabelled, len(pods))
+            due += max(declared.due + unlabelled, len(pods))
+        return Declared(max(peak, of_all), max(due, of_all))
+
+    @cached_property
+    def _segments(self) -> list["Segment"]:
+        # More Pods than there are nodes never fit, so a huge declared size costs no more than that.
+        missing = min(max(0, self.due - len(self.pods)), len(self._fabric.hosts) + self.too_many)
+        runs = cut((member for member in self.everyone if member.gpus), self._spans, missing, self._clique_of)
+        return [Segment(self, run) for run in runs]
 
     @cached_property
     def _largest(self) -> PodRecord:
@@ -161,6 +249,23 @@ class Gang:
         shares.sort(key=len, reverse=True)
         filled = _packing.filled(shares, like, missing, itertools.chain(free, itertools.repeat(self._whole_node)))
         return alone + list(itertools.islice(filled, self.too_many))
+
+
+class Segment(Gang):
+    """One segment of a gang. It may have no Pod yet, and then needs what the gang's largest Pod does."""
+
+    def __init__(self, gang: Gang, run: Run) -> None:
+        super().__init__(run.members, gang._fabric, gang._sizes)
+        self.name, self.intent, self.is_segmented = run.name, gang.intent, False
+        self.due = len(self.pods) + run.to_come
+        self.size = None if gang.size is None else self.due
+        self.too_many, self.repelled_from = gang.too_many, gang.repelled_from
+        if gang.pods and not self.pods:
+            self._largest = gang._largest
+
+    @property
+    def whole_set(self) -> None:
+        return None
 
 
 def node_by_node(members: Iterable[PodRecord]) -> list[Needs]:

@@ -22,8 +22,17 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
 
-WITHOUT_IMEX = (Code.IMEX_MISSING, Code.DOMAIN_NOT_READY, Code.NODE_NOT_READY, Code.STALE_CLAIM)
+WITHOUT_IMEX = (
+    Code.IMEX_MISSING,
+    Code.DOMAIN_NOT_READY,
+    Code.NODE_NOT_READY,
+    Code.STALE_CLAIM,
+    Code.CLAIM_NOT_PREPARED,
+)
 """The faults which show that a bound Pod has no IMEX."""
+
+_PREPARE_TIME = 60.0
+"""Seconds after a Pod is bound by which the kubelet has posted an Event, if the plugin does not answer it."""
 
 HOST_MANAGED = warning(
     Code.HOST_MANAGED_IMEX,
@@ -133,7 +142,7 @@ class _Chain:
         if self.label and self.label != self.domain.uid:
             return self._another_label() if self._has_lasted() else None
         if not (self.pod.prepared or self.label or (is_listed and self.host is None)):
-            return None  # the kubelet has not come to its claims, as when a volume is missing
+            return self._not_prepared()
         if self.host and not self.label:
             return self._label_gone() if self._has_lasted() and self._expects_daemons() else None
         if _is_listed_as_ready(self.node, self.domain) or not self._has_lasted():
@@ -141,6 +150,16 @@ class _Chain:
         if not (self.label or is_listed or self._expects_daemons()):
             return None
         return self._daemon_fault(is_listed=is_listed)
+
+    def _not_prepared(self) -> Fault | None:
+        """Either the kubelet has not come to its claims, as when a volume is missing, or the plugin does nothing."""
+        pod, inquiry = self.pod, self.inquiry
+        if not inquiry.has_passed(pod.changed + max(inquiry.settle, _PREPARE_TIME)):
+            return None
+        if (event := inquiry.warning_about(pod, pod.name, "FailedPrepareDynamicResources")) is None:
+            return None
+        message = f"{self.opening}, because {self.node} cannot prepare its claims: {event.message}"
+        return Fault(warning(Code.CLAIM_NOT_PREPARED, message, "check NVIDIA's DRA kubelet plugin on that node"))
 
     def _has_lasted(self, since: float = 0) -> bool:
         return self.inquiry.has_lasted((self.pod.name, "imex"), max(since, self.pod.changed))
@@ -153,17 +172,20 @@ class _Chain:
         elif is_host_managed is None and not self.fabric.has_seen_daemons:
             message = (
                 f"ComputeDomain {self.domain.name} does not list {self.node}, so Pod {self.pod.name} has lost IMEX, "
-                "unless NVIDIA's driver runs host-managed IMEX, which you may not read"
+                "unless NVIDIA's driver runs host-managed IMEX, which we cannot tell"
             )
-            self.inquiry.note(warning(Code.CHECK_SKIPPED, message, "ask an administrator to run this"))
+            remedy = f"ask an administrator to run this; if its owner has an Event {Code.IMEX_MISSING}, restart it"
+            self.inquiry.note(warning(Code.CHECK_SKIPPED, message, remedy), to_restart=self.pod)
         else:
             return True
         return False
 
     def _another_label(self) -> Fault:
-        whose = "another ComputeDomain" if self.label in self.fabric.domains_by_uid else "a ComputeDomain that is gone"
+        label = names.DOMAIN_UID_LABEL + (f"={self.label}" if self.inquiry.names_others else "")
+        is_gone = self.inquiry.names_others and self.label not in self.fabric.domains_by_uid
+        whose = "a ComputeDomain that is gone" if is_gone else "another ComputeDomain"
         message = (
-            f"{self.opening}, because its node {self.node} carries the label {names.DOMAIN_UID_LABEL}={self.label} of "
+            f"{self.opening}, because its node {self.node} carries the label {label} of "
             f"{whose}, and NVIDIA's plugin refuses such a node"
         )
         remedy = f"have an administrator remove that label{', before you restart it' if self.pod.prepared else ''}"
@@ -181,9 +203,7 @@ class _Chain:
 
     def _daemon_fault(self, *, is_listed: bool) -> Fault | None:
         daemons = self.inquiry.ask(DaemonsOf(self.domain.uid))
-        daemon = daemons.by_node.get(self.node) if daemons else None
-        # With no daemon to say when it went, a report knows only that the domain has not changed since then.
-        if not self._has_lasted(daemon.changed if daemon else self.domain.written_at if self.pod.prepared else 0):
+        if not self._has_lasted(self._daemon_lost_at(daemons)):
             return None
         cause, name = self._cause(daemons), self.domain.name
         look = ("kubectl", "describe", "daemonsets,pods", "-A", "-l", f"{names.DOMAIN_UID_LABEL}={self.domain.uid}")
@@ -191,11 +211,29 @@ class _Chain:
             message = f"NVIDIA's driver says that ComputeDomain {name} is not ready on {self.node}{cause}"
             return Fault(warning(Code.DOMAIN_NOT_READY, message, "check the domain's IMEX daemons"), command=look)
         message = f"{self.opening}, because no IMEX daemon of ComputeDomain {name} is at work on {self.node}{cause}"
-        remedy = "have an administrator mend the domain's IMEX daemons"
-        if self.pod.prepared:
-            remedy += f" (`{' '.join(look)}`); if IMEX does not come back then, restart it"
+        if self.pod.prepared and self.host is None:
+            remedy = "its node, which you may not read, has probably lost the domain's label; if so, restart it"
             return Fault(warning(Code.IMEX_MISSING, message, remedy), restart=True)
-        return Fault(warning(Code.IMEX_MISSING, message, f"{remedy}, and it starts by itself"), command=look)
+        # A restart would not help, since the new Pods could not start without a daemon.
+        then = "restart it only if IMEX does not come back then" if self.pod.prepared else "it then starts by itself"
+        remedy = f"have an administrator mend the domain's IMEX daemons; {then}; this shows them"
+        return Fault(warning(Code.IMEX_MISSING, message, remedy), command=look)
+
+    def _daemon_lost_at(self, daemons: Daemons | None) -> float:
+        """For a report, the latest time at which the node can have lost its daemon."""
+        pod, daemon = self.pod, daemons.by_node.get(self.node) if daemons else None
+        if daemon and daemon.state != "ready":
+            return daemon.changed
+        if not pod.prepared:
+            return daemon.changed if daemon else 0
+        # The domain has not changed since. But its status is written for all its Pods, so that may say little.
+        at = max(self.domain.written_at, daemon.changed if daemon else 0)
+        if self.inquiry.first_seen is None and self.inquiry.now < at + self.inquiry.settle:
+            if daemons and daemons.failure and not daemon:
+                return 0
+            if self.inquiry.warning_about(pod, pod.addressee.name, Code.IMEX_MISSING):
+                return 0
+        return at
 
     def _cause(self, daemons: Daemons | None) -> str:
         if daemons is None:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from nvlink_webhook.fabric._claims import OF_A_DOMAIN, Asked, ClaimRecord, with_claims
 from nvlink_webhook.fabric._devices import DeviceBook, Offer, Served, TaintRule
 from nvlink_webhook.fabric._domains import DomainReport
+from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._nodes import ELSEWHERE, Host
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._repulsions import Repulsions
 from nvlink_webhook.fabric._resources import NodeResources
+from nvlink_webhook.fabric._room_index import SERIALS, RoomIndex
 from nvlink_webhook.fabric._sharers import Sharers
 from nvlink_webhook.fabric._tally import put_in, tally
 from nvlink_webhook.model import names
@@ -51,7 +53,15 @@ class Fabric:
         self.replicas: dict[GangId, dict[str, PodRecord]] = {}
         """The Pods of the sets of prefill and decode replicas, indexed a second time by `placed_with`."""
         self.placeable = ChainMap(self.gangs, self.replicas)
+        self.serials: dict[GangId, int] = {}
+        """By `placed_with`, the number of the latest change to one of its Pods."""
         self.gated: dict[NamespacedName, PodRecord] = {}
+        self.at_our_gate: dict[GangId | None, dict[str, PodRecord]] = {}
+        """The Pods that have our gate and no other, by `placed_by_us_with`, and then by namespace/name."""
+        self.kept = KeptRoom()
+        self.room_now, self.room_when_empty = RoomIndex(self.cliques), RoomIndex(self.cliques)
+        self.troubled: dict[str, Host] = {}
+        """The nodes that are not usable, or have a passing taint or a stuck label."""
         self.claims: dict[NamespacedName, ClaimRecord] = {}
         self.templates: dict[NamespacedName, Asked] = {}
         self.domains: dict[NamespacedName, DomainReport] = {}
@@ -108,6 +118,9 @@ class Fabric:
             return self.claims[key].domain_uid not in (None, host.domain_uid)
         return not self.resources.used(host, CHANNEL)
 
+    def with_stuck_labels(self) -> list[Host]:
+        return [host for host in self.troubled.values() if self.has_stuck_label(host)]
+
     def put_pod(self, namespace: str, name: str, member: PodRecord | None) -> set[GangId]:
         if member and member.namespace != namespace:  # of an unreadable Pod, the record has only the name
             member = replace(member, namespace=namespace)
@@ -122,7 +135,7 @@ class Fabric:
             member = with_claims(member, partial(self._look_up, namespace), self.gpus_per_node)
             self._members[namespace, name] = member
             self._index(member, +1)
-        self._nodes_changed({each.node for each in (before, member) if each and each.node})
+        self._nodes_changed({node for each in (before, member) if each and (node := each.node or each.nominated)})
         return {each.gang for each in (before, member) if each and each.gang}
 
     def put_node(self, name: str, host: Host | None) -> set[GangId]:
@@ -138,7 +151,10 @@ class Fabric:
             self.has_seen_daemons |= host.domain_uid is not None
             if host.clique:
                 put_in(self.cliques, host.clique, name, host)
-        self._nodes_changed([name])
+        if before and before.clique and before.clique != self.clique_of(name):
+            self.room_now.changed(before.clique, name)
+            self.room_when_empty.changed(before.clique, name)
+        self._nodes_changed([name], for_good=not (before and before.is_built_like(self.hosts.get(name))))
         return set(self._gangs_on.get(name, ()))
 
     def put_claim(self, namespace: str, name: str, held: ClaimRecord | None) -> set[GangId]:
@@ -179,12 +195,12 @@ class Fabric:
         return gangs.union(*(self._gangs_on.get(node, ()) for node in nodes))
 
     def put_slice(self, name: str, offered: Offer | None) -> set[GangId]:
-        self._nodes_changed(self.devices.put_slice(name, offered))
+        self._nodes_changed(self.devices.put_slice(name, offered), for_good=True)
         return set()
 
     def put_class(self, name: str, served: Served | None) -> set[GangId]:
         self.devices.put_class(name, served)
-        self._nodes_changed(self.hosts)
+        self._nodes_changed(self.hosts, for_good=True)
         return set()
 
     def put_taint_rule(self, name: str, rule: TaintRule | None) -> set[GangId]:
@@ -223,19 +239,34 @@ class Fabric:
         if pod.sharing:
             self.sharers.count(pod, pod.sharing.share, sign)
         self.gated.pop((pod.namespace, pod.name), None)
-        if entry and pod.gated and not pod.terminating:
-            self.gated[pod.namespace, pod.name] = entry
+        if pod.gated and not pod.terminating:
+            if entry:
+                self.gated[pod.namespace, pod.name] = entry
+            if not pod.other_gates:
+                put_in(self.at_our_gate, pod.placed_by_us_with, f"{pod.namespace}/{pod.name}", entry)
         if place := pod.place:
             put_in(self.gangs, place.gang, pod.name, entry)
             if place.in_a_set:
                 put_in(self.replicas, place.placed_with, pod.name, entry)
+            self.serials[place.placed_with] = next(SERIALS)
+            if place.placed_with not in self.placeable:
+                del self.serials[place.placed_with]
             if pod.node:
                 tally(self._gangs_on, pod.node, place.gang, sign)
             if pod.template:
                 tally(self._gangs_of_template, (pod.namespace, pod.template), place.gang, sign)
 
-    def _nodes_changed(self, nodes: Iterable[str]) -> None:
+    def _nodes_changed(self, nodes: Iterable[str], *, for_good: bool = False) -> None:
+        """`for_good` says that what the nodes would take when empty may have changed too."""
         for node in nodes:
             self.resources.changed(node)
+            self.troubled.pop(node, None)
+            if host := self.hosts.get(node):
+                if host.passing_taints or not host.usable or self.has_stuck_label(host):
+                    self.troubled[node] = host
+                if host.clique:
+                    self.room_now.changed(host.clique, node)
+                if host.clique and for_good:
+                    self.room_when_empty.changed(host.clique, node)
             for listener in self.node_listeners:
                 listener(node)

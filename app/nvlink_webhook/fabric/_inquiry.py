@@ -28,6 +28,8 @@ class Fault(NamedTuple):
     """Otherwise, the words of the command with which it ends, if any."""
     has_lasted: bool = False
     """Whether it has been there for --gang-settle by itself, so that its Event need not wait for the gang to settle."""
+    topic: str = ""
+    """Tells apart the causes of one code that each deserve an Event."""
 
     def completed(self, cluster: Sequence[str] = ()) -> Finding:
         """The finding, with `command` in its remedy. `cluster` holds the options that name the cluster."""
@@ -40,7 +42,7 @@ class Fault(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """A controller's Event about a Pod that it could not create."""
+    """A Warning Event, such as a controller's about a Pod that it could not create."""
 
     kind: str
     name: str
@@ -85,8 +87,19 @@ class FailuresIn(Question[tuple[Failure, ...]]):
 
 
 @dataclass(frozen=True)
+class WarningsIn(Question[tuple[Failure, ...]]):
+    """Each object's latest Event with this reason, the newest first."""
+
+    namespace: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class IsHostManaged(Question[bool]):
-    """Whether NVIDIA's driver leaves IMEX to the hosts, and so keeps no label, daemon or list of nodes."""
+    """Whether NVIDIA's driver leaves IMEX to the hosts, and so keeps no label, daemon or list of nodes.
+
+    There is no answer if several Deployments look like its controller, and disagree.
+    """
 
 
 Answers = Mapping[Question[Any], Any]
@@ -105,13 +118,15 @@ class Inquiry:
     answers: Answers = field(default_factory=dict)
     first_seen: Mapping[Doubt, float] | None = None
     """The `doubts` of the previous look. None for a report, which looks only once."""
+    names_others: bool = False
+    """Whether a message may speak of other namespaces. The user of a report may have read them."""
 
     questions: set[Question[Any]] = field(default_factory=set, init=False)
     doubts: dict[Doubt, float] = field(default_factory=dict, init=False)
     """Each link that seems broken, and since when."""
     deadlines: list[float] = field(default_factory=list, init=False)
     """The later times at which a look could end otherwise, although nothing has changed."""
-    notes: dict[Code, Finding] = field(default_factory=dict, init=False)
+    notes: dict[Code, Fault] = field(default_factory=dict, init=False)
     """What could not be known. A report prints these, and no Event is posted for them."""
 
     def ask(self, question: Question[A]) -> A | None:
@@ -137,5 +152,10 @@ class Inquiry:
         """Whether a link is broken that may still mend by itself."""
         return any(self.now < since + self.settle for since in self.doubts.values())
 
-    def note(self, finding: Finding) -> None:
-        self.notes.setdefault(finding.code, finding)
+    def note(self, finding: Finding, to_restart: PodRecord | None = None) -> None:
+        self.notes.setdefault(finding.code, Fault(finding, to_restart, restart=to_restart is not None))
+
+    def warning_about(self, pod: PodRecord, name: str, reason: str) -> Failure | None:
+        """The Event with this reason about the named object, if one was posted since the Pod was bound."""
+        events = self.ask(WarningsIn(pod.namespace, reason)) or ()
+        return next((each for each in events if each.name == name and each.at >= pod.changed), None)

@@ -7,19 +7,25 @@ from nvlink_webhook.model.codes import Code
 
 OVERDUE = 600.0
 """Seconds without a new or newly bound Pod after which a gang that lacks Pods no longer counts as starting."""
+_LONGEST_BACKOFF = 1200.0
+"""Seconds within which a controller that still lacks a Pod tries again."""
+_MISSING = ("", "missing")
 
 
 def refused_pods(gang: Gang, inquiry: Inquiry) -> Fault | None:
     """The fault of a gang whose owner tries to create more Pods, and fails.
 
     Without such a failure, the lack may be intended. An owner can wait for each Pod to be ready, and Pods can end.
+    Where we do not know the gang's size, a recent failure is all that shows the lack.
     """
-    if not (gang.missing and inquiry.has_lasted(("", "missing"), gang.changed)):
+    is_unsized = gang.size is None and any(pod.owner for pod in gang.pods)
+    if not (is_unsized or (gang.missing and inquiry.has_lasted(_MISSING, gang.changed))):
         return None
     if not inquiry.has_passed(gang.changed + inquiry.settle):
         return None
     failures = inquiry.ask(FailuresIn(gang.everyone[0].namespace)) or ()
-    if (failure := next((each for each in failures if _explains(each, gang)), None)) is None:
+    recent = (each for each in failures if not is_unsized or inquiry.now < each.at + _LONGEST_BACKOFF)
+    if (failure := next((each for each in recent if _explains(each, gang)), None)) is None:
         return None
     idle = f", so it holds {gang.bound_gpus} GPUs idle" if gang.bound else ""
     message = f"{_lack(gang)}{idle}; {failure.kind} {failure.name} says: {failure.message}"
@@ -28,16 +34,17 @@ def refused_pods(gang: Gang, inquiry: Inquiry) -> Fault | None:
 
 
 def has_stopped_growing(gang: Gang, inquiry: Inquiry) -> bool:
-    """Whether Pods have long been missing although all the others have started. If so, the inquiry gets a note."""
-    if not (gang.missing and all(pod.started for pod in gang.pods) and inquiry.has_passed(gang.changed + OVERDUE)):
+    """Whether Pods have long been missing although all the others have their nodes. If so, the inquiry gets a note."""
+    since = max(gang.changed, inquiry.doubts.get(_MISSING, 0))
+    if not (gang.missing and all(pod.prepared for pod in gang.pods) and inquiry.has_passed(since + OVERDUE)):
         return False
-    message = f"{_lack(gang)}, none has come for {OVERDUE / 60:g} minutes, and no Event that we can read says why"
+    message = f"{_lack(gang)}, its newest is over {OVERDUE / 60:g} minutes old, and no Event that we can read says why"
     inquiry.note(warning(Code.GANG_INCOMPLETE, message, "check whether its owner waits for a Pod to be ready"))
     return True
 
 
 def _lack(gang: Gang) -> str:
-    return f"{gang.missing} of its {gang.size} Pods do not exist"
+    return f"{gang.missing} of its {gang.due} Pods do not exist" if gang.missing else "some of its Pods do not exist"
 
 
 def _explains(failure: Failure, gang: Gang) -> bool:

@@ -44,6 +44,11 @@ class Host:
     def cordoned(self) -> bool:
         return _CORDON in self.passing_taints
 
+    def is_built_like(self, other: "Host | None") -> bool:
+        """Whether the two would take the same Pods if they were empty and in service."""
+        fields = ("clique", "labels", "allocatable", "taints", "plugin_gpus")
+        return other is not None and all(getattr(self, each) == getattr(other, each) for each in fields)
+
     def admits(self, constraints: Constraints) -> bool:
         """Whether a Pod's selectors and tolerations allow this node now."""
         return constraints.allow(self.name, self.labels, self.taints + self.passing_taints)

@@ -114,6 +114,16 @@ class PodRecord:
         return self.place.placed_with if self.place else None
 
     @property
+    def placed_by_us_with(self) -> GangId | None:
+        """`placed_with`, if it is for us to choose the Pod's clique."""
+        return self.placed_with if self.gpus and self.place and self.place.ours_to_place else None
+
+    @property
+    def named_host(self) -> str | None:
+        """The host name in its nodeSelector."""
+        return dict(self.needs.constraints.labels).get(names.HOSTNAME_LABEL)
+
+    @property
     def addressee(self) -> Subject:
         """The object on which an Event about this Pod is posted: its controller, or else the Pod itself."""
         owner = self.owner

@@ -1,23 +1,56 @@
 """The size that an object declares for a gang. `explain` and the readers of live objects both count by this."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import msgspec
 
-from nvlink_webhook.model.objects import Manifest
+from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy._gangs import gang_place
+from nvlink_webhook.policy._sizes import segment_size
 from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.groups import declines
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads._ordinals import Ordinal
+from nvlink_webhook.workloads._questions import ordinal_of
+from nvlink_webhook.workloads._stages import busiest_stage
 from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.interface import Owned, Workload
 
 OwnerKey = tuple[str, Owned]
 """A namespace, and an object in it that declares a size."""
 
-Sizes = Mapping[OwnerKey, int | None]
+
+class Span(NamedTuple):
+    """The Pods that one template adds to a sequence, which is cut into segments."""
+
+    pods: int
+    per_segment: int
+    shift: int = 0
+    """What to add to a Pod's number, for its place in the sequence."""
+    per_block: int = 0
+    is_numbered: bool = True
+    """If it is not, its Pods are in the gang only where their operator has left off a label; see `Workload`."""
+
+    def place_of(self, ordinal: Ordinal) -> int:
+        return max(0, self.shift + self.per_block * ordinal.block + (ordinal.number or 0))
+
+
+class Declared(NamedTuple):
+    """What an owner declares, where one number cannot say it."""
+
+    peak: int
+    """The most GPU Pods that will run at one time."""
+    due: int
+    """Those that wait for no earlier stage."""
+    spans: Mapping[tuple[str, str], Span] = {}
+    """By the sequence and the role of their Pods' ordinals."""
+
+
+Sizes = Mapping[OwnerKey, int | Declared | None]
 """The sizes that have been read. None stands for an owner that is gone, or declares nothing that we understand.
 
 An owner that has not been read, or that we may not read, is left out.
@@ -29,11 +62,35 @@ def pods_per_gang(workload: Workload) -> int:
     return max(0, workload.replicas) * max(0, workload.copies)
 
 
-def size_declared_in(manifest: Manifest, owner: Owned, policy: Policy) -> int | None:
+def size_declared_in(manifest: Manifest, owner: Owned, policy: Policy) -> int | Declared | None:
     """The number of GPU Pods that the object makes for the gang that `owner` stands for."""
     workloads = registry.workloads_in(manifest, policy.gpus_per_node) or []
-    in_gang = (each for each in workloads if _counts(each, owner, policy, only_template=len(workloads) == 1))
-    return sum(map(pods_per_gang, in_gang)) or None
+    counted = [each for each in workloads if _counts(each, owner, policy, only_template=len(workloads) == 1)]
+    in_gang = [each for each in counted if each.gang == owner.role]
+    pods = list(map(pods_per_gang, in_gang))
+    peak = sum(pods[each] for each in busiest_stage(in_gang, pods))
+    due = [each for each in in_gang if not each.after]
+    spans = _spans(due)
+    for each in counted:
+        if each.gang != owner.role and each.replicas > 0:
+            spans[each.gang, ""] = Span(each.replicas * max(0, each.gangs), each.replicas, is_numbered=False)
+    declared = Declared(peak, sum(map(pods_per_gang, due)), spans)
+    return declared if spans or declared.due != peak else peak or None
+
+
+def _spans(workloads: Iterable[Workload]) -> dict[tuple[str, str], Span]:
+    """The spans of the templates that ask for segments. Those of one sequence follow in the order of their roles."""
+    numbered = []
+    for each in workloads:
+        metadata = msgspec.convert(each.pod.get("metadata", {}), Metadata)
+        if (per_segment := segment_size(metadata)) and (first := ordinal_of(metadata)):
+            numbered.append((first, per_segment, each))
+    spans, earlier = {}, Counter[str]()
+    for first, per_segment, each in sorted(numbered, key=lambda found: found[0].role):
+        shift = earlier[first.sequence] - (first.number or 0)
+        spans[first.sequence, first.role] = Span(pods_per_gang(each), per_segment, shift, each.per_block)
+        earlier[first.sequence] += pods_per_gang(each)
+    return spans
 
 
 def _counts(workload: Workload, owner: Owned, policy: Policy, *, only_template: bool) -> bool:
@@ -44,7 +101,7 @@ def _counts(workload: Workload, owner: Owned, policy: Policy, *, only_template: 
     """
     pod = msgspec.convert(workload.pod, Pod)
     gpus = gpu_use(pod, {}, policy).count or (policy.gpus_per_node if pod.spec.resource_claims else 0)
-    if not gpus or workload.gang != owner.role:
+    if not gpus or not (workload.gang == owner.role or (workload.may_be_unlabelled and not owner.role)):
         return False
     if only_template:
         return True

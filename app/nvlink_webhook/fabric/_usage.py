@@ -1,9 +1,12 @@
 """Each node's GPUs and channel, and who has them. `status`, the Event and the gauge of stranded GPUs all ask here."""
 
+from msgspec.structs import replace
+
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import CHANNEL, ONE
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.model import domains
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.policy.gpus import MOST_UNITS
@@ -29,6 +32,10 @@ class NodeUse(Result, frozen=True):
     """The unallocated GPUs that a device taint keeps from Pods."""
     stuck_label: bool = False
     """Whether it carries the label of a domain that does not hold its channel, and so refuses every other domain."""
+    taints: tuple[str, ...] = ()
+    """The keys of the taints that keep Pods away, other than those for a condition such as a cordon."""
+    promised_to: str | None = None
+    """The gang, as namespace/name, for which placement keeps one free node like this in its clique."""
 
     @property
     def free_gpus(self) -> int:
@@ -43,8 +50,19 @@ class NodeUse(Result, frozen=True):
 
 def node_uses(fabric: Fabric) -> list[NodeUse]:
     """The nodes that have GPUs or are in a clique, by clique and then by name."""
-    found = (use for host in fabric.hosts.values() if (use := use_of(fabric, host)).gpus or host.clique)
+    promised = _promised_nodes(fabric)
+    uses = (replace(use_of(fabric, host), promised_to=promised.get(host.name)) for host in fabric.hosts.values())
+    found = (use for use in uses if use.gpus or use.clique)
     return sorted(found, key=lambda node: (node.clique is None, node.clique, len(node.name), node.name))
+
+
+def _promised_nodes(fabric: Fabric) -> dict[str, str]:
+    """By node, the gang that could have it. A promise is for a number of nodes, and the scheduler may choose others."""
+    room, found = Room(fabric), dict[str, str]()
+    for clique, promises in fabric.kept.promised.items():
+        gangs = [str(gang) for gang, pods in promises.items() for _ in pods]
+        found |= {node: gangs[pod] for node, pod in room.seating(clique, fabric.kept.promised_in(clique)).items()}
+    return found
 
 
 def use_of(fabric: Fabric, host: Host) -> NodeUse:
@@ -76,6 +94,7 @@ def use_of(fabric: Fabric, host: Host) -> NodeUse:
         sharers=sharers,
         tainted_gpus=sum(book.tainted(host, each) for each in by_dra) // ONE,
         stuck_label=fabric.has_stuck_label(host),
+        taints=tuple(dict.fromkeys(taint.key for taint in host.taints)),
     )
 
 

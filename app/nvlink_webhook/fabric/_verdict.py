@@ -9,12 +9,15 @@ from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._imex import domain_of, faults_of, has_imex, owed_a_channel
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._inquiry import Fault, Inquiry
+from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._missing import has_stopped_growing, refused_pods
-from nvlink_webhook.fabric._needs import ONE, Needs
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room, When
 from nvlink_webhook.fabric._sizes import Sizes
+from nvlink_webhook.fabric._waiting import NearestClique, Wait, stuck_labels, wait_of
+from nvlink_webhook.fabric._wants import free_nodes, wants_for
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
@@ -32,7 +35,7 @@ class Health(StrEnum):
     """How a gang stands, in one word."""
 
     WHOLE = "Whole"
-    """All its Pods have IMEX, in one domain and one clique."""
+    """All its Pods have IMEX, in one domain, and it or each of its segments is in one clique."""
     SPANNING = "Spanning"
     """It is in several cliques on purpose."""
     STARTING = "Starting"
@@ -62,7 +65,10 @@ _HEALTH_OF = {
     Code.GANG_INCOMPLETE: Health.INCOMPLETE,
     Code.STUCK_TERMINATING: Health.INCOMPLETE,
 }
-SHRINK = f"make it smaller, or drop its index or `required` and annotate it {names.CLIQUE_ANNOTATION}: any"
+SHRINK = (
+    f"make it smaller, cut it into segments that fit with the annotation {SEGMENT_ANNOTATION}, "
+    f"or drop its index or `required` and annotate it {names.CLIQUE_ANNOTATION}: any"
+)
 """The remedy for a gang that is too large. No other helps while that fault lasts."""
 
 
@@ -81,6 +87,8 @@ class Verdict(NamedTuple):
     settles_at: float
     stalls_at: float | None
     """When the rollout that is under way stops excusing faults."""
+    nearest: tuple[NearestClique, ...] = ()
+    """While it is held, where it is nearest to fitting."""
 
     @property
     def foremost(self) -> list[Fault]:
@@ -115,21 +123,10 @@ def judge_alone(pod: PodRecord, fabric: Fabric, inquiry: Inquiry, owed: Set[str]
     return list(faults_of(pod, fabric, inquiry, settled=inquiry.now >= pod.changed + inquiry.settle))
 
 
-def room_by_clique(fabric: Fabric, needs: Needs) -> str:
-    """For a message: how many nodes the roomiest cliques have for such a Pod."""
-    if not fabric.sees.nodes:
-        return "only a user who may read Nodes can tell how many there are"
-    room = Room(fabric)
-    counts = sorted(
-        ((len(room.nodes(clique, needs)), clique) for clique in fabric.cliques), key=lambda c: (-c[0], c[1])
-    )
-    return some([f"{clique} has {count}" for count, clique in counts], 6) or "no node has a clique label"
-
-
-def stuck_labels(fabric: Fabric) -> str:
-    """For the end of a message: the nodes that count as full because of a label, if there are any."""
-    stuck = sorted(host.name for host in fabric.hosts.values() if fabric.has_stuck_label(host))
-    return f"; a stuck label {names.DOMAIN_UID_LABEL} keeps Pods from {some(stuck, 4)}" if stuck else ""
+def judge_segments(gang: Gang, fabric: Fabric, inquiry: Inquiry, owed: Set[str]) -> list[tuple[str, Verdict]]:
+    """The name of each of a segmented gang's segments that has Pods, and the verdict on it alone."""
+    segments = gang.segments if gang.is_segmented else ()
+    return [(each.name, _Judge(each, fabric, inquiry, owed).verdict()) for each in segments if each.everyone]
 
 
 def _has_channel(member: PodRecord, fabric: Fabric) -> bool:
@@ -146,6 +143,8 @@ class _Judge:
         self.replacing = len(gang.everyone) > len(gang.staying) and not self.settled
         self.rolling = _has_two_revisions(gang.everyone) and not inquiry.has_passed(self.stalls_at)
         self.too_large = self._too_large()
+        held = [member for member in gang.waiting if member.gated and not member.other_gates]
+        self.wait = wait_of(gang, held, fabric, names_others=inquiry.names_others) if held else None
 
     def verdict(self) -> Verdict:
         gang = self.gang
@@ -156,15 +155,17 @@ class _Judge:
             self._in_two_domains(),
             *self._faults_of_pods(),
             refused_pods(gang, self.inquiry),
-            self._held(),
+            self._held(self.wait) if self.wait else None,
         )
         faults = tuple(filter(None, found))
         codes = [fault.finding.code for fault in faults]
-        idle = gang.bound_gpus if Code.GANG_PARTLY_BOUND in codes or Code.GANG_INCOMPLETE in codes else 0
         health = _HEALTH_OF.get(codes[0], Health.NO_NVLINK) if codes else self._health_without_faults()
+        is_stuck = Code.GANG_PARTLY_BOUND in codes or Code.GANG_INCOMPLETE in codes
+        idle = gang.bound_gpus if is_stuck or (health is Health.INCOMPLETE and not codes) else 0
         cliques = dict(sorted(self.cliques.items()))
         stalls_at = self.stalls_at if self.rolling else None
-        return Verdict(health, len(gang.bound), len(gang.waiting), cliques, idle, faults, self.settles_at, stalls_at)
+        counts, nearest = (len(gang.bound), len(gang.waiting)), self.wait.nearest if self.wait else ()
+        return Verdict(health, *counts, cliques, idle, faults, self.settles_at, stalls_at, nearest)
 
     def _health_without_faults(self) -> Health:
         gang = self.gang
@@ -176,24 +177,37 @@ class _Judge:
             return Health.PENDING
         if has_stopped_growing(gang, self.inquiry):
             return Health.INCOMPLETE
-        if gang.to_come or self.inquiry.is_in_doubt or not all(member.started for member in gang.pods):
+        if gang.is_growing or self.inquiry.is_in_doubt or not all(member.started for member in gang.pods):
             return Health.STARTING
         if gang.has_unread_size or not (all(self.fabric.sees) and all(has_imex(pod, self.fabric) for pod in gang.pods)):
             return Health.UNKNOWN
-        return Health.SPANNING if len(self.cliques) > 1 else Health.WHOLE
+        return Health.SPANNING if len(self.cliques) > 1 and not gang.is_segmented else Health.WHOLE
 
     def _too_large(self) -> Fault | None:
         gang, fabric = self.gang, self.fabric
         if gang.intent is not Intent.REQUIRED or not (gang.waiting and fabric.cliques):
             return None
-        empty, needs = Room(fabric, When.EMPTY), gang.needs
-        if empty.cliques_for(needs):
-            return None
+        if any(member.named_host for member in gang.pods) or self._fits(Room(fabric, When.EMPTY)):
+            return None  # where Pods name their nodes, it is not their number that keeps them out of one clique
+        empty, largest = Room(fabric, When.EMPTY), max(gang.segments, key=lambda each: each.count)
+        needs = largest.needs
+        if gang.is_segmented and empty.cliques_for(needs):
+            message = f"even when empty, the cliques have no room for all its {gang.count} Pods in their segments"
+            return Fault(warning(Code.GANG_TOO_LARGE, message, "make it smaller, or its segments"))
         # Of a huge gang, `needs` has only the first Pods, and others might have the use of more nodes.
-        is_sample = gang.count > len(needs) and len({member.needs for member in gang.pods}) > 1
-        most = gang.too_many - 1 if is_sample else max(empty.seats(clique, needs) for clique in fabric.cliques)
-        message = f"its {gang.count} Pods must share a clique, and even when empty none has nodes for more than {most}"
+        is_sample = largest.count > len(needs) and len({member.needs for member in largest.pods}) > 1
+        usable = {clique for each in set(needs) for clique in empty.by_clique(each)}
+        most = gang.too_many - 1 if is_sample else empty.most_seats(usable, needs)
+        who = f"the {largest.count} Pods of a segment" if gang.is_segmented else f"its {gang.count} Pods"
+        message = f"{who} must share a clique, and even when empty none has nodes for more than {most}"
         return Fault(warning(Code.GANG_TOO_LARGE, message, SHRINK))
+
+    def _fits(self, room: Room) -> bool:
+        """Whether the whole gang would fit, or all its segments would."""
+        if not self.gang.is_segmented:
+            return bool(room.cliques_for(self.gang.needs))
+        wants = wants_for([each.needs for each in self.gang.segments], self.fabric)
+        return wants.may_fit(free_nodes(room, KeptRoom(), wants.needs))
 
     def _partly_bound(self) -> Fault | None:
         gang = self.gang
@@ -207,13 +221,15 @@ class _Judge:
         where = f" in clique {some(sorted(self.cliques))}" if self.cliques else ""
         message = (
             f"{len(gang.bound)} of its Pods are bound{where} and {len(stuck)} cannot be, "
-            f"so it holds {gang.bound_gpus} GPUs idle"
+            f"so it holds {gang.bound_gpus} GPUs idle{stuck_labels(self.fabric)}"
         )
         return self._to_be_moved(Code.GANG_PARTLY_BOUND, message, "free nodes for the rest")
 
     def _has_room(self, stuck: Sequence[PodRecord]) -> bool:
         tied = self.gang.intent is Intent.REQUIRED or any(member.pin or member.gated for member in stuck)
         room, needs = Room(self.fabric, without=stuck), self.gang.further_nodes(stuck)
+        if self.gang.is_segmented:
+            return True  # each may have to go to another clique, so the verdict waits until the gang settles
         if any(map(self.fabric.node_for, stuck)):
             return True  # a seat may be waiting for its last Pod to go, so the verdict waits until the gang settles
         if len(set(needs)) > self.gang.too_many:
@@ -222,40 +238,68 @@ class _Judge:
         return seats >= len(needs)
 
     def _split(self) -> Fault | None:
-        if len(self.cliques) < 2 or self.gang.intent is Intent.ANY or self.replacing or self.rolling:
+        gang = self.gang
+        if len(self.cliques) < 2 or gang.intent is Intent.ANY or self.replacing or self.rolling:
             return None
-        spread = some([f"{count} in {clique}" for clique, count in self.cliques.most_common()], 6)
-        message = f"its Pods are in {len(self.cliques)} cliques ({spread}), and no NVLink joins two cliques"
-        on_purpose = f"if it spans racks on purpose, annotate its Pods {names.CLIQUE_ANNOTATION}: any"
-        return self._to_be_moved(Code.GANG_SPLIT, message, on_purpose)
+        split = [(each, cliques) for each in gang.segments if len(cliques := each.cliques(each.bound)) > 1]
+        if not split:
+            return None
+        first, cliques = split[0]
+        spread = some([f"{count} in {clique}" for clique, count in cliques.most_common()], 6)
+        who = f"the Pods of its segment {first.name}" if gang.is_segmented else "its Pods"
+        more = f"; {len(split) - 1} more segment(s) are split too" if split[1:] else ""
+        message = f"{who} are in {len(cliques)} cliques ({spread}), and no NVLink joins two cliques{more}"
+        on_purpose = (
+            f"if it spans racks on purpose, annotate its Pods {SEGMENT_ANNOTATION} or {names.CLIQUE_ANNOTATION}: any"
+        )
+        return self._to_be_moved(Code.GANG_SPLIT, message, "" if gang.is_segmented else on_purpose)
 
     def _to_be_moved(self, code: Code, message: str, alternative: str) -> Fault:
-        """A fault that moving the whole gang to one clique would mend, if `alternative` does not."""
+        """A fault that moving the whole gang, or each segment, to one clique would mend, if `alternative` does not."""
+        if blame := self._split_by_choice():
+            return Fault(warning(code, f"{message}; {blame.message}", blame.remedy))
         if self.too_large:
-            return Fault(warning(code, message, SHRINK))
+            return Fault(warning(code, message, self.too_large.finding.remedy))
         remedy, restart = self._way_to_one_clique()
-        return Fault(warning(code, message, f"{alternative}; otherwise {remedy}"), restart=restart)
+        return Fault(
+            warning(code, message, f"{alternative}; otherwise {remedy}" if alternative else remedy), restart=restart
+        )
+
+    def _split_by_choice(self) -> Finding | None:
+        """Who is to blame, if the nodes that were chosen for Pods that belong together are in several cliques."""
+        for segment in self.gang.segments:
+            named = {self.fabric.clique_of(member.node or member.named_host) or member.pin for member in segment.pods}
+            if len(cliques := sorted(filter(None, named))) > 1:
+                where = f"{len(cliques)} cliques ({some(cliques, 4)})"
+                places = (member.place for member in segment.pods if member.place)
+                if by := next(filter(None, (place.cliques_ignored for place in places)), None):
+                    return warning(by.code, f"they are meant for nodes in {where}: {by.message}", by.remedy)
+                if all(member.named_host for member in segment.pods):
+                    return warning(Code.GANG_SPLIT, f"they name nodes in {where}", "name nodes of one clique")
+        return None
 
     def _way_to_one_clique(self) -> tuple[str, bool]:
         """What to do, and whether that is to restart the gang as it is."""
         gang, fabric = self.gang, self.fabric
         if not fabric.sees.nodes:
             return "ask an administrator which clique has room for all of it, and restart it there", False
-        if not (roomy := Room(fabric, without=gang.pods).cliques_for(gang.needs)):
-            if Room(fabric, When.EMPTY).cliques_for(gang.needs):
-                return f"make room and restart it: no clique has room for all {gang.count} now", False
-            return f"make it smaller: even when empty, no clique has room for all {gang.count}", False
-        fits, pin = f"all of it fits {some(roomy, 6)} now", f"the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"
-        if all(
-            pod.place and pod.place.is_placed_at_restart and domains.for_template(pod.template) for pod in gang.pods
-        ):
+        room, whom = Room(fabric, without=gang.pods), "all its segments" if gang.is_segmented else f"all {gang.count}"
+        if not self._fits(room):
+            if self._fits(Room(fabric, When.EMPTY)):
+                return f"make room and restart it: no clique has room for {whom} now", False
+            return f"make it smaller: even when empty, no clique has room for {whom}", False
+        roomy = [] if gang.is_segmented else room.cliques_for(gang.needs)
+        fits = f"all of it fits {some(roomy, 6)} now" if roomy else "all its segments fit now"
+        places = [pod.place for pod in gang.pods if pod.place]
+        if all(place.is_placed_at_restart for place in places):
             is_pinned = all(pod.pin for pod in gang.pods)  # we cannot tell our pin from its author's
             first = "take any clique out of its template's nodeSelector, and " if is_pinned else ""
             return f"{first}restart all its Pods together, since {fits}", True
-        is_ours_to_place = all(pod.place and pod.place.ours_to_place for pod in gang.pods)
-        if is_ours_to_place and all(domains.for_template(pod.template) for pod in gang.pods):
-            return f"create it again, with {pin} or after turning placement on, since {fits}", False
-        return f"create it again with {pin}, since {fits}", False
+        ways = [f"with the nodeSelector {names.CLIQUE_LABEL}: {roomy[0]}"] if roomy else []
+        if all(place.ours_to_place for place in places):
+            has_ours = all(domains.for_template(pod.template) for pod in gang.pods)
+            ways.append(f"after turning placement on{'' if has_ours else ' with --place-own-channels'}")
+        return f"create it again {' or '.join(ways) or 'with each segment kept to one clique'}, since {fits}", False
 
     def _in_two_domains(self) -> Fault | None:
         pods = [each for each in self.gang.pods if domains.for_template(each.template)]
@@ -309,29 +353,20 @@ class _Judge:
         finding = warning(Code.NODE_WITHOUT_CLIQUE, message, "check NVIDIA's driver and the NVLink fabric there")
         return Fault(finding, member, has_lasted=True)
 
-    def _held(self) -> Fault | None:
-        gang = self.gang
-        held = [member for member in gang.waiting if member.gated and not member.other_gates]
-        if not held:
-            return None
-        home = gang.cliques(gang.staying)
-        further = gang.further_nodes(held) or [held[0].needs]
-        nodes = len(gang.needs) if held[0].sharing else gang.count
-        wanted = (
-            f"{len(further)} more node(s) in clique {some(sorted(home))}" if home else f"{nodes} nodes in one clique"
-        )
-        gpus = dict(further[0].requests).get(names.WHOLE_GPU, 0) // ONE if held[0].sharing else held[0].gpus
-        message = (
-            f"placement holds it until there are {wanted}, each with {gpus} GPU(s) and its channel free; "
-            f"of such nodes, {room_by_clique(self.fabric, further[0])}{stuck_labels(self.fabric)}"
-        )
+    def _held(self, wait: Wait) -> Fault:
         if self.too_large:
-            remedy = SHRINK
-        elif gang.intent is Intent.REQUIRED:
+            remedy = self.too_large.finding.remedy
+        elif wait.stuck_nodes:
+            remedy = "have an administrator remove that label, unless a Pod there is still ending"
+            command = ("kubectl", "label", "node", *wait.stuck_nodes, f"{names.DOMAIN_UID_LABEL}-")
+            return Fault(warning(Code.GANG_WAITING, wait.message, remedy), command=command)
+        elif wait.is_for_kept_room:
+            remedy = "wait: that room is kept only while the other gang grows, or waits with its higher priority"
+        elif self.gang.intent is Intent.REQUIRED:
             remedy = "free nodes in one clique; it holds no GPUs meanwhile"
         else:
             remedy = "free nodes in one clique, or wait: after --clique-wait it is released to any nodes"
-        return Fault(warning(Code.GANG_WAITING, message, remedy))
+        return Fault(warning(Code.GANG_WAITING, wait.message, remedy), topic="kept" if wait.is_for_kept_room else "")
 
 
 def _has_two_revisions(members: Sequence[PodRecord]) -> bool:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._sizes import Sizes
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.policy._decision import Decision
+from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -17,6 +19,10 @@ class Additions(NamedTuple):
 
     overdue_pods: Callable[[Fabric, Sizes, float], list[PodRecord]]
     """The gated Pods that a working reconciler would have released by this time."""
+    gangs_being_placed: Callable[[Fabric, float], set[GangId]]
+    """The gangs whose sizes `kept_room` needs."""
+    kept_room: Callable[[Fabric, Sizes, float], KeptRoom]
+    """The room that a working reconciler keeps at this time."""
     foresee_seat: Callable[[Decision, FullPod, Policy, Set[str]], Decision]
     """The decision for a small Pod that is yet to be made, given its volume claims that many nodes can mount."""
     recall_seat: Callable[[Decision, FullPod, Policy], Decision]

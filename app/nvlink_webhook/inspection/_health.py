@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from nvlink_webhook.fabric._inquiry import Fault
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._verdict import Verdict, judge, judge_alone
@@ -18,7 +20,7 @@ from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads.interface import Restart
-from nvlink_webhook.workloads.registry import restart_of
+from nvlink_webhook.workloads.registry import gang_of, restart_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class NamespaceHealth:
             fault = next((each for each in alike if above_all and each.pod is above_all), first)
             found.append(self._completed(fault, self._to_restart(key, alike)))
         subject = f"Gang/{key}"
-        notes = [note.about(subject) for note in inquiry.notes.values()]
+        notes = [self._completed(note, self._to_restart(key, [note])).about(subject) for note in inquiry.notes.values()]
         return verdict, [*gang_findings(key, found), *notes, *self.at_risk(key)]
 
     def of_lone_pods(self, pods: Iterable[PodRecord]) -> list[Finding]:
@@ -65,7 +67,9 @@ class NamespaceHealth:
             inquiry = self.judging.inquiry()
             for fault in judge_alone(pod, self.judging.fabric, inquiry, self.owed):
                 faults[self._restart(pod).owner, fault.finding.code].append(fault)
-            notes |= {(self._restart(pod).owner, code): note for code, note in inquiry.notes.items()}
+            notes |= {
+                (self._restart(pod).owner, code): self._completed(note, [pod]) for code, note in inquiry.notes.items()
+            }
         findings = []
         for (owner, _), alike in faults.items():
             finding = self._completed(alike[0], [each.pod for each in alike if each.pod and each.restart])
@@ -74,10 +78,25 @@ class NamespaceHealth:
 
     def at_risk(self, key: GangId) -> list[Finding]:
         """The warning, if any, that the gang's next Pod would join another domain than its running ones."""
-        members = self._staying(key)
+        return self._will_split(self._staying(key), f"Gang/{key}")
+
+    def others_at_risk(self) -> list[Finding]:
+        """The same for small Pods that we take to work alone, but to which an operator's gang rule gives a domain."""
+        alike = defaultdict(list)
+        for member in self.members:
+            if self.policy and member.template and not (member.gang or member.terminating):
+                alike[gang_of(self._pods[member.name].metadata, self.policy.gang_labels)].append(member)
+        found = (
+            self._will_split(pods, f"{self.namespace}/{self._restart(pods[0]).owner}")
+            for gang, pods in alike.items()
+            if gang
+        )
+        return [replace(each, remedy=f"if its Pods work together, {each.remedy}") for some in found for each in some]
+
+    def _will_split(self, members: list[PodRecord], subject: str) -> list[Finding]:
         pods = [self._pods[member.name] for member in members if member.gpus]
         finding = will_split(pods, self.contents, self.policy) if self.policy else None
-        return [self.with_restart(finding, members).about(f"Gang/{key}")] if finding else []
+        return [self.with_restart(finding, members).about(subject)] if finding else []
 
     def with_restart(self, finding: Finding, pods: Iterable[PodRecord]) -> Finding:
         """The finding, with the command that replaces these Pods."""

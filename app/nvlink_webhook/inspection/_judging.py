@@ -45,7 +45,7 @@ class Judging:
     """The options with which a command that we print acts on this cluster."""
 
     def inquiry(self) -> Inquiry:
-        return Inquiry(self.now, self.settle, self.answers)
+        return Inquiry(self.now, self.settle, self.answers, names_others=self.fabric.sees.nodes)
 
     def verdict(self, gang: GangId, owed: Set[str]) -> Verdict | None:
         return judge(gang, self.fabric, self.sizes, self.inquiry(), owed)
@@ -75,11 +75,21 @@ class Judging:
 
 
 async def read_judging(
-    api: Api, snapshot: Snapshot, only: str | None, policy_in: Callable[[str], Policy], settle: float
+    api: Api,
+    snapshot: Snapshot,
+    only: str | None,
+    policy_in: Callable[[str], Policy],
+    settle: float,
+    additions: Additions | None = None,
 ) -> Judging:
-    now = time.time()
-    fabric = fabric_of(snapshot, policy_in(only or ""), policy_in)
-    return Judging(fabric, await read_sizes(api, fabric, only, policy_in), now, settle, cluster=api.transport.options)
+    """With `additions`, its Fabric also shows the room that placement keeps."""
+    now, policy = time.time(), policy_in(only or "")
+    fabric = fabric_of(snapshot, policy, policy_in)
+    placing = additions if policy.placement == "clique" and fabric.sees.nodes else None
+    sizes = await read_sizes(api, fabric, only, policy_in, placing.gangs_being_placed(fabric, now) if placing else ())
+    if placing:
+        fabric.kept = placing.kept_room(fabric, sizes, now)
+    return Judging(fabric, sizes, now, settle, cluster=api.transport.options)
 
 
 def decision_if_recreated(

@@ -1,7 +1,7 @@
 """The Fabric of a Snapshot, so that the reports judge gangs as the reconciler does."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nvlink_webhook.fabric._claims import asked_in, claim_record
 from nvlink_webhook.fabric._devices import offered_by, served_by, taint_rule
@@ -15,6 +15,7 @@ from nvlink_webhook.inspection._snapshot import Snapshot
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import READS_AT_ONCE, SizeReader
 from nvlink_webhook.kube.resources import CLAIM_TEMPLATES, CLAIMS, COMPUTE_DOMAINS
+from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.policy.settings import Policy
 
 
@@ -48,11 +49,12 @@ def fabric_of(snapshot: Snapshot, policy: Policy, policy_in: Callable[[str], Pol
     return fabric
 
 
-async def read_sizes(api: Api, fabric: Fabric, only: str | None, policy_in: Callable[[str], Policy]) -> Sizes:
-    """The sizes that the gangs' owners declare, in the namespace `only` or in all."""
-    gangs = (
-        Gang(members.values(), fabric, {}) for key, members in fabric.gangs.items() if only in (None, key.namespace)
-    )
+async def read_sizes(
+    api: Api, fabric: Fabric, only: str | None, policy_in: Callable[[str], Policy], also: Iterable[GangId] = ()
+) -> Sizes:
+    """The sizes that the gangs' owners declare: in the namespace `only` or in all, and for the gangs in `also`."""
+    keys = {*(key for key in fabric.gangs if only in (None, key.namespace)), *also}
+    gangs = (Gang(fabric.placeable[key].values(), fabric, {}) for key in keys)
     reader, turns = SizeReader(policy_in), asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(owner: OwnerKey) -> None:

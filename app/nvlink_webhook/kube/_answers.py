@@ -3,11 +3,11 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.fabric._inquiry import Daemon, Daemons, DaemonsOf, Failure, FailuresIn, Question
+from nvlink_webhook.fabric._inquiry import Daemon, Daemons, DaemonsOf, Failure, FailuresIn, Question, WarningsIn
 from nvlink_webhook.kube._api import Api, decode
 from nvlink_webhook.kube.resources import DAEMON_SETS, DEPLOYMENTS, EVENTS, PODS, Selection
 from nvlink_webhook.model import names
@@ -73,15 +73,17 @@ async def _answer(api: Api, question: Question[Any]) -> object:
             return await _daemons(api, uid)
         case FailuresIn(namespace):
             return await _failures(api, namespace, "type=Warning,involvedObject.kind!=Pod")
+        case WarningsIn(namespace, reason):
+            return await _failures(api, namespace, f"type=Warning,reason={reason}", lambda _: True)
         case _:
             return await _is_host_managed(api)
 
 
-async def _is_host_managed(api: Api) -> bool:
-    """Whether every controller says so. A tenant can make a Deployment that looks like one, to silence our alarms."""
+async def _is_host_managed(api: Api) -> bool | None:
+    """A tenant can make a Deployment that looks like the controller, and must neither raise alarms nor silence them."""
     deployments = _readable(api, Selection(DEPLOYMENTS), Deployment)
     modes = {each.drivers_controller.leaves_imex_to_the_hosts async for each in deployments if each.drivers_controller}
-    return modes == {True}
+    return None if len(modes) > 1 else True in modes
 
 
 async def _daemons(api: Api, domain_uid: str) -> Daemons:
@@ -121,12 +123,18 @@ def _daemon(pod: FullPod) -> Daemon:
     return Daemon(f"{metadata.namespace}/{metadata.name}", state, max(map(seconds, times)))
 
 
-async def _failures(api: Api, namespace: str, fields: str) -> tuple[Failure, ...]:
-    """The latest failure of each object to create a Pod, the newest first."""
+def _is_about_creating(event: _Warning) -> bool:
+    is_ours = event.source.component == names.PRODUCT  # ours quote these
+    return not is_ours and bool(_ABOUT_CREATING.search(f"{event.reason} {event.message}"))
+
+
+async def _failures(
+    api: Api, namespace: str, fields: str, counts: Callable[[_Warning], bool] = _is_about_creating
+) -> tuple[Failure, ...]:
+    """Each object's latest Event that counts, the newest first."""
     latest: dict[tuple[str, str], Failure] = {}
     async for event in _readable(api, Selection(EVENTS, namespace, fields=fields), _Warning):
-        is_ours = event.source.component == names.PRODUCT  # ours quote these
-        if not is_ours and _ABOUT_CREATING.search(f"{event.reason} {event.message}"):
+        if counts(event):
             about = event.involved_object.kind[:LONGEST_NAME], event.involved_object.name[:LONGEST_NAME]
             at = seconds(event.last_timestamp or event.metadata.creation_timestamp)
             if about not in latest or latest[about].at <= at:

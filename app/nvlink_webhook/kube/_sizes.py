@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nvlink_webhook.errors import Error
-from nvlink_webhook.fabric._sizes import OwnerKey, size_declared_in
+from nvlink_webhook.fabric._sizes import Declared, OwnerKey, size_declared_in
 from nvlink_webhook.kube._api import Api, Json
 from nvlink_webhook.kube.resources import Resource
 from nvlink_webhook.kube.transport import ApiError
@@ -39,7 +39,7 @@ class SizeReader:
 
     def __init__(self, policy_in: Callable[[str], Policy], clock: Clock = time.time) -> None:
         self._policy_in, self._clock = policy_in, clock
-        self.known: dict[OwnerKey, int | None] = {}
+        self.known: dict[OwnerKey, int | Declared | None] = {}
         """The sizes that have been read; see `Sizes`."""
         self._reads: dict[OwnerKey, _Read] = {}
         """The latest read of each owner. The one that was tried longest ago comes first."""
@@ -86,7 +86,7 @@ class SizeReader:
             self.known.pop(oldest, None)
 
 
-async def read_declared_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> int | None:
+async def read_declared_size(api: Api, namespace: str, owner: Owned, policy: Policy) -> int | Declared | None:
     async with asyncio.timeout(READ_TIMEOUT):
         manifest = await api.get(Resource(owner.api_version, owner.plural), Json, namespace, owner.name)
     return size_declared_in(manifest, owner, policy) if manifest else None

@@ -21,8 +21,10 @@ class Code(StrEnum):
     # A Pod at admission
     INTERNAL_ERROR = "InternalError"
     INVALID_CLIQUE = "InvalidClique"
+    INVALID_GANG_SIZE = "InvalidGangSize"
     INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
+    INVALID_SEGMENT = "InvalidSegment"
     LARGER_THAN_NODE = "LargerThanNode"
     NODE_NAME_SET = "NodeNameSet"
     SELECTS_OTHER_GPUS = "SelectsOtherGPUs"
@@ -43,6 +45,7 @@ class Code(StrEnum):
     INVALID_MANIFEST = "InvalidManifest"
     MISSPELT_KIND = "MisspeltKind"
     MISSPELT_FIELD = "MisspeltField"
+    NO_CLIQUE_AFFINITY = "NoCliqueAffinity"
     NODE_NAME_ASSUMED = "NodeNameAssumed"
     OPT_OUT_MULTI_NODE = "OptOutMultiNode"
     OPT_OUT_WITH_MNNVL = "OptOutWithMNNVL"
@@ -82,6 +85,7 @@ class Code(StrEnum):
     WRONG_NAMESPACE = "WrongNamespace"
 
     # Kueue, in `explain` and `doctor`
+    KUEUE_IGNORES_CLIQUES = "KueueIgnoresCliques"
     KUEUE_PACKS_PODS = "KueuePacksPods"
     KUEUE_REFUSES_CHANNEL = "KueueRefusesChannel"
 

@@ -89,6 +89,10 @@ class Gate(View, frozen=True):
     name: str = ""
 
 
+class _SchedulingGroup(View, frozen=True):
+    pod_group_name: str | None = None
+
+
 class PodSpec(View, frozen=True):
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
@@ -98,7 +102,7 @@ class PodSpec(View, frozen=True):
     node_selector: dict[str, str] | None = None
     scheduler_name: str = ""
     scheduling_gates: tuple[Gate, ...] | None = None
-    scheduling_group: View | None = None
+    scheduling_group: _SchedulingGroup | None = None
     """If this is set, the scheduler places the Pod together with the others of its PodGroup."""
 
     @property

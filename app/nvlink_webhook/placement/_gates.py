@@ -18,7 +18,7 @@ def detours(fabric: Fabric) -> Callable[[Release], Requirement | None]:
 
     We do not count such a node as room, but the scheduler would choose it as readily as any other.
     """
-    stuck = [host for host in fabric.hosts.values() if fabric.has_stuck_label(host)]
+    stuck = fabric.with_stuck_labels()
 
     def detour(decided: Release) -> Requirement | None:
         labels = {host.domain_uid or "" for host in stuck if decided.clique in (None, host.clique)}

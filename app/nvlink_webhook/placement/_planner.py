@@ -1,40 +1,31 @@
-"""Which gated Pods to release now, and to which clique. It picks a clique, and leaves the nodes to the scheduler."""
+"""Which gated Pods to release now, and to which clique. It picks a clique, and leaves the nodes to the scheduler.
 
-from collections import Counter, defaultdict
-from collections.abc import Set
+A plan costs what has changed, and not what is waiting. A held gang is parked with what it wants in round numbers, and
+its Pods are looked at again only when they change or when those numbers may be met.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._needs import Needs
 from nvlink_webhook.fabric._pods import PodRecord
-from nvlink_webhook.fabric._room import Room, When
 from nvlink_webhook.fabric._sizes import Sizes
-from nvlink_webhook.fabric._unmodelled import MOST_VOLUME_CLAIMS
+from nvlink_webhook.fabric._wants import Wants, wants_of
 from nvlink_webhook.model.objects import NamespacedName
+from nvlink_webhook.placement._choosing import Chooser
+from nvlink_webhook.placement._promises import Promises
+from nvlink_webhook.placement._reservations import Reservations
 from nvlink_webhook.placement._steering import CliqueAdvice, Made, Release
+from nvlink_webhook.placement._steps import Hold, Step, Steps
+from nvlink_webhook.placement._timers import PROMISE, Basis, Parked, Timers
 from nvlink_webhook.policy._gangs import GangId
-from nvlink_webhook.policy.cliques import Intent
 
-PROMISE = 600.0
-"""Seconds after a gang's latest release for which room is kept for its Pods that are unbound or yet to be made."""
 GATHERING = 0.4
-"""Seconds that a new gang waits for others made at the same moment, so that the largest can choose first."""
-AHEAD_WAIT = 5.0
-"""With placement off, the most seconds that a gang waits to see where the Pod that was sent ahead is bound."""
-
-
-@dataclass(frozen=True)
-class Timers:
-    """The waits and promises, which one plan hands to the next. All times are in seconds since 1970."""
-
-    held_since: dict[GangId, float] = field(default_factory=dict)
-    promised_until: dict[GangId, float] = field(default_factory=dict)
-
-    def drop_promise(self, pod: PodRecord) -> None:
-        """Keep no more room for the Pods that this one is placed with."""
-        if pod.placed_with:
-            self.promised_until.pop(pod.placed_with, None)
+"""Seconds that a new gang waits for others made at the same moment, so that they can choose in the right order."""
 
 
 @dataclass(frozen=True)
@@ -44,24 +35,9 @@ class ReleasePlan:
     releases: list[Release]
     timers: Timers
     revisit_at: float | None
-
-
-def timers_of_a_new_leader(fabric: Fabric, now: float) -> Timers:
-    """Rebuild the promises from the Pods. Each wait for a clique starts again."""
-    timers = Timers()
-    for key, members in fabric.placeable.items():
-        pinned = [member for member in members.values() if member.pin and not member.terminating]
-        if pinned and pinned[0].placed_with == key:
-            until = max(member.changed if member.node else now for member in pinned) + PROMISE
-            if until > now:
-                timers.promised_until[key] = until
-    return timers
-
-
-def gangs_in_play(fabric: Fabric, timers: Timers) -> set[GangId]:
-    """The gangs that the next plan looks at, and whose sizes it needs."""
-    gated = {key for member in fabric.gated.values() if (key := member.placed_with) and not member.other_gates}
-    return gated | {key for key in timers.promised_until if key in fabric.placeable}
+    kept: KeptRoom = field(default_factory=KeptRoom)
+    minds_room: bool = True
+    """Whether the next plan could differ just because a Pod of no gang has come or gone."""
 
 
 def plan_releases(
@@ -98,214 +74,166 @@ class _Planner:
 
     def __post_init__(self) -> None:
         fabric = self.fabric
-        self.room, self.room_when_empty = Room(fabric), Room(fabric, When.EMPTY)
+        self.timers, self.kept = Timers(), KeptRoom()
         self.advice = self.adviser(fabric, self.now, self.made)
-        self.timers = Timers()
+        self.chooser = Chooser(fabric, self.kept, self.advice, self._gang, may_hold=self.wait is not None)
+        self.promises = Promises(fabric, self.sizes, self.unsized, self.now, self.chooser, self.kept, self.timers)
+        self.reservations = Reservations(fabric, self.chooser.room, self.kept)
         self.releases: list[Release] = []
         self.revisits: list[float] = []
-        self.promised: defaultdict[str, dict[GangId, list[Needs]]] = defaultdict(dict)
-        """For each clique, the Pods that each gang will still bring to it."""
-        self.clique_of_set: dict[GangId, str | None] = {}
+        self._usable_nodes: dict[Needs, int] = {}
 
     def run(self) -> ReleasePlan:
-        for key, until in self.before.promised_until.items():
-            if until > self.now and key in self.fabric.placeable:
-                self._keep_promise(key, self._gang(key), until)
+        self.promises.carry_over(self.before, self._gang)
+        gated = self._gated_pods()
+        contenders: dict[GangId, Gang | Parked] = {}
+        for key, pods in gated.items():
+            if key is None:
+                self.releases += map(Release, self._unreleased(pods.values()))
+            elif parked := self._still_parked(key):
+                if parked.wants.cliques or parked.outranked_for:
+                    contenders[key] = parked
+                else:
+                    self._hold(key, parked.until, parked)  # no free node could help it
+            elif self._unreleased(pods.values()):
+                contenders[key] = self._gang(key)
 
-        gated: defaultdict[GangId, list[PodRecord]] = defaultdict(list)
-        for member in self.fabric.gated.values():
-            if member.uid in self.made or (member.other_gates and self.wait is not None):
+        gathered_at = self._gathered_at(map(self._since, contenders))
+        for key in sorted(contenders, key=lambda key: self._turn(key, contenders[key])):
+            found = contenders[key]
+            if isinstance(found, Parked) and (self.reservations.still_hold(found) or gathered_at is not None):
+                self._hold(key, gathered_at or found.until, found)
+                self.reservations.add(key, found.priority, found.wants)
                 continue
-            if member.placed_with and member.gpus and member.place and member.place.ours_to_place:
-                gated[member.placed_with].append(member)
-            else:
-                self.releases.append(Release(member))
-
-        gangs = {key: self._gang(key) for key in gated}
-        since = {key: self.before.held_since.get(key, self.now) for key in gated}
-        gathered_at = min((at + GATHERING for at in since.values() if at + GATHERING > self.now), default=None)
-        if self.wait is None or any(self.now - 2 * GATHERING < at <= self.now - GATHERING for at in since.values()):
-            gathered_at = None  # the first of them has waited, so a steady stream of gangs cannot hold everyone
-
-        def turn(key: GangId) -> tuple[bool, int, int, float, GangId]:
-            """The gang's sort key: first those with Pods in a clique, then the largest, then the least choice."""
-            gang = gangs[key]
-            is_new = not gang.cliques(gang.staying)
-            choice = self._usable_nodes(gang) if is_new and gathered_at is None else 0
-            return is_new, -len(gang.needs), choice, since[key], key
-
-        for key in sorted(gated, key=turn):
-            gang = gangs[key]
+            gang = self._gang(key) if isinstance(found, Parked) else found
             if key in self.unsized or (gathered_at is not None and not gang.cliques(gang.staying)):
-                self._hold(key, since[key], gathered_at)
+                self._hold(key, gathered_at)
             else:
-                self._place(key, gang, gated[key], since[key])
-        return ReleasePlan(self.releases, self.timers, min(self.revisits, default=None))
+                self._place(key, gang, self._unreleased(gated[key].values()))
 
-    def _gang(self, key: GangId) -> Gang:
-        members = (
-            replace(member, gated=False, pin=self.made[member.uid] or member.pin) if member.uid in self.made else member
-            for member in self.fabric.placeable[key].values()
-        )
-        return Gang(members, self.fabric, self.sizes)
+        timers = self.timers
+        self.revisits += (each.until for each in timers.promises.values())
+        self.revisits += (each.gone_since + PROMISE for each in timers.growth.values() if each.gone_since)
+        minds_room = bool(contenders or timers.promises)
+        return ReleasePlan(self.releases, timers, min(self.revisits, default=None), self.kept, minds_room)
 
-    def _usable_nodes(self, gang: Gang) -> int:
-        return sum(len(self.room.nodes(clique, gang.pods[0].needs)) for clique in self.fabric.cliques)
+    def _gated_pods(self) -> Mapping[GangId | None, Mapping[str, PodRecord]]:
+        """The Pods to decide on. With placement off, our gate goes even from those that have other gates."""
+        if self.wait is not None:
+            return self.fabric.at_our_gate
+        found: defaultdict[GangId | None, dict[str, PodRecord]] = defaultdict(dict)
+        for (namespace, name), pod in self.fabric.gated.items():
+            found[pod.placed_by_us_with][f"{namespace}/{name}"] = pod
+        return found
 
-    def _keep_promise(self, key: GangId, gang: Gang, until: float) -> None:
-        if cliques := gang.cliques(gang.staying):
-            self._promise(key, gang, cliques.most_common(1)[0][0], until)
+    def _unreleased(self, pods: Iterable[PodRecord]) -> list[PodRecord]:
+        return [pod for pod in pods if pod.uid not in self.made]
 
-    def _promise(self, key: GangId, gang: Gang, clique: str, until: float) -> None:
-        """Keep room for the gang's unbound Pods. Those yet to be made count only if the clique could hold them all."""
-        unbound = [member for member in gang.waiting if member.pin or member.gated]
-        expects_more = gang.to_come and self.room_when_empty.fits(clique, gang.needs)
-        pods = gang.needs_in(clique, unbound) if expects_more else gang.further_nodes(unbound)
-        if pods or key in self.unsized:
-            self.promised[clique][key] = pods
-            self.timers.promised_until[key] = until
-            self.revisits.append(until)
+    def _gang(self, key: GangId, releases: Iterable[Release] = ()) -> Gang:
+        """The gang as it will be once the Fabric shows the releases that have been made, and these."""
+        made, more = self.made, {pod.uid: clique for pod, clique in releases}
 
-    def _promised_to_others(self, clique: str, key: GangId) -> list[Needs]:
-        return [needs for other, pods in self.promised.get(clique, {}).items() if other != key for needs in pods]
+        def released(pod: PodRecord) -> PodRecord:
+            if pod.uid not in more and pod.uid not in made:
+                return pod
+            return replace(pod, gated=False, pin=more.get(pod.uid) or made.get(pod.uid) or pod.pin)
 
-    def _place(self, key: GangId, gang: Gang, gated: list[PodRecord], since: float) -> None:
-        required = gang.intent is Intent.REQUIRED
-        followers = self._beyond_the_model(key, gang)
-        if not required and (followers or self._is_past_placing(gang)):
-            self.releases += map(Release, gated)
-        elif followers and not gang.cliques(gang.staying):
-            self._send_one_ahead(key, gang, gated, followers, since)
-        elif clique := self.advice.tied_to(gang) or self._choose(key, gang):
-            self.releases += [Release(member, clique) for member in gated]
-            self._promise(key, gang, clique, self.now + PROMISE)
-        elif self.wait is None or gang.size is None:
-            self.releases += map(Release, gated)
-        elif required:
-            self._hold(key, since, None)
-        elif self.now >= since + self.wait or not self._is_worth_a_wait(gang):
-            self.releases += map(Release, gated)
-        else:
-            self._hold(key, since, since + self.wait)
+        return Gang(map(released, self.fabric.placeable[key].values()), self.fabric, self.sizes)
 
-    def _beyond_the_model(self, key: GangId, gang: Gang) -> list[PodRecord]:
-        """The waiting Pods that something other than room may keep out of a clique, so that a pin could strand them."""
-        found = [
-            pod
-            for pod in gang.waiting
-            if pod.unmodelled.for_sure
-            or any((pod.namespace, claim) not in self.free_volumes for claim in pod.unmodelled.volume_claims)
-            or not all(self.fabric.resources.is_counted(resource) for resource, _ in pod.needs.requests)
-        ]
-        if found or not gang.repelled_from:
-            return found
-        # Another Pod's anti-affinity matters only if the gang cannot go to a clique that it does not reach.
-        if home := gang.cliques(gang.staying):
-            return [] if gang.repelled_from.isdisjoint(home) else gang.waiting
-        has_room_there = not gang.repelled_from.isdisjoint(self.room.cliques_for(gang.needs))
-        must_go = self.wait is None or gang.size is None
-        return (
-            gang.waiting if gang.has_loose_pods or ((has_room_there or must_go) and not self._choose(key, gang)) else []
-        )
-
-    def _send_one_ahead(
-        self, key: GangId, gang: Gang, gated: list[PodRecord], followers: list[PodRecord], since: float
-    ) -> None:
-        """Let the scheduler find a clique that suits one of these Pods. The others are then pinned to that clique."""
-        until = since + AHEAD_WAIT if self.wait is None else None
-        if until is not None and self.now >= until:
-            self.releases += map(Release, gated)
-            return
-        first = min(followers, key=lambda member: (member.gated, bool(member.other_gates)))
-        if first in gated and (self.wait is None or self.room.cliques_for(gang.needs)):
-            self.releases.append(Release(first))
-        self._hold(key, since, until)
-
-    def _is_worth_a_wait(self, gang: Gang) -> bool:
-        """Whether an empty clique would hold the gang. One that runs without a pin waits only to replace a Pod."""
-        if any(not member.pin for member in gang.bound) and len(gang.staying) == len(gang.everyone):
-            return False  # it has had its wait, and now holds GPUs
-        needs = gang.needs
-        return len(needs) > 1 and any(self.room_when_empty.fits(clique, needs) for clique in self.fabric.cliques)
-
-    def _is_past_placing(self, gang: Gang) -> bool:
-        """Whether a pin is of no use: the gang is one Pod, is split already, or has Pods released without a pin."""
-        return (gang.size == 1 and not gang.whole_set) or gang.has_loose_pods or len(gang.cliques(gang.pods)) > 1
-
-    def _choose(self, key: GangId, gang: Gang) -> str | None:
-        required = gang.intent is Intent.REQUIRED
-        if cliques := gang.cliques(gang.staying):
-            home = cliques.most_common(1)[0][0]
-            has_gpus_there = bool(gang.cliques(gang.pods))  # an index can tie it there by a Pod without GPUs
-            # Once a required gang holds GPUs, its other Pods belong with the scheduler, which takes the first room.
-            if required and (has_gpus_there or self.wait is None or gang.size is None):
-                return home
-            unbound = gang.further_nodes(member for member in gang.waiting if member.pin or member.gated)
-            wanted = unbound if has_gpus_there else gang.needs_in(home, gang.pods)
-            room = Room(self.fabric, without=gang.waiting)  # what is kept for its own nominated Pods is its own
-            return home if room.fits(home, wanted, self._promised_to_others(home, key)) else None
-        if any(map(self.fabric.node_for, gang.pods)):  # on nodes whose clique we cannot tell just now
+    def _still_parked(self, key: GangId) -> Parked | None:
+        parked = self.before.parked.get(key)
+        if parked is None or (parked.until is not None and self.now >= parked.until):
             return None
+        return parked if parked.basis.still_holds(key, self.fabric, self.sizes) else None
 
-        def spare(clique: str) -> tuple[int, str]:
-            promised = len(self._promised_to_others(clique, key))
-            return max(len(self.room.nodes(clique, each)) for each in shapes) - promised, clique
+    def _since(self, key: GangId) -> float:
+        return self.before.held_since.get(key, self.now)
 
-        shapes = set(gang.needs)
-        # Where we do not know how many Pods will come, the emptiest clique is the safest.
-        candidates = sorted(map(spare, self.fabric.cliques.keys() - gang.repelled_from), reverse=gang.size is None)
-        choices = self.advice.narrowed(gang, [clique for _, clique in candidates], self.room)
-        if whole_set := gang.whole_set:
-            if whole_set not in self.clique_of_set:
-                self.clique_of_set[whole_set] = self._choose_for_set(whole_set, sorted(choices), required)
-            together = self.clique_of_set[whole_set]
-            choices = ([together] if together else []) + ([] if required else choices)
-        for clique in choices:
-            needs, promised = gang.needs_in(clique, gang.pods), self._promised_to_others(clique, key)
-            if self.room.fits(clique, needs, promised) and not (
-                self.room.may_crowd_out(clique, needs, promised) or self.room.may_crowd_out(clique, promised, needs)
-            ):
-                return clique
-        if required and (self.wait is None or gang.size is None):
-            # It may not be held, and it has no required affinity: only a pin keeps it whole.
-            empty = self.room_when_empty
-            large_enough = set(empty.cliques_for(gang.needs) or empty.cliques_for(gang.needs[:1]))
-            return max((each for each in candidates if each[1] in large_enough), default=(0, None))[1]
-        return None
+    def _gathered_at(self, arrivals: Iterable[float]) -> float | None:
+        """When the gangs that have just come have waited long enough for others. None if no gang is to wait."""
+        recent = [at + GATHERING for at in arrivals if at > self.now - 2 * GATHERING]
+        # Once the first of them has waited, all go, so that a steady stream of gangs cannot hold everyone.
+        return min(recent) if self.wait is not None and recent and min(recent) > self.now else None
 
-    def _choose_for_set(self, key: GangId, cliques: list[str], required: bool) -> str | None:
-        """The clique that has room for every replica of the set that is still to be placed, if there is one.
+    def _turn(self, key: GangId, found: Gang | Parked) -> tuple[int, bool, int, int, float, GangId]:
+        """The sort key: by priority, then those with Pods in a clique, then the largest, then the least choice."""
+        if isinstance(found, Parked):
+            is_new, size, needs = True, found.size, found.wants.needs
+        else:
+            is_new, size, needs = not found.cliques(found.staying), len(found.needs), found.pods[0].needs
+        if (choice := self._usable_nodes.get(needs)) is None:
+            choice = self._usable_nodes[needs] = sum(map(len, self.chooser.room.by_clique(needs).values()))
+        return -found.priority, is_new, -size, choice if is_new else 0, self._since(key), key
 
-        More replicas may come, so a new set gets the emptiest. One that has Pods in a clique can only stay there.
-        """
-        keys = {member.placed_with for member in self.fabric.gangs[key].values() if member.placed_with}
-        homes: Counter[str] = Counter()
-        needs: list[Needs] = []
-        for replica in map(self._gang, sorted(keys)):
-            homes += (own := replica.cliques(replica.staying))
-            if not own and any(member.gated for member in replica.waiting):
-                needs += replica.needs
-        if homes:
-            cliques = [clique for clique, _ in homes.most_common(1) if clique in self.fabric.cliques]
-            if required:
-                return next(iter(cliques), None)
-        roomy = [each for each in cliques if self.room.fits(each, needs, self._promised_to_others(each, key))]
-        return max(
-            roomy,
-            key=lambda each: len(self.room.nodes(each, needs[0])) - len(self._promised_to_others(each, key)),
-            default=None,
+    def _place(self, key: GangId, gang: Gang, gated: list[PodRecord]) -> None:
+        steps = self._steps(key, gang, {pod.name for pod in gated})
+        holds = [step.hold for step in steps if step.hold]
+        # A gang starts with all its segments or with none.
+        may_go = gang.has_started or not any(hold.is_for_room for hold in holds)
+        releases = [release for step in steps for release in step.releases] if may_go else []
+        self.releases += releases
+        if releases:
+            self.timers.note_release(key, gang, self.now)
+        if any(clique for _, clique in releases):
+            self.promises.make(key, self._gang(key, releases), self.now + PROMISE)
+            self.reservations.promises_changed()
+        if holds and len(releases) < len(gated):
+            self._wait(key, gang, holds)
+
+    def _steps(self, key: GangId, gang: Gang, gated: Set[str]) -> list[Step]:
+        """A step for each segment. Each counts on the room that the earlier ones leave."""
+        could_use = self.chooser.room_when_empty.by_clique(gang.pods[0].needs)
+        barred = self.reservations.above(gang.priority) & could_use.keys()
+        deciding = Steps(
+            gang,
+            self._since(key),
+            barred,
+            self.fabric,
+            self.chooser,
+            self.advice,
+            self.now,
+            self.wait,
+            self.free_volumes,
         )
+        promised, steps, beside = self.kept.of(key), [], None
+        self.kept.withdraw(key)
+        pending: list[tuple[bool, int, int, Gang, list[PodRecord]]] = []
+        for segment in gang.segments:
+            pods, has_a_home = [pod for pod in segment.waiting if pod.name in gated], segment.cliques(segment.staying)
+            if has_a_home and not pods:
+                self.kept.promise(key, self.promises.room_for(segment, expects_more=True))
+            elif pods or (segment.count and not segment.has_started):
+                pending.append((not has_a_home, -segment.count, len(pending), segment, pods))
+        for is_new, _, _, segment, pods in sorted(pending):
+            steps.append(deciding.step(segment, pods, beside))
+            self.kept.promise(key, steps[-1].takes)
+            beside = next(iter(steps[-1].takes), None) if is_new else None
+            if steps[-1].hold and not deciding.has_started:
+                break
+        self.kept.withdraw(key)
+        self.kept.promise(key, promised)
+        return steps
 
-    def _hold(self, key: GangId, since: float, until: float | None) -> None:
-        self.timers.held_since[key] = since
+    def _wait(self, key: GangId, gang: Gang, holds: Collection[Hold]) -> None:
+        until = min((hold.until for hold in holds if hold.until is not None), default=None)
+        if not any(hold.is_for_room for hold in holds):
+            self._hold(key, until)
+            return
+        wants = wants_of([each for each in gang.segments if each.count > len(each.bound)], self.fabric)
+        self.reservations.add(key, gang.priority, wants)
+        could_use = self.chooser.room_when_empty.by_clique(gang.pods[0].needs)
+        # What Pods that share need changes with the free seats, and so cannot be put in round numbers.
+        if gang.has_started or (could_use and any(pod.sharing for pod in gang.pods)):
+            self._hold(key, until)
+            return
+        anywhere = Wants(wants.needs, ((1, len(gang.pods)),), frozenset(could_use))
+        outranked_for = anywhere if any(hold.is_outranked for hold in holds) else None
+        basis = Basis.of(key, gang, self.fabric, self.sizes)
+        self._hold(key, until, Parked(basis, gang.priority, len(gang.needs), until, wants, outranked_for))
+
+    def _hold(self, key: GangId, until: float | None, parked: Parked | None = None) -> None:
+        self.timers.held_since[key] = self._since(key)
+        if parked:
+            self.timers.parked[key] = parked
         if until is not None:
             self.revisits.append(until)
-
-
-def volumes_to_read(gang: Gang) -> set[NamespacedName]:
-    """The volume claims that decide whether the gang may be pinned.
-
-    There is none to read if its Pods have many between them. Each Pod then has its own, which is seldom for all nodes.
-    """
-    claims = {(pod.namespace, claim) for pod in gang.waiting for claim in pod.unmodelled.volume_claims}
-    return claims if len(claims) <= MOST_VOLUME_CLAIMS else set()

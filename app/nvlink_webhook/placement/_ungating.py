@@ -23,8 +23,10 @@ from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.model.scheduling import Node
 from nvlink_webhook.placement._gates import detours, release
-from nvlink_webhook.placement._planner import AHEAD_WAIT, Timers, gangs_in_play, plan_releases, volumes_to_read
+from nvlink_webhook.placement._planner import plan_releases
 from nvlink_webhook.placement._steering import CliqueAdvice, Release
+from nvlink_webhook.placement._steps import AHEAD_WAIT
+from nvlink_webhook.placement._timers import Timers, gangs_in_play
 from nvlink_webhook.placement._volumes import reaches_every_node
 from nvlink_webhook.policy.settings import Policy
 
@@ -93,7 +95,7 @@ async def read_nodes_and_pods(api: Api, namespaces: Sequence[str], policy_in: Ca
 async def free_volumes_in(api: Api, fabric: Fabric) -> set[NamespacedName]:
     """Those volume claims of the gated gangs that leave a Pod free to run on any node."""
     gangs = (Gang(fabric.placeable[key].values(), fabric, {}) for key in gangs_in_play(fabric, Timers()))
-    claims = {claim for gang in gangs for claim in volumes_to_read(gang)}
+    claims = {claim for gang in gangs for claim in gang.volumes_to_read}
     return {claim for claim in claims if await reaches_every_node(api, claim)}
 
 

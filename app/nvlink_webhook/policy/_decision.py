@@ -33,8 +33,10 @@ class Reason(StrEnum):
     INVALID_CONFIG = "InvalidConfig"
     MISSING_CONFIG = "MissingConfig"
     INVALID_CLIQUE = "InvalidClique"
+    INVALID_GANG_SIZE = "InvalidGangSize"
     INVALID_GROUP = "InvalidGroup"
     INVALID_POD = "InvalidPod"
+    INVALID_SEGMENT = "InvalidSegment"
     INTERNAL_ERROR = "InternalError"
 
 
@@ -52,6 +54,12 @@ class Decision(Struct, frozen=True, gc=False):
     """Whether the Pod gets our channel, and has fewer whole GPUs than a node."""
     has_unresolved_claims: bool = False
     """Whether a claim or template that the Pod names was not found, so that any GPU or channel in it went uncounted."""
+    only_gated: bool = False
+    """Whether the Pod gets our gate and nothing else, as one with a channel of its own can."""
+
+    @property
+    def gated(self) -> bool:
+        return self.only_gated or (self.changes is not None and self.changes.gated)
 
     @property
     def allowed(self) -> bool:

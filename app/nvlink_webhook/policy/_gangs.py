@@ -7,11 +7,15 @@ from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.policy._sizes import segment_size, stated_size
 from nvlink_webhook.policy.cliques import Intent
+from nvlink_webhook.policy.groups import held_domain
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
-from nvlink_webhook.workloads._ties import INDEX, shortened, tied_group
-from nvlink_webhook.workloads.interface import Size
+from nvlink_webhook.workloads._ordinals import Ordinal
+from nvlink_webhook.workloads._questions import ordinal_of, why_cliques_were_ignored
+from nvlink_webhook.workloads._ties import INDEX, NAMED, shortened, tied_group
+from nvlink_webhook.workloads.interface import Membership, Size
 
 _CHOOSE_A_DOMAIN: dict[str, tuple[str, ...]] = {
     names.GROUP_ANNOTATION: (),
@@ -51,6 +55,11 @@ class GangId(NamedTuple):
     def is_index(self) -> bool:
         return self.kind == INDEX
 
+    @property
+    def may_have_many_owners(self) -> bool:
+        """Whether an index or a group makes it, so that no one owner declares its whole size."""
+        return self.kind in (INDEX, NAMED)
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -77,6 +86,13 @@ class GangPlace(NamedTuple):
     """Whether the Pod is in the gang only because it fills a node. Smaller replicas of its owner would work alone."""
     is_placed_at_restart: bool = False
     """Whether placement is on and would choose its replacement's clique. A pin does not count, as it may be ours."""
+    stated_size: int | None = None
+    """The gang's size by the Pod's own annotation or label. It counts where no owner declares one."""
+    segment_size: int | None = None
+    ordinal: Ordinal | None = None
+    """It is kept only where it can decide the Pod's segment, since each Pod has another."""
+    cliques_ignored: Finding | None = None
+    """If an operator has chosen the Pod's node, why that may split its gang, and the remedy."""
 
     @property
     def placed_with(self) -> GangId:
@@ -90,17 +106,21 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
     stated = metadata.annotation(names.CLIQUE_ANNOTATION)
     # An annotation can be changed after admission, so a bad value counts as none.
     intent = Intent(stated) if stated in tuple(Intent) else Intent.PREFERRED
+    own_size, per_segment, ordinal = stated_size(metadata, policy), segment_size(metadata), ordinal_of(metadata)
+    if ordinal is None or ordinal.number is None:
+        per_segment = None
+    elif per_segment is None:
+        ordinal = None
+    elif intent is Intent.ANY:  # the gang does span cliques, but each of its segments keeps to one
+        intent = Intent.PREFERRED
     said_to_be_a_gang = (
-        stated in (Intent.PREFERRED, Intent.REQUIRED) or metadata.annotation(names.GROUP_ANNOTATION) == names.AUTO_GROUP
+        stated in (Intent.PREFERRED, Intent.REQUIRED)
+        or metadata.annotation(names.GROUP_ANNOTATION) == names.AUTO_GROUP
+        or bool(own_size or per_segment)
     )
-    own_gang, membership = registry.gang_of(metadata, policy.gang_labels), registry.membership_of(metadata)
     topology, tied = registry.topology_of(pod), tied_group(metadata)
     whole_set = None if tied else registry.set_of(metadata, policy.gang_labels, policy.extra_gangs)
-    if own_gang is None and whole_set is None:
-        # A tied Pod has a gang already. A size from an operator outside --extra-gangs would change its affinity.
-        found = registry.last_resort_of(metadata, policy.extra_gangs)
-        if found := found or (None if tied else registry.last_resort_of(metadata, registry.EXTRA_GANGS)):
-            own_gang, membership = found
+    own_gang, membership = _own_gang(pod, policy, is_tied=bool(tied), is_in_a_set=bool(whole_set))
 
     size, is_unit, in_a_set, only_if_whole_node = membership.size, False, False, False
     if tied:
@@ -109,7 +129,7 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
         group, in_a_set = whole_set, True
     elif own_gang:
         group, only_if_whole_node = own_gang, membership.may_be_independent and not said_to_be_a_gang
-        if topology and topology.unit and intent is not Intent.REQUIRED:
+        if topology and topology.unit and intent is not Intent.REQUIRED and not per_segment:
             group, size, is_unit = Group(own_gang.kind, (*own_gang.parts, *topology.unit)), None, True
     else:
         return None
@@ -120,8 +140,8 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
 
     controller = metadata.controller
     owner = own_gang.path if own_gang else f"{controller.kind}/{controller.name}" if controller else ""
-    by_a_scheduler = pod.spec.has_other_scheduler or pod.spec.scheduling_group is not None
-    may_choose = not (intent is Intent.ANY or topology or by_a_scheduler or _has_affinity_to_a_clique(pod))
+    may_choose = not (intent is Intent.ANY or topology or _is_left_to_others(pod))
+    is_placed = policy.placement == "clique" and (policy.place_own_channels or held_domain(pod) is not None)
     return GangPlace(
         GangId.of(metadata.namespace, group),
         intent,
@@ -131,8 +151,41 @@ def gang_place(pod: Pod, gpus: int, policy: Policy) -> GangPlace | None:
         is_unit=is_unit,
         in_a_set=in_a_set,
         only_if_whole_node=only_if_whole_node,
-        is_placed_at_restart=may_choose and policy.placement == "clique",
+        is_placed_at_restart=may_choose and is_placed,
+        stated_size=None if is_unit else own_size,
+        segment_size=per_segment,
+        ordinal=ordinal,
+        cliques_ignored=why_cliques_were_ignored(pod),
     )
+
+
+def _own_gang(pod: Pod, policy: Policy, *, is_tied: bool, is_in_a_set: bool) -> tuple[Group | None, Membership]:
+    """The gang that the Pod is in apart from any index, group or set, and what declares its size."""
+    metadata = pod.metadata
+    gang, membership = registry.gang_of(metadata, policy.gang_labels), registry.membership_of(metadata)
+    if gang or is_in_a_set:
+        return gang, membership
+    found = registry.last_resort_of(metadata, policy.extra_gangs)
+    if found or is_tied:  # for a tied Pod, a size from an operator outside --extra-gangs would change its affinity
+        return found or (None, membership)
+    if gang := gang_without_a_domain(pod, policy):
+        return gang, Membership()
+    return registry.last_resort_of(metadata, registry.EXTRA_GANGS) or (None, membership)
+
+
+def gang_without_a_domain(pod: Pod, policy: Policy) -> Group | None:
+    """The gang of a Pod whose operator we do not know: its PodGroup or, if it states a size, its controller's Pods.
+
+    Such Pods have always had the default domain. With another, a running gang's next Pod would leave its peers.
+    """
+    metadata, scheduled_with = pod.metadata, pod.spec.scheduling_group
+    if scheduled_with and scheduled_with.pod_group_name:
+        gang = Group("podgroup", (scheduled_with.pod_group_name,))
+    elif metadata.controller and stated_size(metadata, policy):
+        gang = Group("owner", (metadata.controller.kind.lower(), metadata.controller.name))
+    else:
+        return None
+    return None if registry.last_resort_of(metadata, registry.EXTRA_GANGS) else gang
 
 
 def domain_annotations(pod: Pod) -> str:
@@ -143,10 +196,16 @@ def domain_annotations(pod: Pod) -> str:
 
 
 def unmet_requirement(pod: Pod, gpus: int, policy: Policy) -> tuple[Finding, ...]:
-    """Warn of `required` on a gang whose operator is not in --extra-gangs, and which gets no pin.
+    """Warn of `required` on a gang that gets neither a pin nor required affinity.
 
-    Such a gang has the namespace's partition, so required affinity would tie it to every other Pod there.
+    Affinity cannot tell segments apart. And a gang whose operator is not in --extra-gangs has the namespace's
+    partition, so required affinity would tie it to every other Pod there.
     """
+    if segment_size(pod.metadata):
+        if registry.topology_of(pod) or _is_left_to_others(pod):
+            return ()
+        message = f"{names.CLIQUE_ANNOTATION}: required keeps each segment in one clique only with placement"
+        return (warning(Code.REQUIRED_WITHOUT_GANG, message, "turn on --placement clique"),)
     off = registry.off_row_for(pod.metadata, policy.extra_gangs, policy.gang_labels)
     if off is None or gang_place(pod, gpus, policy) is None:
         return ()
@@ -157,9 +216,13 @@ def unmet_requirement(pod: Pod, gpus: int, policy: Policy) -> tuple[Finding, ...
     return (warning(Code.REQUIRED_WITHOUT_GANG, message, remedy),)
 
 
-def _has_affinity_to_a_clique(pod: Pod) -> bool:
+def _is_left_to_others(pod: Pod) -> bool:
+    """Whether a scheduler places the Pod's gang, the Pod names its node, or its node affinity names its cliques."""
+    spec = pod.spec
+    if spec.has_other_scheduler or spec.scheduling_group or names.HOSTNAME_LABEL in (spec.node_selector or ()):
+        return True
     return any(
         each.key == names.CLIQUE_LABEL and each.operator == "In"
-        for term in pod.spec.node_terms or ()
+        for term in spec.node_terms or ()
         for each in term.match_expressions or ()
     )

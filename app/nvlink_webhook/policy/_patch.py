@@ -72,12 +72,13 @@ def operations(pod: Pod, changes: PodChanges) -> list[Operation]:
     return patch
 
 
-def without_leftovers(pod: Pod) -> list[Operation]:
+def without_leftovers(pod: Pod, *, gated: bool = False) -> list[Operation]:
     """The patch for a Pod that is otherwise left alone, which removes what we gave to the Pod that it was copied from.
 
     That is our gate, our limit on host names, and a claim that other Pods name, in whose place it gets one of its own.
+    With `gated`, the Pod keeps or gets our gate.
     """
-    patch = [*_gate(pod, wanted=False)]
+    patch = [*_gate(pod, gated)]
     for number, claim in enumerate(pod.spec.resource_claims or ()):
         if domain := domains.for_share(claim.resource_claim_name):
             patch += [_set_claim(number, _entry(ChannelClaim(claim.name, domain.template, set())))]
@@ -99,7 +100,8 @@ def _claim(pod: Pod, claim: ChannelClaim) -> list[Operation]:
         patch.append(_append("/spec/resourceClaims", spec.resource_claims, _entry(claim)))
     else:
         number = [*map(_NAME, spec.resource_claims)].index(name)
-        if spec.resource_claims[number].resource_claim_name != claim.existing:
+        held = spec.resource_claims[number]
+        if (held.resource_claim_name or held.resource_claim_template_name) != (claim.existing or claim.template):
             patch.append(_set_claim(number, _entry(claim)))
     for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
         for number, container in enumerate(containers or ()):

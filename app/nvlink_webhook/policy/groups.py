@@ -4,11 +4,13 @@ import re
 
 from nvlink_webhook.errors import Error
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model._text import quoted
 from nvlink_webhook.model.domains import Domain, Group
 from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.workloads._questions import is_named_late
 from nvlink_webhook.workloads.registry import OPT_OUT_ANNOTATIONS, gang_of
 
 NAME_RULE = "use none, auto, or a name of 1 to 63 lower-case letters, digits and '-' that starts and ends with no '-'"
@@ -38,6 +40,7 @@ def asks_for_a_domain(pod: Pod) -> bool:
         or annotation(names.GROUP_ANNOTATION) is not None
         or annotation(names.CHANNELS_ANNOTATION) == "all"
         or _requires_a_clique(pod)
+        or annotation(SEGMENT_ANNOTATION) is not None
     )
 
 
@@ -53,9 +56,10 @@ def domain_of(pod: Pod, policy: Policy) -> Domain:
     """The Pod's domain.
 
     The API server calls us again if a later webhook changes the Pod, and new labels could then put it in another gang.
-    A second channel could never be allocated, so a Pod that already claims one of ours keeps that domain.
+    A Pod that already claims one of our channels keeps that domain, unless only that webhook could name its gang.
     """
-    if pod.spec.resource_claims and (held := held_domain(pod)):
+    held = held_domain(pod) if pod.spec.resource_claims else None
+    if held and not (held == domains.DEFAULT and is_named_late(pod.metadata) and not domains.share_of(pod)):
         return held
     if not pod.metadata.annotations and policy.domain_scope == "namespace":
         return domains.DEFAULT

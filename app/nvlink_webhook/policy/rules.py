@@ -7,9 +7,9 @@ from nvlink_webhook.model import domains, names
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.claims import Resolved, others
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy import cliques, gpus, groups, hardware, warnings
+from nvlink_webhook.policy import _sizes, cliques, gpus, groups, hardware, warnings
 from nvlink_webhook.policy._decision import Decision, Reason, deny
-from nvlink_webhook.policy._gangs import gang_place, unmet_requirement
+from nvlink_webhook.policy._gangs import gang_place, gang_without_a_domain, unmet_requirement
 from nvlink_webhook.policy._patch import ChannelClaim, PodChanges, operations, without_leftovers
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
@@ -20,7 +20,7 @@ _WITHOUT_GPUS = (Reason.NO_GPU, Reason.SHARED_GPU)
 def decide(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved, policy: Policy) -> Decision:
     decision = _by_the_rules(pod, namespace, config, claims, policy)
     if decision.changes is None and decision.allowed and (pod.spec.scheduling_gates or pod.spec.resource_claims):
-        return replace(decision, patch=without_leftovers(pod))
+        return replace(decision, patch=without_leftovers(pod, gated=decision.only_gated))
     return decision
 
 
@@ -29,9 +29,9 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
         return _with_config_warnings(Decision(Reason.OPTED_OUT), config)
     if groups.declines(pod):
         return Decision(Reason.GROUP_NONE)
-    if claims and any(devices.has_channel for devices in claims.values()):
-        return Decision(Reason.OWN_CHANNEL, warnings=tuple(warnings.about_own_channel(pod, claims, policy)))
     try:
+        if claims and any(devices.has_channel for devices in claims.values()):
+            return _with_own_channel(pod, claims, policy)
         decision = _for_pod(pod, namespace, config, claims, policy)
     except gpus.QuantityError as error:
         return deny(Reason.INVALID_POD, f"cannot count this Pod's GPUs: {error}", "use a whole number")
@@ -60,6 +60,19 @@ def _by_the_rules(pod: Pod, namespace: str, config: WorkloadConfig, claims: Reso
     return _with_config_warnings(decision, config)
 
 
+def _with_own_channel(pod: Pod, claims: Resolved, policy: Policy) -> Decision:
+    """The Pod is left alone, except that --place-own-channels gates it if it is in a gang."""
+    decision = Decision(Reason.OWN_CHANNEL, warnings=tuple(warnings.about_own_channel(pod, claims, policy)))
+    if not (policy.place_own_channels and policy.placement == "clique") or pod.spec.node_name:
+        return decision
+    count = gpus.gpu_use(pod, claims, policy).count
+    place = gang_place(pod, count, policy) if count else None
+    if place is None or not place.ours_to_place:
+        return decision
+    cliques.intent_of(pod)  # it raises for a bad value, which would otherwise count as `preferred`
+    return _sizes.refusal(pod.metadata) or replace(decision, only_gated=True)
+
+
 def _missing_config(namespace: str) -> Decision:
     message = f"namespace {namespace} has neither ConfigMap {' nor '.join(names.CONFIG_MAP_NAMES)}"
     return deny(Reason.MISSING_CONFIG, message, "create one first: this cluster requires it")
@@ -81,6 +94,8 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         return Decision(Reason.NODE_NAME_SET, warnings=(warnings.NODE_NAME_SET,))
 
     intent = cliques.intent_of(pod)
+    if pod.metadata.annotations and use.containers and (refusal := _sizes.refusal(pod.metadata)):
+        return refusal
     may_skip = policy.sub_node_pods == "skip" and bool(use.containers) and use.count < policy.gpus_per_node
     if may_skip and not (groups.asks_for_a_domain(pod) or groups.held_domain(pod)):
         return Decision(Reason.SUB_NODE)
@@ -89,11 +104,12 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
     index = pod.metadata.annotation(names.INDEX_ANNOTATION) or ""
     claim = ChannelClaim(_claim_name(pod, domain), domain.template, use.containers) if use.containers else None
     # A Pod that is in no gang has the namespace's partition, and must not be tied to every other Pod there.
-    required = bool(index) or (intent is Intent.REQUIRED and domain != domains.DEFAULT)
+    peers = _required_peers(pod, domain, policy) if intent is Intent.REQUIRED else None
+    required = bool(index or peers)
     gated = False
     if policy.placement == "clique":
         gated, required = _under_placement(pod, use.count, required, policy)
-    changes = PodChanges(domains.partition(namespace, index, domain), required, claim, gated)
+    changes = PodChanges(domains.partition(namespace, index, peers or domain), required, claim, gated)
     patch = operations(pod, changes)
     if not patch:
         reason = Reason.ALREADY_APPLIED
@@ -106,8 +122,20 @@ def _for_pod(pod: Pod, namespace: str, config: WorkloadConfig, claims: Resolved,
         notices = tuple(warnings.about_fit(pod, use, policy))
     if intent is Intent.REQUIRED and claim and not (required or gated):
         notices += unmet_requirement(pod, use.count, policy)
+    if policy.gang_size_labels and claim:
+        notices += tuple(_sizes.unusable_labels(pod.metadata, policy))
     is_small = claim is not None and use.whole < policy.gpus_per_node
     return Decision(reason, patch, domain if claim else None, notices, None, changes, is_small)
+
+
+def _required_peers(pod: Pod, domain: domains.Domain, policy: Policy) -> domains.Domain | None:
+    """The domain, real or not, whose partition holds just the Pods with which a `required` one must share a clique."""
+    if _sizes.segment_size(pod.metadata):
+        return None
+    if domain != domains.DEFAULT:
+        return domain
+    gang = gang_without_a_domain(pod, policy)
+    return gang.domain() if gang else None
 
 
 def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tuple[bool, bool]:
@@ -121,7 +149,9 @@ def _under_placement(pod: Pod, gpus: int, required: bool, policy: Policy) -> tup
         return False, required
     if not gpus:  # it would wait for the gang, or tie the gang to its own clique; only an index asks for that
         return False, bool(pod.metadata.annotation(names.INDEX_ANNOTATION))
-    return True, required and place.size is None and not cliques.has_own_required_affinity(pod)
+    return True, required and place.size is None and not place.stated_size and not cliques.has_own_required_affinity(
+        pod
+    )
 
 
 def _is_infrastructure(pod: Pod, namespace: str) -> bool:
@@ -143,7 +173,7 @@ def _claim_name(pod: Pod, domain: domains.Domain) -> str:
         return domain.name
     taken = set()
     for claim in pod.spec.resource_claims:
-        if domains.for_claim(claim) == domain:
+        if domains.for_claim(claim):
             return claim.name
         taken.add(claim.name)
     name, number = domain.name, 1

@@ -32,6 +32,8 @@ class Policy:
     non_nvlink_selectors: tuple[str, ...] = ()
     extra_gangs: tuple[str, ...] = ()
     max_shares: int = 1000
+    place_own_channels: bool = False
+    gang_size_labels: tuple[str, ...] = ()
 
     @cached_property
     def is_gpu_resource(self) -> Callable[[str], object]:

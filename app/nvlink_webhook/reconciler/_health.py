@@ -186,7 +186,7 @@ class HealthController:
     def _post_once(self, key: Key, record: _Record, fault: Fault) -> None:
         if isinstance(key, GangId):
             pod = min(self._fabric.gangs[key].values(), key=lambda member: (not member.gpus, member.name))
-            opening, topic = f"Gang {key.name}: ", (fault.finding.code, "")
+            opening, topic = f"Gang {key.name}: ", (fault.finding.code, fault.topic)
         else:
             assert fault.pod is not None
             pod, opening, topic = fault.pod, "", (fault.finding.code, fault.pod.uid)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from nvlink_webhook.fabric._matching import UNKNOWN
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.model import domains, names
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._text import quoted
@@ -21,6 +22,7 @@ from nvlink_webhook.policy.gpus import QuantityError
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.sharing._shares import Sitter
 from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads._questions import is_named_late
 
 
 class Seat(Struct, frozen=True):
@@ -65,6 +67,10 @@ def obstacle(pod: FullPod, policy: Policy, shared_volumes: Set[str]) -> str | No
     topology = registry.topology_of(pod)
     if registry.is_queued(pod):
         return "Kueue manages it"
+    if pod.metadata.annotation(SEGMENT_ANNOTATION):
+        return "its gang is cut into segments"
+    if is_named_late(pod.metadata) and not registry.gang_of(pod.metadata):
+        return "its operator has yet to name its gang"
     if next(others(pod), None):
         return "it has other claims"
     if set(filter(policy.is_gpu_resource, resources)) != {names.WHOLE_GPU}:

@@ -8,6 +8,8 @@ from nvlink_webhook.model.objects import Metadata
 
 INDEX = "index"
 """The kind of the group that an index makes."""
+NAMED = "group"
+"""The kind of a group that an annotation names."""
 _LONGEST_NAME = 200
 
 
@@ -16,7 +18,7 @@ def tied_group(pod: Metadata) -> Group | None:
     if index := pod.annotation(names.INDEX_ANNOTATION):
         return Group(INDEX, (index,))
     name = pod.annotation(names.GROUP_ANNOTATION)
-    return None if name is None or name in (names.AUTO_GROUP, names.NO_GROUP) else Group("group", (name,))
+    return None if name is None or name in (names.AUTO_GROUP, names.NO_GROUP) else Group(NAMED, (name,))
 
 
 def tie_of(pod: Metadata) -> str:

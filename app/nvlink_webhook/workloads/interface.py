@@ -9,6 +9,7 @@ from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.domains import Group
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ordinals import Ordinal
 from nvlink_webhook.workloads.fields import at
 
 GangValue = str | Callable[[Metadata], str | None]
@@ -121,6 +122,15 @@ class Workload:
     """What is wrong in the objects around the template, if the Pod gets our channel."""
     notes: tuple[Finding, ...] = ()
     """As `warnings`, for what needs no remedy."""
+    after: frozenset[str] = frozenset()
+    """The roles whose Pods must all have ended before these are made, and have not yet."""
+    per_block: int = 0
+    """How many ordinals each `Ordinal.block` of these Pods has."""
+    may_be_unlabelled: bool = False
+    """Whether the operator may leave off the label that tells its `gangs` apart.
+
+    The Pods are then in the object's unnamed gang, and any `replicas` of them make one segment.
+    """
 
 
 Reader = Callable[[Submitted], Iterator[Workload]]
@@ -234,3 +244,11 @@ class Operator:
     """What `explain` adds about a Pod that would get our channel."""
     launcher_passes_environment: bool = False
     """Whether the gang has a launcher: a Pod without GPUs that passes its environment variables on to the others."""
+    ignores_cliques: Callable[[Pod], Finding | None] = lambda _: None
+    """If this operator has chosen the Pod's node, why that may split its gang, and what to tell the operator."""
+    may_ignore_cliques: Callable[[Metadata], Finding | None] = lambda _: None
+    """The same, for a Pod that is yet to be made, and whose node this operator may come to choose."""
+    ordinal: Callable[[Metadata], Ordinal | None] = lambda _: None
+    """Says where a Pod stands among its peers. Returns None for another operator's Pod, or one with no ordinal."""
+    names_gang_late: Callable[[Metadata], bool] = lambda _: False
+    """Whether only the operator's own webhook, which may run after ours, can tell which gang the Pod is in."""

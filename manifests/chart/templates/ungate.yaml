@@ -48,7 +48,7 @@ metadata:
 {{- include "nvlink.grant" (merge (dict "suffix" "-workloads" "namespace" . "rules" (include "nvlink.rules.ungate.workloads" $)) $grant) }}
 {{- end }}
 {{- $options := pick .Values "gpuResources" "gpuDeviceClasses" "gpusPerNode" "kubeconfig" "context" }}
-{{- $_ := merge $options (pick .Values.webhook "gangLabels" "extraGangs") }}
+{{- $_ := merge $options (pick .Values.webhook "gangLabels" "gangSizeLabels" "extraGangs") }}
 {{- $_ := set $options "namespace" .Values.watchNamespaces }}
 {{- $_ := set $options "allNamespaces" (empty .Values.watchNamespaces) }}
 {{- $values := .Values.reconciler }}

@@ -1,7 +1,7 @@
 {{- if include "nvlink.enabled" . }}
 {{- $name := include "nvlink.name" . }}
 {{- $tls := .Values.tls }}
-{{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "extraGangs" "nonNvlinkSelectors" "subNodePods" "configDir" "port" "shutdownDelay" }}
+{{- $options := pick .Values.webhook "requireConfig" "cpuPodAffinity" "domainScope" "gangLabels" "gangSizeLabels" "extraGangs" "nonNvlinkSelectors" "subNodePods" "configDir" "port" "shutdownDelay" }}
 {{- $deployment := dict "root" . "component" "webhook" "command" "serve" "options" $options "ports" (dict "https" .Values.webhook.port) }}
 {{- $_ := set $deployment "healthPort" (include "nvlink.webhookHealthPort" .) }}
 {{- if .Values.webhook.hostNetwork }}
@@ -15,6 +15,8 @@
 {{- fail "tls.issuerRef needs tls.mode=cert-manager" }}
 {{- else if and (include "nvlink.shares" .) (not (include "nvlink.places" .)) }}
 {{- fail "webhook.subNodePods=share needs placement=clique, whose gate steers each share to a node" }}
+{{- else if and .Values.placeOwnChannels (not (include "nvlink.places" .)) }}
+{{- fail "placeOwnChannels needs placement=clique" }}
 {{- else if and .Values.webhook.configDir (not $tls.dir) }}
 {{- fail "webhook.configDir uses no cluster, so it needs tls.dir" }}
 {{- end }}

@@ -10,7 +10,8 @@ from nvlink_webhook.fabric._matching import own_constraints
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
-from nvlink_webhook.fabric._verdict import Verdict, judge_alone, room_by_clique
+from nvlink_webhook.fabric._verdict import Verdict, judge_alone
+from nvlink_webhook.fabric._waiting import room_by_clique
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._health import NamespaceHealth
 from nvlink_webhook.inspection._judging import Judging, decision_if_recreated, owed_a_channel

@@ -86,11 +86,13 @@ def waits_for(case: Case) -> Finding:
         return case.say(Code.OTHER_GATE, message, "ask whoever set that gate, such as Kueue")
     if (member.namespace, member.name) in _overdue(case.judging, case.additions):
         return left_gated(case, _OVERDUE)
-    findings = {finding.code: finding for finding in case.verdict.findings} if case.verdict else {}
+    findings = {finding.code: finding for finding in case.findings}
     finding = findings.get(Code.GANG_TOO_LARGE) or findings.get(Code.GANG_WAITING)
     if finding is None:
         message = f"it is behind our gate {names.PLACEMENT_GATE}, which the reconciler has yet to remove"
         return case.say(Code.GANG_WAITING, message, "wait; if this lasts, ask an administrator to run `doctor`")
+    if finding.command:
+        return finding.about(case.subject, "error")
     remedy = finding.remedy
     if case.installations.hidden or not case.snapshot.whole_cluster:
         remedy += "; if this lasts, ask an administrator to check with `doctor` that the reconciler runs"

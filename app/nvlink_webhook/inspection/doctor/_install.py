@@ -300,10 +300,10 @@ class InstallCheckup:
             if not self._installations.admits(metadata) or self._installations.serving(name).namespace != self._own:
                 continue
             health = NamespaceHealth(name, snapshot.contents[name], judging, policy=self._policy)
-            if any(map(health.at_risk, health.gangs)):
+            if any(map(health.at_risk, health.gangs)) or health.others_at_risk():
                 await read_owners(self._api, snapshot, name)  # they say how a gang is restarted
-                for gang in health.gangs:
-                    for finding in health.at_risk(gang):
+                for findings in (*map(health.at_risk, health.gangs), health.others_at_risk()):
+                    for finding in findings:
                         yield finding
 
     async def _mini_services(self) -> Findings:

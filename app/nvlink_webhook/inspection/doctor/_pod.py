@@ -48,7 +48,8 @@ async def diagnose_pod(
     snapshot = await read_for(api, namespace)
     snapshot.follow_mini_services(lambda _: policy)
     await read_owners(api, snapshot, namespace)
-    judging = await (await read_judging(api, snapshot, None, lambda _: policy, settle)).with_answers(api, namespace)
+    judging = await read_judging(api, snapshot, None, lambda _: policy, settle, additions)
+    judging = await judging.with_answers(api, namespace)
     contents = snapshot.contents[namespace]
     # The Pod may have moved on since we fetched it. The snapshot's copy is the one that agrees with its peers.
     pod = next((each for each in contents.pods if each.metadata.name == name), None)

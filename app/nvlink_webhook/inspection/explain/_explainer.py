@@ -14,7 +14,7 @@ from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._snapshot import read_cluster
-from nvlink_webhook.inspection.explain import clique_lints, lints, references, spelling, together
+from nvlink_webhook.inspection.explain import _keeping, clique_lints, lints, references, spelling, together
 from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
 from nvlink_webhook.inspection.explain._sizes import (
     NODES_PER_CLIQUE,
@@ -138,6 +138,7 @@ class ManifestExplainer:
         for gang, roles in gangs.items():
             policy = self._policy_in(gang.namespace)
             with self._reporting_errors(subject_of(roles)):
+                self._findings += _keeping.unkept(roles, policy)
                 if fabric is None:
                     self._findings += check_against_a_number(roles, self._nodes_per_clique, policy, additions)
                 else:
@@ -232,7 +233,7 @@ class ManifestExplainer:
             domain_note=self._domain_note(decided) if domain else None,
             patch=decision.patch,
             diff=diff(workload.pod, decision.patch) if self._with_diff else None,
-            gated=decision.changes is not None and decision.changes.gated,
+            gated=decision.gated,
             gpu_parts=decided.use.parts,
             shared=decided.shares,
         )

@@ -10,23 +10,28 @@ from dataclasses import replace
 from nvlink_webhook.fabric._claims import with_resolved_claims
 from nvlink_webhook.fabric._gangs import LARGEST, node_by_node
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._matching import Constraints
 from nvlink_webhook.fabric._needs import ONE, Needs
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord, record_of
 from nvlink_webhook.fabric._room import Room, When
 from nvlink_webhook.fabric._sizes import pods_per_gang
-from nvlink_webhook.fabric._verdict import room_by_clique
+from nvlink_webhook.fabric._waiting import room_by_clique
+from nvlink_webhook.fabric._wants import free_nodes, wants_for
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
 from nvlink_webhook.model import names
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy._gangs import GangId
+from nvlink_webhook.policy._sizes import has_an_ordinal
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads._stages import busiest_stage
 from nvlink_webhook.workloads._ties import tie_of
 
 NODES_PER_CLIQUE = 18
@@ -42,7 +47,7 @@ def roles_by_gang(decided: Iterable[Decided]) -> dict[GangId, list[Decided]]:
         has_channel = each.decision.allowed and (each.decision.domain or each.brings_channel)
         if each.place and each.gpus and has_channel and not each.workload.hypothetical and pods_in_gang(each):
             found[each.place.gang].append(each)
-    gangs = {key: _without_repeats(roles) for key, roles in found.items()}
+    gangs = {key: _at_one_time(_without_repeats(roles)) for key, roles in found.items()}
     return {
         key: roles
         for key, roles in gangs.items()
@@ -53,8 +58,12 @@ def roles_by_gang(decided: Iterable[Decided]) -> dict[GangId, list[Decided]]:
 def check_against_a_number(
     roles: list[Decided], nodes_per_clique: int, policy: Policy, additions: Additions
 ) -> Iterator[Finding]:
-    if (nodes := _nodes_needed(roles, on_usual_racks(roles, nodes_per_clique, policy, additions))) > nodes_per_clique:
-        yield _too_large(roles, nodes, f"a clique has {nodes_per_clique} (--nodes-per-clique)")
+    limit = f"a clique has {nodes_per_clique} (--nodes-per-clique)"
+    if segments := _segments(roles):
+        if (largest := max(size for _, size in segments)) > nodes_per_clique:
+            yield _segment_too_large(roles, largest, limit)
+    elif (nodes := _nodes_needed(roles, on_usual_racks(roles, nodes_per_clique, policy, additions))) > nodes_per_clique:
+        yield _too_large(roles, nodes, nodes_per_clique, limit)
 
 
 def on_usual_racks(
@@ -71,6 +80,9 @@ def check_against_the_cluster(
     roles: list[Decided], fabric: Fabric, policy: Policy, additions: Additions
 ) -> Iterator[Finding]:
     """Findings on whether the gang fits one of the cluster's cliques. If it runs already, its room counts as free."""
+    if segments := _segments(roles):
+        yield _check_segments(roles, segments, fabric, policy)
+        return
     models = [_record(role, policy) for role in roles]
     members = future_pods(roles, models, fabric.hosts.values(), policy, additions)
     pods, nodes = node_by_node(members), _nodes_needed(roles, members)
@@ -84,10 +96,10 @@ def check_against_the_cluster(
         yield Finding("info", Code.CLIQUE_ROOM, subject, message, "check its selectors, tolerations and requests")
         most = max(len(fabric.cliques.get(clique, ())) for clique in cliques)
         if most < len(pods):
-            yield _too_large(roles, nodes, f"no clique that they may use has more than {most}")
+            yield _too_large(roles, nodes, most, f"no clique that they may use has more than {most}")
         return
     if most < len(pods):
-        yield _too_large(roles, nodes, f"even when empty no clique has more than {most} that they may use")
+        yield _too_large(roles, nodes, most, f"even when empty no clique has more than {most} that they may use")
         return
     running = fabric.gangs.get(members[0].gang, {}) if members[0].gang else {}
     now = Room(fabric, without=running.values())
@@ -97,6 +109,28 @@ def check_against_the_cluster(
         message = f"no clique has room for all its {size} Pods now; of free nodes, {room_by_clique(fabric, pods[-1])}"
         remedy = "free nodes in one clique before you apply it"
     yield Finding("info", Code.CLIQUE_ROOM, subject, message, remedy)
+
+
+def _check_segments(
+    roles: list[Decided], segments: list[tuple[Decided, int]], fabric: Fabric, policy: Policy
+) -> Finding:
+    needs = {role.subject: _record(role, policy).needs for role in roles}
+    wants = wants_for([[needs[role.subject]] * size for role, size in segments], fabric)
+    subject, largest = subject_of(roles), max(size for _, size in segments)
+    if largest > (most := max(map(len, fabric.cliques.values()))):
+        return _segment_too_large(roles, largest, f"no clique has more than {most}")
+    if not wants.cliques:
+        message = f"even when empty, the cliques have no room for all its {len(segments)} segments as they are written"
+        return Finding(
+            "warning", _fate(roles), subject, message, "make it smaller, or check its selectors and tolerations"
+        )
+    running = fabric.gangs.get(roles[0].place.gang, {}) if roles[0].place else {}
+    if wants.may_fit(free_nodes(Room(fabric, without=running.values()), KeptRoom(), wants.needs)):
+        return Finding("info", Code.CLIQUE_ROOM, subject, f"all its {len(segments)} segments fit now", "none is needed")
+    message = (
+        f"its {len(segments)} segments do not all have room now; of free nodes, {room_by_clique(fabric, wants.needs)}"
+    )
+    return Finding("info", Code.CLIQUE_ROOM, subject, message, "free nodes before you apply it")
 
 
 def future_pods(
@@ -151,6 +185,35 @@ def _without_repeats(roles: list[Decided]) -> list[Decided]:
     return templates if templates and not tie_of(roles[0].pod.metadata) else roles
 
 
+def _at_one_time(roles: list[Decided]) -> list[Decided]:
+    """The roles of each object's busiest stage."""
+    by_object: defaultdict[str, list[Decided]] = defaultdict(list)
+    for role in roles:
+        by_object[role.name].append(role)
+    return [
+        own[position]
+        for own in by_object.values()
+        for position in busiest_stage([role.workload for role in own], list(map(pods_in_gang, own)))
+    ]
+
+
+def _segments(roles: list[Decided]) -> list[tuple[Decided, int]]:
+    """The size of each of the gang's segments, with a role that has Pods in it. Empty if it is not segmented."""
+    if not any(role.place and role.place.segment_size for role in roles):
+        return []
+    sequences: defaultdict[tuple[str, str, int], list[Decided]] = defaultdict(list)
+    for role in roles:
+        if role.place and role.place.ordinal and role.place.segment_size:
+            sequences[role.name, role.place.ordinal.sequence, role.place.segment_size].append(role)
+        else:
+            sequences["", "", LARGEST].append(role)
+    found = []
+    for (*_, size), own in sequences.items():
+        whole, rest = divmod(min(size_of(own), LARGEST), size)
+        found += [(own[-1], each) for each in [size] * whole + [rest] if each]
+    return found
+
+
 def pods_in_gang(role: Decided) -> int:
     """How many of the template's Pods are in one gang, which may join several replicas or be a piece of one."""
     workload = role.workload
@@ -176,15 +239,35 @@ def _nodes_needed(roles: list[Decided], pods: list[PodRecord]) -> int:
     return len(node_by_node(pods)) + left_out
 
 
-def _too_large(roles: list[Decided], nodes: int, limit: str) -> Finding:
+def _fate(roles: list[Decided]) -> Code:
+    return Code.GANG_TOO_LARGE if must_share_a_clique(roles) else Code.GANG_WILL_SPLIT
+
+
+def _segment_too_large(roles: list[Decided], size: int, limit: str) -> Finding:
+    message = f"a segment of {size} Pods needs a node for each, and {limit}"
+    remedy = f"give all its GPU Pods a smaller {SEGMENT_ANNOTATION}"
+    return Finding("warning", _fate(roles), subject_of(roles), message, remedy)
+
+
+def _into_segments(roles: list[Decided], most: int) -> str:
+    """For the start of a remedy: the largest even segments that fit a clique, if the gang's Pods have ordinals."""
+    if most < 2 or not all(has_an_ordinal(role.pod.metadata) and not role.shares for role in roles):
+        return ""
+    size = next((each for each in range(most, most // 3, -1) if size_of(roles) % each == 0), most)
+    index = "in place of its index " if any(role.place and role.place.gang.is_index for role in roles) else ""
+    return f'to keep each {size} Pods in one clique, annotate them {index}{SEGMENT_ANNOTATION}: "{size}"; or '
+
+
+def _too_large(roles: list[Decided], nodes: int, most: int, limit: str) -> Finding:
     size, subject = size_of(roles), subject_of(roles)
     at_least = "at least " if size_of([role for role in roles if role.shares]) > _MOST_SEATED else ""
     need = f"its {size} Pods need {'a node each' if nodes == size else f'{at_least}{nodes} nodes'}, and {limit}"
     on_purpose = f"annotate its Pods {names.CLIQUE_ANNOTATION}: any"
+    segments = _into_segments(roles, most)
     if must_share_a_clique(roles):
         message = f"{need}; they must share a clique, so they can never all run"
-        remedy = f"make it smaller, or remove what ties it to one clique and {on_purpose}"
+        remedy = f"{segments}make it smaller, or remove what ties it to one clique and {on_purpose}"
         return Finding("warning", Code.GANG_TOO_LARGE, subject, message, remedy)
     message = f"{need}; so it cannot run in one clique, and no NVLink joins two"
-    remedy = f"make it smaller, or if it spans racks on purpose, {on_purpose}"
+    remedy = f"{segments}make it smaller, or if it spans racks on purpose, {on_purpose}"
     return Finding("warning", Code.GANG_WILL_SPLIT, subject, message, remedy)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from nvlink_webhook.inspection.explain._decided import Decided
 from nvlink_webhook.model import names
+from nvlink_webhook.model._annotations import GANG_SIZE_ANNOTATION
 from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.policy.cliques import Intent, has_own_required_affinity, intent_of
@@ -41,6 +42,9 @@ def mistakes(decided: Decided) -> Iterator[Finding]:
             remedy += ", or turn on --placement clique"
         yield warning(Code.AFFINITY_CONFLICT, message, remedy)
 
+    if decided.place is None and decided.gpus and pod.metadata.annotation(GANG_SIZE_ANNOTATION):
+        message = f"it is annotated {GANG_SIZE_ANNOTATION}, but nothing says which Pods are in its gang"
+        yield warning(Code.INVALID_GANG_SIZE, message, f"name their gang with the annotation {names.GROUP_ANNOTATION}")
     if decided.place is None and intent_of(pod) is Intent.REQUIRED:
         message = f"it is annotated {_REQUIRED}, but its Pods are in no gang, so nothing keeps them in one clique"
         remedy = f"name their gang with the annotation {names.GROUP_ANNOTATION}, or remove `required`"

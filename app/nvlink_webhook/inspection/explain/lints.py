@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 
 from nvlink_webhook.inspection.explain.programs import Programs
 from nvlink_webhook.model import names
+from nvlink_webhook.model._annotations import POD_ANNOTATIONS
 from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import Manifest, Object
@@ -22,7 +23,7 @@ _UNDO = {
 
 def misplaced_annotations(workload: Workload, pod: Pod) -> Iterator[Finding]:
     wrappers = [manifests.view(each, Object).metadata for each in workload.wrappers]
-    for key in (names.INDEX_ANNOTATION, names.GROUP_ANNOTATION, names.CLIQUE_ANNOTATION, names.CHANNELS_ANNOTATION):
+    for key in POD_ANNOTATIONS:
         if pod.metadata.annotation(key) is not None:
             continue
         if any(each.annotation(key) is not None for each in wrappers):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nvlink_webhook.model import names
+from nvlink_webhook.model._annotations import POD_ANNOTATIONS
 from nvlink_webhook.workloads import registry
 
 
@@ -41,13 +42,7 @@ _OF_OWNER = dict.fromkeys(("replicas", "parallelism", "completions"), "move it i
 _OF_POD_CLAIM = dict.fromkeys(
     ("resourceClaimName", "resourceClaimTemplateName"), "move it into an item of spec.resourceClaims"
 )
-_OUR_ANNOTATIONS = (
-    names.GROUP_ANNOTATION,
-    names.CLIQUE_ANNOTATION,
-    names.CHANNELS_ANNOTATION,
-    names.INDEX_ANNOTATION,
-    *registry.OPT_OUT_ANNOTATIONS,
-)
+_OUR_ANNOTATIONS = (*POD_ANNOTATIONS, *registry.OPT_OUT_ANNOTATIONS)
 _OF_ANNOTATIONS = dict.fromkeys(_OUR_ANNOTATIONS, "move it under the Pod's metadata.annotations")
 
 AMOUNTS = Place(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import Manifest, Metadata
-from nvlink_webhook.workloads.builtin import POD_NAME_LABEL, ordinal_labels
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
+from nvlink_webhook.workloads.builtin import POD_INDEX_LABEL, POD_NAME_LABEL, ordinal_labels
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     PLACEHOLDER,
@@ -91,11 +92,16 @@ def _membership(pod: Metadata) -> Membership | None:
     return Membership(Owned("apps/v1", f"{owner.kind.lower()}s", owner.name[:253]), may_be_independent=True)
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    return ordinal_in(pod.label(POD_INDEX_LABEL), _stateful_set(pod) or "")
+
+
 OPERATOR = Operator(
     gang=GangRule("sts", (_stateful_set,)),
     readers={("apps", kind): _read for kind in _POD_OWNERS},
     restart=_restart,
     overrule=_overrule,
     membership=_membership,
+    ordinal=_ordinal,
     owner_resources=(("apps", "replicasets"), ("apps", "statefulsets")),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.workloads._ties import tie_of
+from nvlink_webhook.workloads.builtin import POD_INDEX_LABEL
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     GENERATED,
@@ -38,8 +39,9 @@ def _read_graph(graph: Submitted) -> Iterator[Workload]:
         main, *rest = at(pod_spec, "containers", list) or [{"name": "main"}]
         env = [*at(spec, "envs", list), *at(spec, "env", list), *at(component, "envs", list), *at(main, "env", list)]
         containers = [main | {"env": env} if env else main, *rest]
-        pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, {GRAPH_LABEL: graph.name})
         nodes, copies = at(component, "multinode.nodeCount", int, 1), at(component, "replicas", int, 1)
+        labels = {GRAPH_LABEL: graph.name} | ({POD_INDEX_LABEL: "0"} if nodes > 1 else {})
+        pod = pod_from({"metadata": metadata, "spec": pod_spec | {"containers": containers}}, labels)
         note = "unless Dynamo runs it on Grove"
         yield Workload(pod, role, nodes, may_be_independent=nodes == 1, domain_note=note, copies=copies)
 

@@ -8,6 +8,7 @@ from nvlink_webhook.model._findings import Finding, warning
 from nvlink_webhook.model.codes import Code
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import (
     PER_REPLICA,
@@ -26,6 +27,7 @@ GROUP_ANNOTATION = "grove.io/mnnvl-group"
 """Asks Grove itself for a channel, or with `none` for no channel."""
 _COPY_LABEL = "grove.io/podcliquescalinggroup-replica-index"
 _CLIQUE_LABEL = "grove.io/podclique"
+_INDEX_LABEL = "grove.io/podclique-pod-index"
 _OWN_CHANNEL = warning(
     Code.GROVE_CHANNEL,
     "it asks Grove for a channel; where Grove provides one, the webhook leaves the Pod alone",
@@ -58,7 +60,7 @@ def _read(submitted: Submitted) -> Iterator[Workload]:
 
 
 def _first_pod(name: str, clique: Manifest, scaling_group: str) -> Manifest:
-    labels = {SET_LABEL: name, REPLICA_LABEL: "0", "grove.io/podclique-pod-index": "0"}
+    labels = {SET_LABEL: name, REPLICA_LABEL: "0", _INDEX_LABEL: "0"}
     parent = f"{name}-0"
     if scaling_group:
         labels |= {"grove.io/podcliquescalinggroup": f"{parent}-{scaling_group}", _COPY_LABEL: "0"}
@@ -107,6 +109,10 @@ def _topology(pod: Pod) -> Topology | None:
     return Topology() if pod.metadata.label(REPLICA_LABEL) else None
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    return ordinal_in(pod.label(_INDEX_LABEL), pod.label(_CLIQUE_LABEL) or "")
+
+
 OPERATOR = Operator(
     gang=GangRule("grove", (SET_LABEL, REPLICA_LABEL)),
     readers={("grove.io", "PodCliqueSet"): _read},
@@ -115,4 +121,5 @@ OPERATOR = Operator(
     restart=_restart,
     membership=_membership,
     topology=_topology,
+    ordinal=_ordinal,
 )

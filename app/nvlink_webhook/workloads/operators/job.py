@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads.builtin import JOB_INDEX, JOB_LABEL, job_pod
 from nvlink_webhook.workloads.fields import at
 from nvlink_webhook.workloads.interface import (
@@ -54,11 +55,16 @@ def _membership(pod: Metadata) -> Membership | None:
     return Membership(Owned("batch/v1", "jobs", name), may_be_independent=pod.annotation(JOB_INDEX) is None)
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    return ordinal_in(pod.annotation(JOB_INDEX) or pod.label(JOB_INDEX), pod.label(NAME_LABEL) or "")
+
+
 OPERATOR = Operator(
     gang=GangRule("job", (NAME_LABEL,)),
     readers={("batch", "Job"): _read_job, ("batch", "CronJob"): _read_cron_job},
     restart=_restart,
     restart_resources=(("batch/v1", "jobs"),),
     membership=_membership,
+    ordinal=_ordinal,
     owner_resources=(("batch", "jobs"),),
 )

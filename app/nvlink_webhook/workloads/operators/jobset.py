@@ -1,13 +1,14 @@
 """JobSet, which also runs Kubeflow's TrainJobs. All its Jobs are one gang."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads._ties import tie_of
-from nvlink_webhook.workloads.builtin import JOB_LABEL, JOB_UID_LABELS, job_pod
-from nvlink_webhook.workloads.fields import annotations_among, at, pod_from
+from nvlink_webhook.workloads.builtin import JOB_INDEX, JOB_LABEL, JOB_UID_LABELS, job_pod
+from nvlink_webhook.workloads.fields import annotations_among, at, count_in, pod_from
 from nvlink_webhook.workloads.interface import (
     PLACEHOLDER,
     GangRule,
@@ -34,6 +35,10 @@ _PER_JOB_LABELS = (
 
 def _read(job_set: Submitted) -> Iterator[Workload]:
     jobs = at(job_set.spec, "replicatedJobs", list)
+    statuses = at(job_set.manifest, "status.replicatedJobsStatus", list)
+    succeeded = Counter({at(each, "name", str): at(each, "succeeded", int) for each in statuses})
+    left = {(role := at(job, "name", str)): at(job, "replicas", int, 1) - succeeded[role] for job in jobs}
+    after = _awaited(jobs, {role for role, count in left.items() if count > 0})
     for job, marks in zip(jobs, _marks(job_set.name, jobs), strict=True):
         role, template = at(job, "name", str), at(job, "template", dict)
         annotations = marks | annotations_among(job_set.manifest, TOPOLOGY_ANNOTATION)
@@ -42,9 +47,30 @@ def _read(job_set: Submitted) -> Iterator[Workload]:
         indexed = at(template, "spec.completionMode", str, "Indexed") == "Indexed"
         pod = job_pod(f"{job_set.name}-{role}-0", marked, indexed=indexed)
         parallelism = at(template, "spec.parallelism", int, 1)
-        per_job = min(parallelism, at(template, "spec.completions", int, parallelism))
-        replicas = at(job, "replicas", int, 1) * per_job
-        yield Workload(pod, role, replicas, wrappers=(template,), per_unit=per_job, unit_labels=_PER_JOB_LABELS)
+        completions = at(template, "spec.completions", int, parallelism)
+        per_job = min(parallelism, completions)
+        yield Workload(
+            pod,
+            role,
+            left[role] * per_job,
+            wrappers=(template,),
+            per_unit=per_job,
+            unit_labels=_PER_JOB_LABELS,
+            after=after[role],
+            per_block=completions,
+        )
+
+
+def _awaited(jobs: list[Manifest], unfinished: Set[str]) -> dict[str, frozenset[str]]:
+    """For each replicated job, the unfinished ones that end before it starts. It can depend only on earlier ones."""
+    after: dict[str, frozenset[str]] = {}
+    for job in jobs:
+        awaited = set[str]()
+        for dependency in at(job, "dependsOn", list):
+            name = at(dependency, "name", str)
+            awaited |= after.get(name, set()) | ({name} if at(dependency, "status", str) == "Complete" else set())
+        after[at(job, "name", str)] = frozenset(awaited & unfinished)
+    return after
 
 
 def _marks(name: str, jobs: list[Manifest]) -> Iterator[dict[str, str]]:
@@ -93,6 +119,12 @@ def _topology(pod: Pod) -> Topology | None:
     return Topology((metadata.label(ROLE_LABEL) or "", metadata.label(JOB_INDEX_LABEL) or ""), within, exclusive=True)
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    """Each replicated job is a sequence, which runs through its Jobs."""
+    role, job = pod.label(ROLE_LABEL), count_in(pod.label(JOB_INDEX_LABEL))
+    return ordinal_in(pod.annotation(JOB_INDEX), role, block=job) if role and job is not None else None
+
+
 OPERATOR = Operator(
     gang=GangRule("jobset", (NAME_LABEL,)),
     readers={("jobset.x-k8s.io", "JobSet"): _read},
@@ -100,5 +132,6 @@ OPERATOR = Operator(
     restart_resources=(("jobset.x-k8s.io/v1alpha2", "jobsets"),),
     membership=_membership,
     topology=_topology,
+    ordinal=_ordinal,
     owner_resources=(("jobset.x-k8s.io", "jobsets"),),
 )

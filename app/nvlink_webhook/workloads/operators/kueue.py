@@ -1,10 +1,17 @@
 """Kueue. A Pod group is one gang, and its topology-aware scheduling chooses the nodes of other operators' Pods."""
 
+import contextlib
 from dataclasses import replace
 
+import msgspec
+
 from nvlink_webhook.model import names
-from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
+from nvlink_webhook.model._findings import Finding, warning
+from nvlink_webhook.model.codes import Code
+from nvlink_webhook.model.objects import Manifest, Metadata, View
 from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads.fields import at, count_in, pod_from
 from nvlink_webhook.workloads.interface import GangRule, Membership, Method, Operator, Restart, Topology, Workload
 
@@ -27,6 +34,8 @@ _PARENT_ANNOTATION = "kueue.x-k8s.io/pod-suspending-parent"
 _PREFIX = "kueue.x-k8s.io/podset-"
 _REQUIRED, _PREFERRED = f"{_PREFIX}required-topology", f"{_PREFIX}preferred-topology"
 _SLICED, _SLICE_SIZE = f"{_PREFIX}slice-required-topology", f"{_PREFIX}slice-size"
+_SLICE_LAYERS, _UNCONSTRAINED = f"{_SLICED}-constraints", f"{_PREFIX}unconstrained-topology"
+_POD_INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index"
 
 _GATED_KINDS = {
     "Deployment": "deployment",
@@ -36,6 +45,13 @@ _GATED_KINDS = {
 """The kinds of which Kueue holds back each Pod, each with the name that it gives the kind in an annotation."""
 _SUSPENDED_KINDS = ("Job", "JobSet", "TrainJob", "MPIJob", "PyTorchJob", "RayCluster", "RayJob", "RayService")
 """The kinds that Kueue suspends as a whole, and whose templates it changes when it admits them."""
+
+
+class _Slices(View, frozen=True):
+    """Runs of Pods that Kueue keeps to nodes with one value of the label `topology`."""
+
+    topology: str
+    size: int | None = None
 
 
 def _group(pod: Metadata) -> str | None:
@@ -89,28 +105,73 @@ def workload_names(pod: Metadata) -> set[str | None]:
 
 
 def _topology(pod: Pod) -> Topology | None:
+    """Kueue's topology gate says nothing: it is on every Pod that Kueue gates, whatever its flavor will be.
+
+    Where Kueue does choose for a Pod that asked for nothing, it annotates the Pod as unconstrained at admission.
+    """
     metadata = pod.metadata
     pod_set = metadata.annotation(f"{_PREFIX}group-name") or metadata.label(POD_SET_LABEL)
     unit = (pod_set,) if pod_set else ()
-    if within := metadata.annotation(_SLICED):
-        return Topology((*unit, *_slice_of(metadata)), within)
+    if slices := _slices(metadata.annotations or {}):
+        return Topology((*unit, *_slice_of(metadata, slices.size)), slices.topology)
     if metadata.annotation(_REQUIRED) or metadata.annotation(_PREFERRED):
         return Topology(unit, metadata.annotation(_REQUIRED) or "")
-    is_gated = any(gate.name == TOPOLOGY_GATE for gate in pod.spec.scheduling_gates or ())
-    return Topology() if is_gated or metadata.annotation(f"{_PREFIX}unconstrained-topology") else None
+    return Topology() if metadata.annotation(_UNCONSTRAINED) else None
 
 
-def _slice_of(pod: Metadata) -> tuple[str, ...]:
+def _slices(annotations: Manifest) -> _Slices | None:
+    """The slices that a Pod asks for. Of several layers, it is that of the cliques, or else the widest."""
+    if within := annotations.get(_SLICED):
+        return _Slices(within, count_in(annotations.get(_SLICE_SIZE)))
+    if isinstance(text := annotations.get(_SLICE_LAYERS), str):
+        with contextlib.suppress(ValueError, RecursionError):  # Kueue refuses such a Pod itself
+            layers = msgspec.json.decode(text, type=list[_Slices])
+            return min(layers, key=lambda layer: layer.topology != names.CLIQUE_LABEL, default=None)
+    return None
+
+
+def _slice_of(pod: Metadata, size: int | None) -> tuple[str, ...]:
     """The name of the Pod's slice, which is a run of Pods by their ordinals.
 
     Without a size, as in a JobSet, each owner's Pods are one slice.
     """
     owner = pod.controller.name if pod.controller else ""
-    size = count_in(pod.annotation(_SLICE_SIZE))
     ordinal = count_in(
         pod.annotation("batch.kubernetes.io/job-completion-index") or pod.label("apps.kubernetes.io/pod-index")
     )
     return (owner, str(ordinal // size)) if size and ordinal is not None else (owner,)
+
+
+def _ignores_cliques(pod: Pod) -> Finding | None:
+    if not (pod.spec.node_selector and (chose_the_node(pod) or pod.metadata.annotation(_UNCONSTRAINED))):
+        return None
+    topology = _topology(pod)
+    if topology and topology.within == names.CLIQUE_LABEL:
+        cause = "Kueue chose its nodes, and keeps only each PodSet or slice in one clique"
+        remedy = f"give a leader and its workers one {_PREFIX}group-name, or drop `required`"
+    else:
+        cause, remedy = "Kueue chose its nodes, and no annotation asked it for one clique", _how_to_ask(pod.metadata)
+    return warning(Code.KUEUE_IGNORES_CLIQUES, cause, f"{remedy}, and create it again")
+
+
+def _may_ignore_cliques(pod: Metadata) -> Finding | None:
+    """For a queued Pod that asks Kueue for no clique, what happens if Kueue chooses its node."""
+    annotations = pod.annotations or {}
+    if not (pod.label(QUEUE_LABEL) or pod.label(LOCAL_QUEUE_LABEL)) or _slices(annotations) or _REQUIRED in annotations:
+        return None
+    message = "on a flavor with a topology, Kueue chooses its nodes, and no annotation asks it for one clique"
+    return warning(Code.KUEUE_IGNORES_CLIQUES, message, _how_to_ask(pod))
+
+
+def _how_to_ask(pod: Metadata) -> str:
+    if size := count_in(pod.annotation(SEGMENT_ANNOTATION)):
+        return f'annotate its Pod templates {_SLICED}: {names.CLIQUE_LABEL} and {_SLICE_SIZE}: "{size}"'
+    return f"annotate its Pod templates {_REQUIRED}: {names.CLIQUE_LABEL}"
+
+
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    """The index of a Pod in a group. Kueue's webhook, which may run after ours, can copy it from another label."""
+    return ordinal_in(pod.label(pod.annotation(f"{_POD_INDEX_LABEL}-label") or _POD_INDEX_LABEL))
 
 
 def _amend(workload: Workload) -> Workload:
@@ -142,8 +203,8 @@ def _in_a_pod_set(workload: Workload) -> Workload:
     Kueue makes a PodSet of each template, and places each PodSet, or each slice of one, by itself.
     """
     annotations = at(workload.pod, "metadata.annotations", dict)
-    if annotations.get(_SLICED):
-        per_unit = count_in(annotations.get(_SLICE_SIZE)) or workload.per_unit
+    if slices := _slices(annotations):
+        per_unit = slices.size or workload.per_unit
     elif annotations.get(_REQUIRED) or annotations.get(_PREFERRED):
         per_unit = None
     else:
@@ -158,6 +219,9 @@ OPERATOR = Operator(
     membership=_membership,
     overrule=_overrule,
     topology=_topology,
+    ignores_cliques=_ignores_cliques,
+    may_ignore_cliques=_may_ignore_cliques,
+    ordinal=_ordinal,
     amend=_amend,
     queues=_queues,
 )

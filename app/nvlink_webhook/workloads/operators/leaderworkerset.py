@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model.objects import Manifest, Metadata
 from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.workloads.builtin import ordinal_labels
+from nvlink_webhook.workloads._ordinals import Ordinal
+from nvlink_webhook.workloads.builtin import POD_INDEX_LABEL, ordinal_labels
 from nvlink_webhook.workloads.fields import annotations_among, at, count_in, pod_from
 from nvlink_webhook.workloads.interface import (
+    GENERATED,
     PER_REPLICA,
     PLACEHOLDER,
     GangRule,
@@ -57,18 +60,24 @@ def _read(submitted: Submitted) -> Iterator[Workload]:
         annotations[f"{_PREFIX}subgroup-size"] = str(subgroup_size)
         annotations[f"{_PREFIX}subgroup-policy-type"] = subgroup_policy
 
+    is_hashed = at(submitted.spec, "groupIdentity", str) == "Hash"
+    index, note = (PLACEHOLDER, GENERATED) if is_hashed else ("0", PER_REPLICA)
+
     def pod(template: Manifest, worker: int, subgroup: int | None) -> Manifest:
-        # One StatefulSet makes the leaders. Each leader has another, of its own name, that makes its workers.
-        owner = f"{submitted.name}-0" if worker else submitted.name
-        labels = {NAME_LABEL: submitted.name, GROUP_LABEL: "0", WORKER_LABEL: str(worker)}
-        labels |= ordinal_labels(owner, worker) | dict.fromkeys(_HASH_LABELS, PLACEHOLDER)
+        # A StatefulSet makes the leaders or, with hashed groups, a Deployment. Each has a StatefulSet for its workers.
+        owner = f"{submitted.name}-{index}" if worker or is_hashed else submitted.name
+        labels = {NAME_LABEL: submitted.name, GROUP_LABEL: index, WORKER_LABEL: str(worker)}
+        labels |= dict.fromkeys(_HASH_LABELS, PLACEHOLDER)
         if subgroup_size > 0 and subgroup is not None:
             labels |= {SUBGROUP_LABEL: str(subgroup), _SUBGROUP_KEY_LABEL: PLACEHOLDER}
+        if is_hashed and not worker:
+            return pod_from(template, labels, ("apps/v1", "ReplicaSet", owner), annotations, f"{owner}-")
         own = annotations | ({f"{_PREFIX}leader-name": owner} if worker else {})
+        labels |= ordinal_labels(owner, worker)
         return pod_from(template, labels, ("apps/v1", "StatefulSet", owner), own, f"{owner}-{worker}")
 
     if leader:
-        yield Workload(pod(leader, 0, None if leader_excluded else 0), "leader", domain_note=PER_REPLICA, gangs=gangs)
+        yield Workload(pod(leader, 0, None if leader_excluded else 0), "leader", domain_note=note, gangs=gangs)
     subgroup, per_unit = 0, None
     if subgroup_size > 0:
         subgroup, per_unit = _largest_subgroup(size, subgroup_size, with_leader=not (leader or leader_excluded))
@@ -77,7 +86,7 @@ def _read(submitted: Submitted) -> Iterator[Workload]:
         pod(at(group, "workerTemplate", dict), ordinal, subgroup),
         "worker",
         size - 1 if leader else size,
-        domain_note=PER_REPLICA,
+        domain_note=note,
         gangs=gangs,
         per_unit=per_unit,
         unit_labels=(SUBGROUP_LABEL, _SUBGROUP_KEY_LABEL),
@@ -95,12 +104,15 @@ def _largest_subgroup(size: int, subgroup_size: int, *, with_leader: bool) -> tu
 
 
 def _restart(pod: Metadata) -> Restart | None:
-    """Replace one group after another, since the operator would undo a rollout of its StatefulSets."""
+    """Replace one group after another, since the operator would undo a rollout of its StatefulSets.
+
+    A hashed group comes back under another name, for which no command could wait, so those are replaced at once.
+    """
     name, group, size = pod.label(NAME_LABEL), _group_index(pod), count_in(pod.annotation(SIZE_ANNOTATION))
     if not name:
         return None
     owner = f"leaderworkerset/{name}"
-    if not (group and size):
+    if count_in(group) is None or not size:
         return Restart(owner)
     return Restart(owner, Method.REPLICA_BY_REPLICA, replica=Replica(f"{name}-{group}", size - 1))
 
@@ -126,10 +138,32 @@ def _topology(pod: Pod) -> Topology | None:
     return Topology((), within, exclusive=True) if within else None
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    """The leader is 0. But as in a subgroup, it is an extra if the workers alone make whole segments.
+
+    A worker gets its index from the operator's webhook, which may run after ours. Its ordinal is the same number.
+    """
+    name, number = pod.label(NAME_LABEL), count_in(pod.label(WORKER_LABEL) or pod.label(POD_INDEX_LABEL))
+    if not name or number is None:
+        return None
+    size, per_segment = (count_in(pod.annotation(key)) or 1 for key in (SIZE_ANNOTATION, SEGMENT_ANNOTATION))
+    group = f"{name}-{_group_index(pod)}"
+    if size % per_segment != 1:
+        return Ordinal(number, group)
+    return Ordinal(number - 1, group) if number else Ordinal(0, f"{group}-leader")
+
+
+def _is_a_hashed_leader(pod: Metadata) -> bool:
+    """Whether a Deployment made this leader. The operator's webhook then draws its group's key at random."""
+    return bool(pod.label(NAME_LABEL) and pod.controller and pod.controller.kind == "ReplicaSet")
+
+
 OPERATOR = Operator(
     gang=GangRule("lws", (NAME_LABEL, _group_index)),
     readers={("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _read},
     restart=_restart,
     membership=_membership,
     topology=_topology,
+    ordinal=_ordinal,
+    names_gang_late=_is_a_hashed_leader,
 )

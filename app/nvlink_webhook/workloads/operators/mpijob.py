@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.builtin import job_pod
 from nvlink_webhook.workloads.fields import at, pod_from
@@ -24,8 +25,9 @@ _PREFIX = "training.kubeflow.org/"
 def _read(job: Submitted) -> Iterator[Workload]:
     roles = at(job.spec, "mpiReplicaSpecs", dict) | at(job.spec, "pytorchReplicaSpecs", dict)
     for role, replicas in roles.items():
+        is_mpi_worker = job.manifest["kind"] == "MPIJob" and role.lower() == "worker"
         pod = _first_pod(job, role.lower(), at(replicas, "template", dict))
-        yield Workload(pod, role, at(replicas, "replicas", int, 1))
+        yield Workload(pod, role, at(replicas, "replicas", int, 0 if is_mpi_worker else 1))
 
 
 def _first_pod(job: Submitted, role: str, template: Manifest) -> Manifest:
@@ -71,11 +73,19 @@ def _membership(pod: Metadata) -> Membership | None:
     return Membership(Owned(version, "mpijobs", name, tie=tie_of(pod)))
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    """The roles make one sequence, in the order of their names. So a launcher or a master is first, as in the ranks."""
+    role = pod.label(f"{_PREFIX}replica-type") or pod.label(f"{_PREFIX}job-role") or ""
+    number = pod.label(f"{_PREFIX}replica-index") or ("0" if role == "launcher" else None)
+    return ordinal_in(number, role=role) if pod.label(NAME_LABEL) else None
+
+
 OPERATOR = Operator(
     gang=GangRule("mpi", (NAME_LABEL,)),
     readers={("kubeflow.org", "MPIJob"): _read, ("kubeflow.org", "PyTorchJob"): _read},
     launcher_passes_environment=True,
     restart=_restart,
     membership=_membership,
+    ordinal=_ordinal,
     owner_resources=(("kubeflow.org", "mpijobs"), ("kubeflow.org", "pytorchjobs")),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nvlink_webhook.model.objects import Manifest, Metadata
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads._ties import tie_of
 from nvlink_webhook.workloads.builtin import job_pod
 from nvlink_webhook.workloads.children import read_child
@@ -22,6 +23,9 @@ from nvlink_webhook.workloads.interface import (
 CLUSTER_LABEL = "ray.io/cluster"
 GROUP_LABEL = "ray.io/group"
 REPLICA_LABEL = "ray.io/worker-group-replica-name"
+"""KubeRay sets this label and the next two only from 1.6, or with the feature gate RayMultiHostIndexing."""
+_REPLICA_INDEX_LABEL = "ray.io/worker-group-replica-index"
+_HOST_INDEX_LABEL = "ray.io/replica-host-index"
 
 
 def _read(cluster: Submitted) -> Iterator[Workload]:
@@ -34,14 +38,16 @@ def _read(cluster: Submitted) -> Iterator[Workload]:
     yield Workload(head, "head", may_be_independent=True)
     for group in at(cluster.spec, "workerGroupSpecs", list):
         role, template = at(group, "groupName", str), at(group, "template", dict)
-        hosts, replicas = at(group, "numOfHosts", int, 1), at(group, "replicas", int, 1)
+        hosts, replicas = at(group, "numOfHosts", int, 1), at(group, "replicas", int)
         replicas = max(replicas, at(group, "minReplicas", int))
         replicas = min(replicas, at(group, "maxReplicas", int, replicas))
-        labels = {"ray.io/worker-group-replica-index": "0"}
+        labels = {_REPLICA_INDEX_LABEL: "0"}
         if hosts > 1:
-            labels |= {REPLICA_LABEL: f"{role}-{PLACEHOLDER}", "ray.io/replica-host-index": "0"}
+            labels |= {REPLICA_LABEL: f"{role}-{PLACEHOLDER}", _HOST_INDEX_LABEL: "0"}
             worker = pod(template, "worker", role, labels)
-            yield Workload(worker, role, hosts, gang=role, domain_note=GENERATED, gangs=replicas)
+            yield Workload(
+                worker, role, hosts, gang=role, domain_note=GENERATED, gangs=replicas, may_be_unlabelled=True
+            )
         else:
             yield Workload(pod(template, "worker", role, labels), role, replicas, may_be_independent=True)
 
@@ -78,9 +84,16 @@ def _membership(pod: Metadata) -> Membership | None:
     return Membership(owner, may_be_independent=not pod.label(REPLICA_LABEL))
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    if not (pod.label(CLUSTER_LABEL) and (group := pod.label(GROUP_LABEL))):
+        return None
+    return ordinal_in(pod.label(_HOST_INDEX_LABEL) or pod.label(_REPLICA_INDEX_LABEL), group) or Ordinal(None, group)
+
+
 OPERATOR = Operator(
     gang=GangRule("ray", (CLUSTER_LABEL,), optional=(REPLICA_LABEL,)),
     readers={("ray.io", "RayCluster"): _read, ("ray.io", "RayJob"): _read_job, ("ray.io", "RayService"): _read_service},
     membership=_membership,
+    ordinal=_ordinal,
     owner_resources=(("ray.io", "rayclusters"),),
 )

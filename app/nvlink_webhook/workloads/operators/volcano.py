@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.workloads._ordinals import Ordinal, ordinal_in
 from nvlink_webhook.workloads.fields import at, pod_from
 from nvlink_webhook.workloads.interface import GangRule, Operator, Submitted, Workload
 
 NAME_LABEL = "volcano.sh/job-name"
+_TASK, _INDEX = "volcano.sh/task-spec", "volcano.sh/task-index"
 
 
 def _read(job: Submitted) -> Iterator[Workload]:
@@ -14,8 +17,8 @@ def _read(job: Submitted) -> Iterator[Workload]:
         role = at(task, "name", str) or f"default{number}"
         marks = {
             NAME_LABEL: job.name,
-            "volcano.sh/task-spec": role,
-            "volcano.sh/task-index": "0",
+            _TASK: role,
+            _INDEX: "0",
             "volcano.sh/queue-name": at(job.spec, "queue", str) or "default",
         }
         pod = pod_from(at(task, "template", dict), marks, owner, marks, f"{job.name}-{role}-0")
@@ -24,7 +27,12 @@ def _read(job: Submitted) -> Iterator[Workload]:
         yield Workload(pod, role, at(task, "replicas", int, 1))
 
 
+def _ordinal(pod: Metadata) -> Ordinal | None:
+    return ordinal_in(pod.annotation(_INDEX), pod.annotation(_TASK) or "")
+
+
 OPERATOR = Operator(
     gang=GangRule("volcano", (NAME_LABEL,), row="volcano", last_resort=True),
     readers={("batch.volcano.sh", "Job"): _read},
+    ordinal=_ordinal,
 )

@@ -1,0 +1,28 @@
+"""More questions that are put to each of the registry's operators in turn. The first answer counts."""
+
+from nvlink_webhook.model._findings import Finding
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.model.pod import Pod
+from nvlink_webhook.workloads._ordinals import Ordinal
+from nvlink_webhook.workloads.registry import OPERATORS
+
+_LAST_RESORTS_LAST = sorted(OPERATORS, key=lambda each: bool(each.gang and each.gang.last_resort))
+
+
+def why_cliques_were_ignored(pod: Pod) -> Finding | None:
+    """If an operator has chosen the Pod's node, why that may split its gang, and the remedy."""
+    return next(filter(None, (operator.ignores_cliques(pod) for operator in OPERATORS)), None)
+
+
+def why_cliques_may_be_ignored(pod: Metadata) -> Finding | None:
+    """The same, for a Pod that is yet to be made."""
+    return next(filter(None, (operator.may_ignore_cliques(pod) for operator in OPERATORS)), None)
+
+
+def ordinal_of(pod: Metadata) -> Ordinal | None:
+    return next(filter(None, (operator.ordinal(pod) for operator in _LAST_RESORTS_LAST)), None)
+
+
+def is_named_late(pod: Metadata) -> bool:
+    """Whether the Pod gets the label of its gang from another webhook, which may run after ours."""
+    return any(operator.names_gang_late(pod) for operator in OPERATORS)
