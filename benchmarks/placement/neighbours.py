@@ -31,9 +31,10 @@ class Costs(NamedTuple):
     stall: float
 
     def figures(self, quiet: "Costs") -> dict[str, str]:
+        gang, pod = self.cpu_for_a_gang, self.cpu_for_a_pod
         return {
-            "CPU for a gang of 4": f"{self.cpu_for_a_gang:.0f} ms ({self.cpu_for_a_gang / quiet.cpu_for_a_gang:.1f}x)",
-            "CPU for an unrelated Pod": f"{self.cpu_for_a_pod:.1f} ms ({self.cpu_for_a_pod / quiet.cpu_for_a_pod:.1f}x)",
+            "CPU for a gang of 4": f"{gang:.0f} ms ({gang / quiet.cpu_for_a_gang:.1f}x)",
+            "CPU for an unrelated Pod": f"{pod:.1f} ms ({pod / quiet.cpu_for_a_pod:.1f}x)",
             "A gang's Pod, from creation to release, p50 / p99": "{:.0f} / {:.0f} ms".format(*self.release),
             "Longest stall of the event loop": f"{self.stall:.0f} ms",
         }

@@ -40,7 +40,7 @@ def _segments(racks: Racks, gang: Gang) -> tuple[str, bool]:
 
 
 def _priorities(racks: Racks) -> Outcomes:
-    """All racks are full. Small gangs wait, an urgent one of a whole rack comes, and then a rack empties in two steps."""
+    """All racks are full. Small gangs and an urgent one of a whole rack wait, and a rack empties in two steps."""
     small = [Gang("older", Kind.JOB, 4, required=True), Gang("pair", Kind.JOB, 2), Gang("single", Kind.JOB, 1)]
     urgent = Gang("urgent", Kind.JOB, CLIQUES["a"], required=True, priority_class="urgent")
     racks.kube.create(

@@ -28,7 +28,10 @@ from nvlink_webhook.workloads._ordinals import Ordinal
 
 LOADS = (0.85, 1.1)
 LEAST_USE = 0.95
-"""The share of the bound's GPU use that placement must reach with `required` gangs."""
+"""The share of the bound's GPU use that placement must reach with `required` gangs, while the load is below 1.
+
+Above that, the bound always has a gang for the last free nodes of a rack, and never keeps one idle for an urgent gang.
+"""
 GIVE_UP = 7200.0
 """Seconds after which the user deletes a job that is only partly bound. Two such jobs can block each other for ever."""
 _GPUS = {"nvidia.com/gpu": 4 * ONE}
@@ -184,7 +187,7 @@ def _figures(run: WithoutPlacement, bound: float) -> dict[str, str]:
         figures |= dict.fromkeys(["Whole, of gangs of several Pods", "GPU use by whole gangs"], "")
     for title, priority in (("Wait", 0), ("Wait of urgent gangs", traffic.URGENT)):
         waits = [(job.starts - job.arrives) / 60 for job in jobs if job.starts is not None and job.priority == priority]
-        figures[f"{title}, p50 / p99"] = "{:.0f} / {:.0f} min".format(*p50_p99(waits))
+        figures[f"{title}, p50 / p99"] = "{:.0f} / {:.0f} min".format(*p50_p99(waits)) if waits else ""
     if isinstance(run, WithPlacement):
         whole = sum(job.is_whole_in(job.racks) for job in run.had_room)
         figures["Whole, of those that had room"] = f"{whole:,} of {len(run.had_room):,}"
@@ -205,12 +208,13 @@ def measure(seed: int, count: int, load: float) -> tuple[dict[str, dict[str, str
         "No placement": WithoutPlacement(jobs()),
         "Placement, preferred": preferred,
         "Placement, required": required,
+        "The same, with none urgent": WithPlacement([replace(job, priority=0) for job in jobs()], Intent.REQUIRED),
     }
     for run in runs.values():
         run.run()
     most = traffic.gpu_use(bound.jobs)
     violations = [*preferred.violations(), *required.violations()]
-    if traffic.gpu_use(required.jobs) < LEAST_USE * most:
+    if load < 1 and traffic.gpu_use(required.jobs) < LEAST_USE * most:
         violations.append(f"required gangs used less than {LEAST_USE:.0%} of the GPUs that the bound did")
     return {title: _figures(run, most) for title, run in runs.items()}, [
         f"load {load:.0%}: {each}" for each in violations

@@ -10,6 +10,8 @@ from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._nodes import host_record
 from nvlink_webhook.fabric._pods import record_of
+from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.fabric._sizes import size_declared_in
 from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.scheduling import Node
@@ -133,8 +135,10 @@ class World:
         for number in range(size if made is None else made):
             self.member(name, number, intent=intent, gated=gated, at=at, **fields)
 
-    def member(self, job, number, *, intent=None, gated=True, at=START, channel=True, labels=None, **spec):
-        annotations = {"batch.kubernetes.io/job-completion-index": str(number)}
+    def member(
+        self, job, number, *, intent=None, gated=True, at=START, channel=True, labels=None, annotations=None, **spec
+    ):
+        annotations = {"batch.kubernetes.io/job-completion-index": str(number), **(annotations or {})}
         annotations |= {"nvlink-webhook.io/clique": intent} if intent else {}
         spec = {"schedulingGates": [GATE] * gated, **spec}
         labels = {"batch.kubernetes.io/job-name": job, **(labels or {})}
@@ -146,6 +150,31 @@ class World:
         pod["status"] = {"resourceClaimStatuses": [{"name": "channel", "resourceClaimName": f"{job}-{number}"}]}
         self.fabric.put_claim(NAMESPACE, f"{job}-{number}", ClaimRecord((), "uid-1"))
         self.put(pod)
+
+    def declare(self, owner):
+        """Take the sizes from this manifest, for all the Pods that are there."""
+        for member in self.fabric.members():
+            if (
+                member.place
+                and isinstance(owned := member.place.size, Owned)
+                and owned.name == owner["metadata"]["name"]
+            ):
+                self.sizes[NAMESPACE, owned] = size_declared_in(owner, owned, self.policy)
+
+    def bind(self):
+        """Give each released Pod the first node that has room for it."""
+        for member in [each for each in self.fabric.members() if not (each.gated or each.node)]:
+            cliques = [member.pin] if member.pin else self.fabric.cliques
+            if nodes := [node for clique in cliques for node in Room(self.fabric).nodes(clique, member.needs)]:
+                self.change(member.name, "spec", nodeName=nodes[0])
+
+    def pins(self, prefix):
+        """The pin of each Pod whose name begins so, in the order in which they were made."""
+        return [
+            pod["spec"].get("nodeSelector", {}).get(CLIQUE)
+            for name, pod in self.pods.items()
+            if name.startswith(prefix)
+        ]
 
     def running(self, job, *nodes, **fields):
         """A Job whose Pods run on these nodes, with IMEX."""

@@ -6,9 +6,13 @@ import json
 
 import httpx
 import jsonpatch
+import msgspec
 
 from nvlink_webhook.admission.app import Webhook
+from nvlink_webhook.model.pod import Pod
 from nvlink_webhook.offline.directory import ManifestSource
+from nvlink_webhook.policy._gangs import gang_place
+from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
 from tests.harness import objects
 
@@ -43,3 +47,8 @@ class Admitted:
 
 def admit(pod, *manifests, **policy):
     return Admitted(objects.review(pod), manifests, **policy)
+
+
+def place_of(pod):
+    view = msgspec.convert(pod | {"metadata": pod["metadata"] | {"namespace": "team"}}, Pod)
+    return gang_place(view, gpu_use(view, {}, Policy()).count, Policy())

@@ -1,15 +1,11 @@
 """Which gang each operator's Pods are in, and its size as the Pod or its owner declares it."""
 
-import msgspec
 import pytest
 import yaml
 
 from nvlink_webhook.fabric._sizes import Declared
 from nvlink_webhook.kube._api import Api
 from nvlink_webhook.kube._sizes import READ_TIMEOUT, SizeReader
-from nvlink_webhook.model.pod import Pod
-from nvlink_webhook.policy._gangs import gang_place
-from nvlink_webhook.policy.gpus import gpu_use
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads.interface import Owned
@@ -29,6 +25,7 @@ from tests.harness.gang_manifests import (
     template,
 )
 from tests.harness.objects import GROUP, INDEX, pod, workload
+from tests.harness.offline import place_of
 from tests.harness.operators import EXAMPLES
 from tests.harness.racks import CLIQUE, indexed_job
 from tests.harness.virtual_time import in_virtual_time
@@ -41,11 +38,6 @@ RAY = {"ray.io/cluster": "a", "ray.io/group": "g"}
 DYNAMO = {"nvidia.com/dynamo-graph-deployment-name": "a"}
 GROVE = {"app.kubernetes.io/part-of": "a", "grove.io/podcliqueset-replica-index": "0"}
 SLICES = {"kueue.x-k8s.io/podset-slice-required-topology": CLIQUE, "kueue.x-k8s.io/podset-slice-size": "4"}
-
-
-def place_of(subject):
-    view = msgspec.convert(subject | {"metadata": subject["metadata"] | {"namespace": "team"}}, Pod)
-    return gang_place(view, gpu_use(view, {}, POLICY).count, POLICY)
 
 
 def owned_by(api_version, kind, **fields):

@@ -10,14 +10,16 @@ from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.kube._api import Api, decode
 from nvlink_webhook.kube._sizes import SizeReader
 from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.placement import _controller
 from nvlink_webhook.placement._controller import PlacementController
 from nvlink_webhook.placement._lookups import HELD_SIZE_LIFETIME
+from nvlink_webhook.placement._planner import GATHERING
 from nvlink_webhook.placement._steering import Steering
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.runtime.pacing import RateLimit
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, START, World, key
-from tests.harness.fake_api import FakeTransport, refusal
+from tests.harness.fake_api import FakeTransport, after, refusal
 from tests.harness.gang_manifests import recorded_pod
 from tests.harness.racks import CLIQUE, GATE, indexed_job
 from tests.harness.virtual_time import in_virtual_time, now, start
@@ -177,3 +179,51 @@ async def test_a_refused_replica_of_a_set_keeps_no_room():
     cluster.job("j", 2, intent="required")
     await asyncio.sleep(1)
     assert cluster.released == {"j-0": "a", "j-1": "a"}
+
+
+def rival_gang(cluster, name, size, answer):
+    """A gang of another namespace, for each of whose requests the API server does this."""
+    cluster.transport.on("GET", f"/apis/batch/v1/namespaces/rival/jobs/{name}", answer("GET", indexed_job(name, size)))
+    for number in range(size):
+        pod = objects.pod(f"{name}-{number}", labels={"batch.kubernetes.io/job-name": name}, schedulingGates=[GATE])
+        pod["metadata"] |= {"namespace": "rival", "uid": f"rival-{name}-{number}"}
+        cluster.transport.on("PATCH", f"/api/v1/namespaces/rival/pods/{name}-{number}", answer("PATCH", {}))
+        cluster.world.fabric.put_pod("rival", f"{name}-{number}", record_of(decode(json.dumps(pod), FullPod), Policy()))
+    cluster.changed(name)
+
+
+@pytest.mark.parametrize("hangs", ["GET", "PATCH", "nothing"])
+@pytest.mark.parametrize(("gangs", "size"), [(40, 2), (1, 400)], ids=["many gangs", "a huge one"])
+@in_virtual_time
+async def test_a_namespace_whose_requests_hang_or_are_many_delays_no_others_release(hangs, gangs, size):
+    cluster = Cluster(a=100)
+    await cluster.place()
+    for number in range(gangs):
+        rival_gang(
+            cluster, f"r{number}", size, lambda method, body: after(30, refusal(500)) if method == hangs else body
+        )
+    await asyncio.sleep(3)
+    cluster.job("j", 2)
+    await asyncio.sleep(GATHERING + 0.1)
+    assert cluster.released == {"j-0": "a", "j-1": "a"}
+
+
+@in_virtual_time
+async def test_beside_gangs_that_fit_nowhere_an_unrelated_pod_causes_no_plan(monkeypatch):
+    cluster, plans = Cluster(a=2), []
+    await cluster.place()
+    cluster.job("huge", 5, intent="required")
+    await asyncio.sleep(1)
+    plan = _controller.plan_releases
+    monkeypatch.setattr(_controller, "plan_releases", lambda *args, **kwargs: plans.append(1) or plan(*args, **kwargs))
+    cluster.world.fill("a-0")
+    cluster.observer.listeners[0](set())
+    await asyncio.sleep(1)
+    assert plans == []
+
+    cluster.world.remove("filler-a-0")
+    for number in range(2, 5):
+        cluster.world.node(f"a-{number}", "a")
+    cluster.observer.listeners[0](set())
+    await asyncio.sleep(1)
+    assert list(cluster.released.values()) == ["a"] * 5

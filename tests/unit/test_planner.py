@@ -8,39 +8,15 @@ from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._needs import CHANNEL
 from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._verdict import judge
-from nvlink_webhook.placement._planner import GATHERING, plan_releases
+from nvlink_webhook.placement._planner import GATHERING
 from nvlink_webhook.placement._timers import PROMISE, Timers, timers_of_a_new_leader
 from tests.harness import objects
 from tests.harness.fabrics import START, World, key
+from tests.harness.planning import WAIT, Leader
 from tests.harness.racks import CLIQUE, GATE
 
-WAIT = 30
 TAINT = {"key": "reserved", "effect": "NoSchedule"}
 TOLERANT = {"tolerations": [TAINT | {"operator": "Exists"}]}
-
-
-class Leader:
-    """Plans over one world, and applies each plan."""
-
-    def __init__(self, world, wait=WAIT, now=START):
-        self.world, self.wait, self.now = world, wait, now
-        self.timers = timers_of_a_new_leader(world.fabric, now)
-
-    def plan(self, after=0, **options):
-        self.now += after
-        self.last = plan_releases(self.world.fabric, self.world.sizes, self.timers, self.now, self.wait, **options)
-        self.timers = self.last.timers
-        return self.last.releases
-
-    def step(self, after=1):
-        """Notice what is new, let some seconds pass, and return the clique of each Job that is then released."""
-        placed = {}
-        for seconds in (0, after):
-            releases = self.plan(seconds)
-            self.world.apply(releases)
-            for pod, clique in releases:
-                assert placed.setdefault(pod.name.rpartition("-")[0], clique) == clique
-        return placed
 
 
 def test_the_fullest_clique_with_room_wins():

@@ -46,3 +46,11 @@ class KeptRoom:
 
     def reserved_above(self, priority: int) -> set[str]:
         return {clique for clique, reservation in self.reserved.items() if reservation.priority > priority}
+
+    def promised_above(self, priority: int) -> set[str]:
+        """The cliques in which a Pod of a higher priority has a promise."""
+        return {
+            clique
+            for clique, gangs in self.promised.items()
+            if any(pods[0].priority > priority for pods in gangs.values())
+        }

@@ -20,7 +20,7 @@ from nvlink_webhook.placement._choosing import Chooser
 from nvlink_webhook.placement._promises import Promises
 from nvlink_webhook.placement._reservations import Reservations
 from nvlink_webhook.placement._steering import CliqueAdvice, Made, Release
-from nvlink_webhook.placement._steps import Hold, Step, Steps
+from nvlink_webhook.placement._steps import Context, Hold, Step, Steps
 from nvlink_webhook.placement._timers import PROMISE, Basis, Parked, Timers
 from nvlink_webhook.policy._gangs import GangId
 
@@ -79,6 +79,7 @@ class _Planner:
         self.chooser = Chooser(fabric, self.kept, self.advice, self._gang, may_hold=self.wait is not None)
         self.promises = Promises(fabric, self.sizes, self.unsized, self.now, self.chooser, self.kept, self.timers)
         self.reservations = Reservations(fabric, self.chooser.room, self.kept)
+        self.context = Context(fabric, self.chooser, self.advice, self.now, self.wait, self.free_volumes)
         self.releases: list[Release] = []
         self.revisits: list[float] = []
         self._usable_nodes: dict[Needs, int] = {}
@@ -91,10 +92,10 @@ class _Planner:
             if key is None:
                 self.releases += map(Release, self._unreleased(pods.values()))
             elif parked := self._still_parked(key):
-                if parked.wants.cliques or parked.outranked_for:
-                    contenders[key] = parked
+                if parked.is_hopeless:
+                    self._hold(key, parked.until, parked)
                 else:
-                    self._hold(key, parked.until, parked)  # no free node could help it
+                    contenders[key] = parked
             elif self._unreleased(pods.values()):
                 contenders[key] = self._gang(key)
 
@@ -114,7 +115,9 @@ class _Planner:
         timers = self.timers
         self.revisits += (each.until for each in timers.promises.values())
         self.revisits += (each.gone_since + PROMISE for each in timers.growth.values() if each.gone_since)
-        minds_room = bool(contenders or timers.promises)
+        minds_room = bool(timers.promises) or len(timers.held_since) > sum(
+            each.is_hopeless for each in timers.parked.values()
+        )
         return ReleasePlan(self.releases, timers, min(self.revisits, default=None), self.kept, minds_room)
 
     def _gated_pods(self) -> Mapping[GangId | None, Mapping[str, PodRecord]]:
@@ -184,17 +187,8 @@ class _Planner:
         """A step for each segment. Each counts on the room that the earlier ones leave."""
         could_use = self.chooser.room_when_empty.by_clique(gang.pods[0].needs)
         barred = self.reservations.above(gang.priority) & could_use.keys()
-        deciding = Steps(
-            gang,
-            self._since(key),
-            barred,
-            self.fabric,
-            self.chooser,
-            self.advice,
-            self.now,
-            self.wait,
-            self.free_volumes,
-        )
+        is_outranked = bool(barred) or not self.kept.promised_above(gang.priority).isdisjoint(could_use)
+        deciding = Steps(gang, self._since(key), barred, is_outranked, self.context)
         promised, steps, beside = self.kept.of(key), [], None
         self.kept.withdraw(key)
         pending: list[tuple[bool, int, int, Gang, list[PodRecord]]] = []

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Set
-from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
@@ -29,7 +28,7 @@ class Hold(NamedTuple):
     is_for_room: bool = True
     """If it is not, they wait to see where one of them is bound."""
     is_outranked: bool = False
-    """Whether they would go to any nodes now, if no clique were reserved."""
+    """Whether they would go to any nodes now, if no room were kept for a gang of higher priority."""
 
 
 class Step(NamedTuple):
@@ -41,20 +40,28 @@ class Step(NamedTuple):
     hold: Hold | None = None
 
 
-@dataclass
-class Steps:
-    """Decides for the segments of one gang, which has been gated since `since`."""
+class Context(NamedTuple):
+    """What all the gangs of one plan have in common."""
 
-    gang: Gang
-    since: float
-    barred: Set[str]
-    """The cliques that it could use, but that are reserved for a gang of higher priority."""
     fabric: Fabric
     chooser: Chooser
     advice: CliqueAdvice
     now: float
     wait: float | None
     free_volumes: Set[NamespacedName]
+
+
+class Steps:
+    """Decides for the segments of one gang, which has been gated since `since`.
+
+    `barred` holds the cliques that it could use, but that are reserved. `is_outranked` says whether room that it could
+    use is kept for a gang of higher priority, by a reservation or by a promise.
+    """
+
+    def __init__(self, gang: Gang, since: float, barred: Set[str], is_outranked: bool, context: Context) -> None:
+        self.gang, self.since, self.barred, self.is_outranked = gang, since, barred, is_outranked
+        self.fabric, self.chooser, self.advice, self.now, self.wait, self.free_volumes = context
+        self.has_started = gang.has_started
 
     def step(self, segment: Gang, gated: list[PodRecord], beside: str | None) -> Step:
         is_required = segment.intent is Intent.REQUIRED
@@ -80,13 +87,9 @@ class Steps:
             return self._to_any_nodes(segment, gated)
         return Step(hold=Hold(self.since + self.wait))
 
-    @cached_property
-    def has_started(self) -> bool:
-        return self.gang.has_started
-
     def _to_any_nodes(self, segment: Gang, gated: list[PodRecord]) -> Step:
-        """Release the Pods without a pin. The scheduler knows of no reservation, so beside one they need pins too."""
-        if self.barred and not any(pod.sharing for pod in gated):
+        """Release the Pods without a pin. The scheduler knows of no kept room, so an outranked gang gets pins."""
+        if self.is_outranked and self.wait is not None and not any(pod.sharing for pod in gated):
             if cliques := self.chooser.spread(segment, self.barred):
                 takes: defaultdict[str, list[Needs]] = defaultdict(list)
                 for pod, clique in zip(gated, cliques, strict=False):

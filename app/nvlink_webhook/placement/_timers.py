@@ -65,6 +65,11 @@ class Parked(NamedTuple):
     outranked_for: Wants | None = None
     """If only a reservation holds it, the nodes that would do in any other cliques."""
 
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether no free node could help it."""
+        return not (self.wants.cliques or self.outranked_for)
+
 
 @dataclass(frozen=True)
 class Timers:
