@@ -150,7 +150,7 @@ class WithPlacement(WithoutPlacement):
 
         free, held = Counter({rack: len(nodes) for rack, nodes in self.free.items()}), self._held.values()
         self.had_room.update(job for job in released.values() if traffic.has_room(job, free, held))
-        if all(job.arrives < self.now - 2 * GATHERING for job in held):
+        if not plan.timers.room_since and all(job.arrives < self.now - 2 * GATHERING for job in held):
             urgent = [job for job in held if job.priority]
             self.kept_waiting.update(job for job in held if traffic.has_room(job, free, urgent))
         self.schedule(self.pending)

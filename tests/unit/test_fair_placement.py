@@ -1,13 +1,14 @@
 """Priorities, promises, and that one team's held gangs cost the others nothing."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._room import Room, When
-from nvlink_webhook.placement._planner import plan_releases
-from nvlink_webhook.placement._timers import PROMISE, Timers
+from nvlink_webhook.placement._planner import FREED_WAIT, plan_releases
+from nvlink_webhook.placement._timers import PROMISE
 from nvlink_webhook.policy._gangs import GangId
 from tests.harness import objects
 from tests.harness.fabrics import START, World, key
@@ -36,6 +37,18 @@ def test_a_freed_rack_goes_to_the_gang_of_higher_priority_although_another_is_ol
     assert leader.step() == {}
     free(world, *world.fabric.hosts)
     assert leader.step() == {"urgent": "a"}
+
+
+@pytest.mark.parametrize(("priority", "winner"), [(1000, "late"), (0, "older")])
+def test_a_rack_that_is_freed_just_before_an_urgent_gangs_pods_are_made_goes_to_that_gang(priority, winner):
+    world = full(a=4)
+    leader = Leader(world)
+    world.job("older", 4, intent="required")
+    leader.step()
+    free(world, *world.fabric.hosts)
+    assert leader.step(FREED_WAIT / 2) == {}
+    world.job("late", 4, intent="required", priority=priority)
+    assert leader.step() == {winner: "a"}
 
 
 @pytest.mark.parametrize(("size", "intent"), [(1, None), (2, None), (2, "required")])
@@ -119,7 +132,7 @@ def test_a_replaced_pod_renews_no_promise():
     assert leader.step(PROMISE / 2) == {}
     world.remove("stuck-0")
     assert stuck_at_its_first_pod(leader) == {"stuck": "a"}
-    assert leader.step(PROMISE / 2) == {"other": "a"}
+    assert (leader.step(PROMISE / 2), leader.step()) == ({}, {"other": "a"})
 
 
 def test_a_gang_that_has_lost_its_promise_gets_none_by_vanishing_for_a_moment():
@@ -141,7 +154,8 @@ def test_each_further_pod_renews_the_promise():
     world.job("other", 2, intent="required")
     assert leader.step(PROMISE - 10) == {}
     world.member("stuck", 1)
-    assert (leader.step(), leader.step(PROMISE - 10), leader.step(20)) == ({"stuck": "a"}, {}, {"other": "a"})
+    assert (leader.step(), leader.step(PROMISE - 10), leader.step(20)) == ({"stuck": "a"}, {}, {})
+    assert leader.step() == {"other": "a"}
 
 
 def test_a_gang_that_was_complete_gets_a_new_promise_when_it_starts_again():
@@ -225,7 +239,7 @@ def test_held_gangs_add_no_work_to_the_plans_for_another(monkeypatch, load):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_what_is_remembered_never_changes_a_plan(seed):
-    """Each plan is made twice: as the last one left things, and with no parked gang and no index of room."""
+    """Each plan is made twice: as the last one left things, and with each parked gang looked at afresh."""
     chance, world = random.Random(seed), World(a=5, b=5, c=3)
     leader, nodes = Leader(world), list(world.fabric.hosts)
     for step in range(120):
@@ -260,7 +274,8 @@ def test_what_is_remembered_never_changes_a_plan(seed):
                 by_scan = {name for name, host in world.fabric.hosts.items() if room.takes(host, needs)}
                 assert {name for each in room.by_clique(needs).values() for name in each} == by_scan
         timers, after = leader.timers, chance.choice([1, 1, 20])
-        bare = Timers(timers.held_since, timers.promised_until, timers.growth, timers.promises)
+        stale = {gang: each._replace(basis=each.basis._replace(pods=0)) for gang, each in timers.parked.items()}
+        bare = replace(timers, parked=stale)
         afresh = plan_releases(world.fabric, world.sizes, bare, leader.now + after, WAIT).releases
         assert sorted((pod.name, pin) for pod, pin in leader.plan(after)) == sorted(
             (pod.name, pin) for pod, pin in afresh

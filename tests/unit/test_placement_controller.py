@@ -225,5 +225,5 @@ async def test_beside_gangs_that_fit_nowhere_an_unrelated_pod_causes_no_plan(mon
     for number in range(2, 5):
         cluster.world.node(f"a-{number}", "a")
     cluster.observer.listeners[0](set())
-    await asyncio.sleep(1)
+    await asyncio.sleep(2)
     assert list(cluster.released.values()) == ["a"] * 5

@@ -115,7 +115,7 @@ def test_room_is_kept_for_a_segment_that_has_no_pod_yet(new_leader):
     leader.settle(), world.bind()
     leader = Leader(world) if new_leader else leader
     world.job("other", 2, intent="required")
-    assert (leader.step(), leader.step(PROMISE)) == ({}, {"other": "a"})
+    assert (leader.step(), leader.step(PROMISE), leader.step()) == ({}, {}, {"other": "a"})
 
 
 @pytest.mark.parametrize("intent", [None, "required"])

@@ -26,6 +26,11 @@ from nvlink_webhook.policy._gangs import GangId
 
 GATHERING = 0.4
 """Seconds that a new gang waits for others made at the same moment, so that they can choose in the right order."""
+FREED_WAIT = 1.0
+"""Seconds for which a held gang leaves freed room to gangs of higher priority.
+
+Whoever frees a rack for an urgent job, as Kueue does, evicts first and makes that job's Pods afterwards.
+"""
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,8 @@ class _Planner:
             gang = self._gang(key) if isinstance(found, Parked) else found
             if key in self.unsized or (gathered_at is not None and not gang.cliques(gang.staying)):
                 self._hold(key, gathered_at)
+                if key in self.before.room_since:
+                    self.timers.room_since[key] = self.before.room_since[key]
             else:
                 self._place(key, gang, self._unreleased(gated[key].values()))
 
@@ -174,6 +181,8 @@ class _Planner:
         # A gang starts with all its segments or with none.
         may_go = gang.has_started or not any(hold.is_for_room for hold in holds)
         releases = [release for step in steps for release in step.releases] if may_go else []
+        if releases and not holds and self._lingers(key, steps):
+            return
         self.releases += releases
         if releases:
             self.timers.note_release(key, gang, self.now)
@@ -182,6 +191,19 @@ class _Planner:
             self.reservations.promises_changed()
         if holds and len(releases) < len(gated):
             self._wait(key, gang, holds)
+
+    def _lingers(self, key: GangId, steps: list[Step]) -> bool:
+        """Whether a gang that had to wait is held for FREED_WAIT more. The gangs after it cannot take its room."""
+        has_waited = key in self.before.parked or key in self.before.room_since
+        room_since = self.before.room_since.get(key, self.now)
+        if not (has_waited and all(step.takes for step in steps)) or self.now >= room_since + FREED_WAIT:
+            return False
+        for step in steps:
+            self.kept.promise(key, step.takes)
+        self.reservations.promises_changed()
+        self.timers.room_since[key] = room_since
+        self._hold(key, room_since + FREED_WAIT)
+        return True
 
     def _steps(self, key: GangId, gang: Gang, gated: Set[str]) -> list[Step]:
         """A step for each segment. Each counts on the room that the earlier ones leave."""

@@ -80,6 +80,8 @@ class Timers:
     growth: dict[GangId, Growth] = field(default_factory=dict)
     promises: dict[GangId, Promise] = field(default_factory=dict)
     parked: dict[GangId, Parked] = field(default_factory=dict)
+    room_since: dict[GangId, float] = field(default_factory=dict)
+    """When each gang that had to wait first had room."""
 
     def drop_promise(self, pod: PodRecord) -> None:
         """Keep no more room for the Pods that this one is placed with."""
