@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from benchmarks.measure import cpu_seconds, p50_p99, progress
 from benchmarks.placement import counted, fleet
-from benchmarks.placement.populate import add_enrolled_namespace
 from tests.harness.cluster import Namespace
 from tests.harness.product import Product
 from tests.harness.racks import CLIQUE, GATE, indexed_job
@@ -65,7 +64,9 @@ def costs(product: Product, namespace: Namespace, gangs: int) -> Costs:
     return Costs(1000 * for_gangs / gangs, 1000 * for_pods / UNRELATED_PODS, p50_p99(samples), 1000 * stall)
 
 
-def beside_loads(product: Product, namespace: Namespace, gangs: int) -> dict[str, tuple[Costs, float]]:
+def beside_loads(
+    product: Product, namespace: Namespace, neighbour: Namespace, gangs: int
+) -> dict[str, tuple[Costs, float]]:
     """For each load, the costs beside it, and the longest stall in milliseconds while it arrived."""
     found = {}
     loads: dict[str, Callable[[Namespace], int]] = {
@@ -74,8 +75,6 @@ def beside_loads(product: Product, namespace: Namespace, gangs: int) -> dict[str
     }
     for number, (title, add) in enumerate(loads.items()):
         progress(title)
-        neighbour, _ = add_enrolled_namespace(product.cluster, f"neighbour-{number}")
-        product.wait_for_admissions(neighbour.name)
         product.reconciler.metric(counted.STALL)
         stall = _wait_until_held(product, add(neighbour))
         found[title] = costs(product, namespace, gangs), stall

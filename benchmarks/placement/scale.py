@@ -33,6 +33,7 @@ def measure(nodes: int, pods: int, gangs: int) -> Measured:
         progress(f"creating {nodes:,} Nodes and {pods:,} Pods")
         populate(cluster, nodes, pods)
         arrivals, _ = add_enrolled_namespace(cluster, "arrivals")
+        neighbour, _ = add_enrolled_namespace(cluster, "neighbour")
         for placement in ("off", "clique"):
             progress(f"the reconciler, with placement {placement}")
             # The running gangs are new. The look that each gets once it has settled would be blamed on a heartbeat.
@@ -41,7 +42,7 @@ def measure(nodes: int, pods: int, gangs: int) -> Measured:
                 figures = _start(product) | _rest(product) | _heartbeats(product, nodes)
                 measured.settings[f"Placement {placement}"] = figures | _memory(product)
                 if placement == "clique":
-                    _beside_neighbours(product, arrivals, gangs, measured)
+                    _beside_neighbours(product, arrivals, neighbour, gangs, measured)
     return measured
 
 
@@ -97,16 +98,18 @@ def _heartbeats(product: Product, nodes: int) -> Figures:
     }
 
 
-def _beside_neighbours(product: Product, namespace: Namespace, gangs: int, measured: Measured) -> None:
+def _beside_neighbours(
+    product: Product, namespace: Namespace, neighbour: Namespace, gangs: int, measured: Measured
+) -> None:
     product.webhook = product.spawn("webhook")
     product.route_to(product.webhook.ready())
     product.wait_for_admissions(namespace.name)
     quiet = neighbours.costs(product, namespace, gangs)
     measured.neighbours["Quiet"] = quiet.figures(quiet)
     measured.settings["Placement clique"] |= _memory(product)
-    for title, (costs, stall) in neighbours.beside_loads(product, namespace, gangs).items():
+    for title, (costs, stall) in neighbours.beside_loads(product, namespace, neighbour, gangs).items():
         measured.neighbours[title] = costs.figures(quiet) | {"Longest stall while that load arrives": f"{stall:.0f} ms"}
-        measured.violations += [f"{title}: {each}" for each in costs.violations(quiet)]
+        measured.violations.extend(f"{title}: {each}" for each in costs.violations(quiet))
 
 
 def _memory(product: Product) -> Figures:

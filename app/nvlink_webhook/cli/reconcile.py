@@ -1,6 +1,7 @@
 """`nvlink-webhook reconcile`."""
 
 import asyncio
+import gc
 import secrets
 import socket
 from typing import Literal, Self
@@ -157,9 +158,15 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
         caches += keeper.caches
         jobs.append(keeper.run)
 
+    async def spare_the_records() -> None:
+        """Hide the first lists from the garbage collector, whose scan of a large cluster's records stalls all work."""
+        for cache in watch.caches:
+            await cache.synced.wait()
+        gc.freeze()
+
     async def lead() -> None:
         async with asyncio.TaskGroup() as group:
-            for job in jobs:
+            for job in (*jobs, spare_the_records):
                 group.create_task(job())
 
     keep_running(process, caches, api.behind(limit.wait), settings.watch_silence)
