@@ -36,6 +36,10 @@ def test_the_gangs_at_risk_are_listed_before_anything_breaks_and_their_commands_
             team.all_running(2)
         cluster.racks.leave_free(b=4)
         warned.create(objects.pod("alone"))
+        small = new_namespace()
+        until(small.would_claim, "the API server to see the namespace")
+        small.create(stateful_set("shards", 2, 2))
+        small.all_running(2)
         before = {warned: warned.all_running(3), caught: caught.all_running(2)}
         assert "DomainWillSplit" not in cluster.report("doctor")["codes"]
         product.stop()
@@ -43,8 +47,9 @@ def test_the_gangs_at_risk_are_listed_before_anything_breaks_and_their_commands_
         product.start()
 
         at_risk = [each for each in cluster.report("doctor")["findings"] if each["code"] == "DomainWillSplit"]
-        subjects = [f"Gang/{warned.name}/job/train", f"Gang/{caught.name}/sts/db"]
+        subjects = [f"Gang/{warned.name}/job/train", f"Gang/{caught.name}/sts/db", f"{small.name}/statefulset/shards"]
         assert [each["subject"] for each in at_risk] == subjects
+        assert status(cluster, small, SETTLED)["codes"].count("DomainWillSplit") == 1
         report = status(cluster, warned, SETTLED)
         assert (report["rows"], report["findings"]) == ([("Whole", 2, 0)], at_risk[:1])
         cluster.shell(at_risk[0]["command"])
