@@ -98,7 +98,7 @@ def test_a_gang_on_a_node_with_another_domains_label_starts_once_the_remedy_has_
     nodes = cluster.report("status", "-A")["nodes"]
     assert [each["name"] for each in nodes if each["stuckLabel"]] == ["a-1"]
     team.create(indexed_job("train", 2, **IN_A))
-    team.event("ImexMissing", f"a-1 carries the label {DOMAIN_KEY}=left-behind")
+    team.event("ImexMissing", f"a-1 carries the label {DOMAIN_KEY} of another ComputeDomain")
     report = status(cluster, team)
     assert (report["rows"], report["codes"]) == ([("NoNVLink", 2, 0)], ["ImexMissing"])
     cluster.shell(report["findings"][0]["command"])

@@ -100,13 +100,58 @@ def test_a_gang_that_could_never_fit_reserves_nothing(hopeless):
     assert Leader(world).step() == {"low": "a"}
 
 
-def test_a_rack_with_a_dead_node_is_not_reserved_for_a_gang_that_needs_all_of_it():
-    world = full(a=4, b=4)
-    free(world, "a-0", "a-1", "a-2", "a-3", "b-0", "b-1")
-    world.set_ready("a-3", False)
-    world.job("urgent", 4, **URGENT)
+HUNGRY = [objects.container(resources={"limits": {"nvidia.com/gpu": "4", "cpu": "144"}})]
+DAEMON = [objects.container(resources={"requests": {"cpu": "100m"}})]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda world: world.set_ready("a-3", False),
+        lambda world: world.node("a-3", "a", unschedulable=True),
+        lambda world: world.label("a-3", "uid-2"),
+        lambda world: world.put(objects.pod("daemon", containers=DAEMON, nodeName="a-3")),
+    ],
+    ids=["not ready", "cordoned", "a stuck label", "too little CPU beside a daemon"],
+)
+def test_a_rack_that_waiting_cannot_make_large_enough_is_not_reserved(spoil):
+    world = World(a=4, b=4)
+    world.fill("b-2", "b-3")
+    spoil(world)
+    world.job("urgent", 4, containers=HUNGRY, **URGENT)
     world.job("low", 2)
     assert Leader(world).step() == {"low": "a"}
+
+
+def test_a_gang_of_middle_priority_reserves_the_nearest_clique_that_it_may_use():
+    world = World(a=4, b=4)
+    world.fill("a-0", "b-0", "b-1")
+    world.job("urgent", 4, **URGENT)
+    world.job("middle", 3, priority=500, intent="required")
+    world.job("low", 2, intent="required")
+    assert Leader(world).step() == {}
+
+
+def test_a_gang_that_cannot_be_pinned_is_held_while_only_reserved_nodes_are_free_and_is_told_why():
+    world = World(a=4)
+    world.fill("a-0", "a-1", "a-2")
+    world.job("urgent", 4, **URGENT)
+    world.job("low", 2, volumes=[{"name": "scratch", "ephemeral": {}}])
+    leader = Leader(world)
+    assert leader.step(10 * WAIT) == {}
+    assert leader.verdict(key("low")).findings[0].remedy.startswith("wait for a gang of higher priority")
+
+
+def test_the_pods_of_a_gang_that_has_begun_keep_no_new_gang_waiting():
+    world = World(a=30, b=2)
+    leader = Leader(world)
+    world.job("stream", 30, made=1)
+    leader.step()
+    world.job("new", 2)
+    for number in range(1, 10):
+        world.member("stream", number)
+        world.apply(leader.plan(0.3))
+    assert world.pins("new") == ["b", "b"]
 
 
 def test_a_running_gang_gets_its_replacement_in_a_reserved_clique():

@@ -17,9 +17,7 @@ def test_of_a_thousand_gangs_each_that_had_room_is_whole(intent):
 
 def test_a_planner_that_overlooks_a_rack_is_caught(monkeypatch):
     choose = Chooser.clique_for
-    monkeypatch.setattr(
-        Chooser, "clique_for", lambda self, gang, barred=(), beside=None: choose(self, gang, {"rack-0"})
-    )
+    monkeypatch.setattr(Chooser, "clique_for", lambda self, gang, *_, **__: choose(self, gang, {"rack-0"}))
     run = simulation.WithPlacement(traffic.seeded_jobs(seed=7, count=100, load=0.9), Intent.REQUIRED)
     run.run()
     assert "had room, and stayed gated" in run.violations()[0]

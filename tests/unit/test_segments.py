@@ -252,7 +252,53 @@ def test_each_operators_pods_are_cut_by_their_ordinals(operator, at_once):
         world.declare(owner)
         leader.settle(), world.bind()
     assert world.pins("p") == ["a"] * 4 + ["b"] * 4
-    assert explain(owner, options=["--strict", "--nodes-per-clique=5"])["codes"] == []
+    assert explain(owner, options=["--strict", "--placement=clique", "--nodes-per-clique=5"])["codes"] == []
+
+
+def test_a_leader_that_is_apart_from_the_segments_takes_no_room_for_more_pods():
+    world, pods = World(a=4, b=4, c=1), lws_pods(9)
+    leader = Leader(world)
+    for first, some in ((0, pods[:1]), (1, pods[1:])):
+        add_pods(world, some, of(4) | {INTENT: "required"}, first)
+        leader.settle(), world.bind()
+    assert world.pins("p") == ["c"] + ["a"] * 4 + ["b"] * 4
+
+
+def test_segments_of_unlike_sizes_are_spread_evenly_if_only_that_fits():
+    world = World(a=18, b=18)
+    for size in (8, 6, 4):
+        world.job(f"j{size}", 2 * size, intent="required", annotations=of(size) | {objects.GROUP: "g"})
+    Leader(world).settle()
+    assert sorted(world.pins("j")) == ["a"] * 18 + ["b"] * 18
+
+
+def test_a_gang_whose_pods_are_all_replaced_does_not_wait_for_room_that_was_promised_to_itself():
+    world = World(a=4, b=4)
+    leader = Leader(world)
+    segmented_job(world, 8, 4, intent="required")
+    leader.settle()
+    world.fill("b-0")
+    segmented_job(world, 8, 4, intent="required")
+    leader.settle()
+    assert (len(world.fabric.gated), leader.last.kept.promised) == (8, {})
+    world.remove("filler-b-0")
+    leader.settle()
+    assert world.fabric.gated == {}
+
+
+def test_a_running_gang_that_is_scaled_beyond_the_room_is_parked_until_one_more_segment_fits():
+    world = World(a=4, b=4)
+    world.fill("b-0")
+    leader = Leader(world)
+    segmented_job(world, 4, 4, intent="required")
+    leader.settle(), world.bind()
+    for number in range(4, 40):
+        world.member("j", number, intent="required", annotations=of(4))
+    leader.settle()
+    assert list(leader.timers.parked) == [key("j")]
+    world.remove("filler-b-0")
+    leader.settle()
+    assert world.pins("j")[:9] == ["a"] * 4 + ["b"] * 4 + [None]
 
 
 def test_rays_unlabelled_replicas_each_get_a_clique_and_a_replaced_pod_fills_the_gap():
@@ -275,7 +321,9 @@ def test_rays_unlabelled_replicas_each_get_a_clique_and_a_replaced_pod_fills_the
 def test_explain_offers_segments_for_a_gang_larger_than_a_rack_and_is_content_with_them(size, offered):
     (finding,) = explain(indexed_job("big", size))["findings"]
     assert (finding["code"], f'{SEGMENT}: "{offered}"' in finding["remedy"]) == ("GangWillSplit", True)
-    assert explain(indexed_job("big", size, annotations=of(offered)), options=["--strict"])["exit"] == 0
+    assert "turn on --placement clique" in finding["remedy"]
+    report = explain(indexed_job("big", size, annotations=of(offered)), options=["--strict"])
+    assert (report["exit"], report["codes"]) == (0, ["NoCliqueAffinity"])
 
 
 @pytest.mark.parametrize(
@@ -289,4 +337,4 @@ def test_explain_offers_segments_for_a_gang_larger_than_a_rack_and_is_content_wi
     ],
 )
 def test_explain_finds_mistakes_in_the_annotation(subject, codes):
-    assert explain(subject)["codes"] == codes
+    assert explain(subject, options=["--placement=clique"])["codes"] == codes

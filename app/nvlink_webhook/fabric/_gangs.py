@@ -144,7 +144,7 @@ class Gang:
             else set()
         )
 
-    @property
+    @cached_property
     def has_started(self) -> bool:
         """Whether one of its GPU Pods has a node or a clique, or is with the scheduler."""
         return bool(self.bound or self.has_loose_pods or self.cliques(self.pods))

@@ -60,8 +60,7 @@ class Fabric:
         """The Pods that have our gate and no other, by `placed_by_us_with`, and then by namespace/name."""
         self.kept = KeptRoom()
         self.room_now, self.room_when_empty = RoomIndex(self.cliques), RoomIndex(self.cliques)
-        self.troubled: dict[str, Host] = {}
-        """The nodes that are not usable, or have a passing taint or a stuck label."""
+        self.with_stuck_labels: dict[str, Host] = {}
         self.claims: dict[NamespacedName, ClaimRecord] = {}
         self.templates: dict[NamespacedName, Asked] = {}
         self.domains: dict[NamespacedName, DomainReport] = {}
@@ -117,9 +116,6 @@ class Fabric:
         if key := self.devices.channel_holder(host.name):
             return self.claims[key].domain_uid not in (None, host.domain_uid)
         return not self.resources.used(host, CHANNEL)
-
-    def with_stuck_labels(self) -> list[Host]:
-        return [host for host in self.troubled.values() if self.has_stuck_label(host)]
 
     def put_pod(self, namespace: str, name: str, member: PodRecord | None) -> set[GangId]:
         if member and member.namespace != namespace:  # of an unreadable Pod, the record has only the name
@@ -260,10 +256,10 @@ class Fabric:
         """`for_good` says that what the nodes would take when empty may have changed too."""
         for node in nodes:
             self.resources.changed(node)
-            self.troubled.pop(node, None)
+            self.with_stuck_labels.pop(node, None)
             if host := self.hosts.get(node):
-                if host.passing_taints or not host.usable or self.has_stuck_label(host):
-                    self.troubled[node] = host
+                if self.has_stuck_label(host):
+                    self.with_stuck_labels[node] = host
                 if host.clique:
                     self.room_now.changed(host.clique, node)
                 if host.clique and for_good:

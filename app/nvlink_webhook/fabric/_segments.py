@@ -32,6 +32,7 @@ class _Sequence(NamedTuple):
     owner: str
     name: str
     per_segment: int
+    has_one_pod: bool = False
 
 
 def span_key(pod: PodRecord) -> SpanKey | None:
@@ -60,7 +61,7 @@ def cut(
         elif span is None:  # no owner says how its roles or Jobs follow each other, so each is cut by itself
             ordinal, size = place.ordinal, place.segment_size or 1
             name = "/".join(filter(None, (ordinal.sequence, ordinal.role, str(ordinal.block or ""))))
-            found[_Sequence(place.owner, name, size)][(ordinal.number or 0) // size].append(pod)
+            found[_Sequence(place.owner, name, size, ordinal.is_alone)][(ordinal.number or 0) // size].append(pod)
         else:
             sequence = _Sequence(place.owner, place.ordinal.sequence, span.per_segment)
             if span.is_numbered:
@@ -73,7 +74,7 @@ def cut(
     sequences = sorted({*lengths, *found})
 
     def run(sequence: _Sequence, number: int) -> Run:
-        left = lengths.get(sequence, 0) - number * sequence.per_segment
+        left = lengths.get(sequence, int(sequence.has_one_pod)) - number * sequence.per_segment
         name = f"{sequence.name}/{number}" if len(sequences) > 1 and sequence.name else str(number)
         return Run(name, left if 0 < left < sequence.per_segment else sequence.per_segment, found[sequence][number])
 

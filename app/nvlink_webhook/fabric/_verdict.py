@@ -362,6 +362,8 @@ class _Judge:
             return Fault(warning(Code.GANG_WAITING, wait.message, remedy), command=command)
         elif wait.is_for_kept_room:
             remedy = "wait: that room is kept only while the other gang grows, or waits with its higher priority"
+        elif wait.is_outranked:
+            remedy = "wait for a gang of higher priority to be placed, or free nodes outside the clique reserved for it"
         elif self.gang.intent is Intent.REQUIRED:
             remedy = "free nodes in one clique; it holds no GPUs meanwhile"
         else:

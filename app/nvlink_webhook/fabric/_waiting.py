@@ -33,6 +33,8 @@ class Wait(NamedTuple):
     nearest: tuple[NearestClique, ...]
     is_for_kept_room: bool
     """Whether there would be enough free nodes, if we kept none for other gangs."""
+    is_outranked: bool
+    """Whether a clique that it could use is reserved for a gang of higher priority."""
     stuck_nodes: list[str]
     """The nodes whose stuck labels are all that keeps it waiting, if that is so."""
 
@@ -44,7 +46,7 @@ def room_by_clique(fabric: Fabric, needs: Needs) -> str:
 
 def stuck_labels(fabric: Fabric) -> str:
     """For the end of a message: the nodes that count as full because of a label, if there are any."""
-    stuck = sorted(host.name for host in fabric.with_stuck_labels())
+    stuck = sorted(host.name for host in fabric.with_stuck_labels.values())
     return f"; a stuck label {names.DOMAIN_UID_LABEL} keeps Pods from {some(stuck, 4)}" if stuck else ""
 
 
@@ -65,11 +67,13 @@ def wait_of(gang: Gang, held: list[PodRecord], fabric: Fabric, *, names_others: 
             count = min(len(nodes[clique]), len(fabric.kept.promised_in(clique, key)))
             notes[clique] = count, f"promised to {some(holders, 3)}"
     open_to_it = {clique: len(each) - notes.get(clique, (0,))[0] for clique, each in nodes.items()}
-    for clique in () if gang.cliques(gang.pods) else fabric.kept.reserved_above(gang.priority) & nodes.keys():
+    empty = Room(fabric, When.EMPTY)
+    barred = set() if gang.has_started else fabric.kept.reserved_above(gang.priority) & {*empty.by_clique(wants.needs)}
+    for clique in barred & nodes.keys():
         notes[clique] = len(nodes[clique]), f"kept for {name(fabric.kept.reserved[clique].gang)}, of higher priority"
         open_to_it[clique] = 0
 
-    nearest = _nearest(wants, free, fabric, names_others=names_others)
+    nearest = _nearest(wants, free, barred, fabric, names_others=names_others)
     gpus = dict(wants.needs.requests).get(names.WHOLE_GPU, 0) // ONE if held[0].sharing else held[0].gpus
     message = (
         f"placement holds it until there are {_wanted(gang, segments, held)}, each with {gpus} GPU(s) and its channel "
@@ -77,12 +81,13 @@ def wait_of(gang: Gang, held: list[PodRecord], fabric: Fabric, *, names_others: 
         + "".join(map(_in_words, nearest[:3]))
     )
     would_fit = wants.may_fit({clique: len(each) for clique, each in nodes.items()})
-    empty = Room(fabric, When.EMPTY)
-    stuck = [host for host in fabric.with_stuck_labels() if host.name in empty.nodes(host.clique or "", wants.needs)]
+    stuck = [
+        host for host in fabric.with_stuck_labels.values() if host.name in empty.nodes(host.clique or "", wants.needs)
+    ]
     stuck = [host for host in stuck if room.takes_unpatched(host, wants.needs)]
     would_fit_there = not would_fit and wants.may_fit(Counter(free) + Counter(host.clique or "" for host in stuck))
     stuck_nodes = sorted(host.name for host in stuck) if would_fit_there else []
-    return Wait(message, nearest, would_fit and not wants.may_fit(open_to_it), stuck_nodes)
+    return Wait(message, nearest, would_fit and not wants.may_fit(open_to_it), bool(barred), stuck_nodes)
 
 
 def _wanted(gang: Gang, segments: list[Gang], held: list[PodRecord]) -> str:
@@ -110,8 +115,10 @@ def _room_by_clique(fabric: Fabric, needs: Needs, kept: dict[str, tuple[int, str
     return some(listed, _MOST_CLIQUES) or "no node has a clique label"
 
 
-def _nearest(wants: Wants, free: dict[str, int], fabric: Fabric, *, names_others: bool) -> tuple[NearestClique, ...]:
-    targets = wants.nearest(fabric, free) or wants.nearest(fabric, free, in_service=False)
+def _nearest(
+    wants: Wants, free: dict[str, int], barred: set[str], fabric: Fabric, *, names_others: bool
+) -> tuple[NearestClique, ...]:
+    targets = wants.nearest(fabric, free, barred) or wants.nearest(fabric, free, by_waiting=False)
     return tuple(
         NearestClique(*each, _in_the_way(each.clique, wants.needs, fabric) if names_others else {})
         for each in targets

@@ -3,15 +3,17 @@
 Many gangs can wait at once, so this only counts nodes. `Room` has the last word on whether a gang fits.
 """
 
+import functools
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._kept import KeptRoom
-from nvlink_webhook.fabric._needs import Needs
+from nvlink_webhook.fabric._needs import CHANNEL, ONE, Needs
+from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._room import Room, When
 from nvlink_webhook.policy._gangs import GangId
 
@@ -47,34 +49,46 @@ class Wants(NamedTuple):
             for size, _ in self.sizes
         )
 
-    def nearest(self, fabric: Fabric, free: Mapping[str, int], *, in_service: bool = True) -> list[Target]:
-        """The cliques that lack the fewest nodes for its segments. Empty if freeing nodes could not make it fit.
+    def nearest(
+        self, fabric: Fabric, free: Mapping[str, int], barred: Set[str] = frozenset(), *, by_waiting: bool = True
+    ) -> list[Target]:
+        """The cliques that lack the fewest nodes for its segments. Empty if too few are large enough.
 
-        With `in_service`, a node that is unready or cordoned is taken to stay so.
+        With `by_waiting`, a node counts only if it would take a Pod once its GPU Pods had ended.
         """
-        nodes = Room(fabric, When.EMPTY).by_clique(self.needs)
-        left = Counter({clique: len(nodes.get(clique, ())) for clique in self.cliques})
-        for host in fabric.troubled.values() if in_service else ():
-            if host.name in nodes.get(host.clique or "", ()) and not (
-                host.usable and host.admits(self.needs.constraints)
-            ):
-                left[host.clique or ""] -= 1
-        taken: Counter[str] = Counter()
+        nodes, taken = Room(fabric, When.EMPTY).by_clique(self.needs), Counter[str]()
+
+        @functools.cache
+        def capacity(clique: str) -> int:
+            hosts = (fabric.hosts[node] for node in nodes.get(clique, ()))
+            return sum(not by_waiting or _opens_by_waiting(host, self.needs, fabric) for host in hosts)
 
         def rank(clique: str, size: int) -> tuple[int, int, str]:
             still_free = max(0, free.get(clique, 0) - taken[clique])
             return max(0, size - still_free), still_free, clique
 
         for size, many in self.sizes:
-            ranked = sorted(rank(clique, size) for clique in self.cliques if left[clique] - taken[clique] >= size)
-            for _ in range(many):
+            ranked, left = sorted(rank(clique, size) for clique in self.cliques - barred), many
+            while left:
                 if not ranked:
                     return []
                 *_, clique = heapq.heappop(ranked)
-                taken[clique] += size
-                if left[clique] - taken[clique] >= size:
+                if capacity(clique) - taken[clique] >= size:
+                    taken[clique] += size
+                    left -= 1
                     heapq.heappush(ranked, rank(clique, size))
         return [Target(clique, wanted, free.get(clique, 0)) for clique, wanted in sorted(taken.items())]
+
+
+def _opens_by_waiting(host: Host, needs: Needs, fabric: Fabric) -> bool:
+    """Whether only GPU Pods keep such a Pod off the node. A DaemonSet or a cordon may stay for good."""
+    book = fabric.resources
+    if not (host.usable and host.admits(needs.constraints)) or fabric.has_stuck_label(host):
+        return False
+    return all(
+        book.free_without_gpu_pods(host, name) - (0 if needs.device_tolerations else book.tainted(host, name)) >= amount
+        for name, amount in (*needs.requests, (CHANNEL, ONE))
+    )
 
 
 def wants_of(segments: Sequence[Gang], fabric: Fabric) -> Wants:

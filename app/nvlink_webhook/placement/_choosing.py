@@ -28,8 +28,10 @@ class Chooser:
         self.room, self.room_when_empty = Room(fabric), Room(fabric, When.EMPTY)
         self._clique_of_set: dict[GangId, str | None] = {}
 
-    def clique_for(self, gang: Gang, barred: Set[str] = frozenset(), beside: str | None = None) -> str | None:
-        """The clique in which the gang has Pods, or else the fullest that has room for it.
+    def clique_for(
+        self, gang: Gang, barred: Set[str] = frozenset(), beside: str | None = None, *, emptiest: bool = False
+    ) -> str | None:
+        """The clique in which the gang has Pods, or else the fullest that has room for it, or the `emptiest`.
 
         `beside` is the clique that was just chosen for a like segment, and so is still the fullest if it has room.
         """
@@ -45,7 +47,7 @@ class Chooser:
 
         spare = self._spare_nodes(gang.needs, self._fabric.cliques.keys() - gang.repelled_from - barred)
         # Where we do not know how many Pods will come, the emptiest clique is the safest.
-        ranked = sorted(spare, key=lambda clique: (spare[clique], clique), reverse=gang.size is None)
+        ranked = sorted(spare, key=lambda clique: (spare[clique], clique), reverse=emptiest or gang.size is None)
         choices = self._advice.narrowed(gang, ranked, self.room)
         if whole_set := gang.whole_set:
             if whole_set not in self._clique_of_set:

@@ -18,7 +18,7 @@ def detours(fabric: Fabric) -> Callable[[Release], Requirement | None]:
 
     We do not count such a node as room, but the scheduler would choose it as readily as any other.
     """
-    stuck = fabric.with_stuck_labels()
+    stuck = fabric.with_stuck_labels.values()
 
     def detour(decided: Release) -> Requirement | None:
         labels = {host.domain_uid or "" for host in stuck if decided.clique in (None, host.clique)}

@@ -104,10 +104,10 @@ class _Planner:
             elif self._unreleased(pods.values()):
                 contenders[key] = self._gang(key)
 
-        gathered_at = self._gathered_at(map(self._since, contenders))
+        gathered_at = self._gathered_at(self._since(key) for key, found in contenders.items() if not found.has_started)
         for key in sorted(contenders, key=lambda key: self._turn(key, contenders[key])):
             found = contenders[key]
-            if isinstance(found, Parked) and (self.reservations.still_hold(found) or gathered_at is not None):
+            if isinstance(found, Parked) and (self.reservations.still_hold(key, found) or gathered_at is not None):
                 self._hold(key, gathered_at or found.until, found)
                 self.reservations.add(key, found.priority, found.wants)
                 continue
@@ -168,7 +168,7 @@ class _Planner:
     def _turn(self, key: GangId, found: Gang | Parked) -> tuple[int, bool, int, int, float, GangId]:
         """The sort key: by priority, then those with Pods in a clique, then the largest, then the least choice."""
         if isinstance(found, Parked):
-            is_new, size, needs = True, found.size, found.wants.needs
+            is_new, size, needs = not found.has_started, found.size, found.wants.needs
         else:
             is_new, size, needs = not found.cliques(found.staying), len(found.needs), found.pods[0].needs
         if (choice := self._usable_nodes.get(needs)) is None:
@@ -176,12 +176,19 @@ class _Planner:
         return -found.priority, is_new, -size, choice if is_new else 0, self._since(key), key
 
     def _place(self, key: GangId, gang: Gang, gated: list[PodRecord]) -> None:
-        steps = self._steps(key, gang, {pod.name for pod in gated})
+        names = {pod.name for pod in gated}
+        steps = self._steps(key, gang, names)
+        if (
+            any(step.hold for step in steps)
+            and not gang.has_started
+            and len({each.count for each in gang.segments}) > 1
+        ):
+            steps = self._steps(key, gang, names, evenly=True)  # segments of unlike sizes may fit only in that way
         holds = [step.hold for step in steps if step.hold]
         # A gang starts with all its segments or with none.
         may_go = gang.has_started or not any(hold.is_for_room for hold in holds)
         releases = [release for step in steps for release in step.releases] if may_go else []
-        if releases and not holds and self._lingers(key, steps):
+        if releases and not (holds or gang.has_started) and self._lingers(key, steps):
             return
         self.releases += releases
         if releases:
@@ -190,7 +197,8 @@ class _Planner:
             self.promises.make(key, self._gang(key, releases), self.now + PROMISE)
             self.reservations.promises_changed()
         if holds and len(releases) < len(gated):
-            self._wait(key, gang, holds)
+            is_settled = not releases and len(gated) == len(self.fabric.at_our_gate.get(key, ()))
+            self._wait(key, gang, holds, may_park=is_settled)
 
     def _lingers(self, key: GangId, steps: list[Step]) -> bool:
         """Whether a gang that had to wait is held for FREED_WAIT more. The gangs after it cannot take its room."""
@@ -205,7 +213,7 @@ class _Planner:
         self._hold(key, room_since + FREED_WAIT)
         return True
 
-    def _steps(self, key: GangId, gang: Gang, gated: Set[str]) -> list[Step]:
+    def _steps(self, key: GangId, gang: Gang, gated: Set[str], *, evenly: bool = False) -> list[Step]:
         """A step for each segment. Each counts on the room that the earlier ones leave."""
         could_use = self.chooser.room_when_empty.by_clique(gang.pods[0].needs)
         barred = self.reservations.above(gang.priority) & could_use.keys()
@@ -221,7 +229,7 @@ class _Planner:
             elif pods or (segment.count and not segment.has_started):
                 pending.append((not has_a_home, -segment.count, len(pending), segment, pods))
         for is_new, _, _, segment, pods in sorted(pending):
-            steps.append(deciding.step(segment, pods, beside))
+            steps.append(deciding.step(segment, pods, None if evenly else beside, emptiest=evenly))
             self.kept.promise(key, steps[-1].takes)
             beside = next(iter(steps[-1].takes), None) if is_new else None
             if steps[-1].hold and not deciding.has_started:
@@ -230,22 +238,32 @@ class _Planner:
         self.kept.promise(key, promised)
         return steps
 
-    def _wait(self, key: GangId, gang: Gang, holds: Collection[Hold]) -> None:
+    def _wait(self, key: GangId, gang: Gang, holds: Collection[Hold], *, may_park: bool) -> None:
+        """`may_park` is false while a release of one of its Pods is under way, since that may have to be made again."""
         until = min((hold.until for hold in holds if hold.until is not None), default=None)
         if not any(hold.is_for_room for hold in holds):
             self._hold(key, until)
             return
-        wants = wants_of([each for each in gang.segments if each.count > len(each.bound)], self.fabric)
+        waiting = [each for each in gang.segments if not each.pods or any(pod.gated for pod in each.waiting)]
+        wants = least = wants_of(waiting, self.fabric)
         self.reservations.add(key, gang.priority, wants)
-        could_use = self.chooser.room_when_empty.by_clique(gang.pods[0].needs)
+        could_use = frozenset(self.chooser.room_when_empty.by_clique(wants.needs))
+        is_outranked = any(hold.is_outranked for hold in holds)
+        if gang.has_started:  # each of its segments can go by itself
+            counts = (sum(pod.gated for pod in each.waiting) or each.count for each in waiting if each.count)
+            least = Wants(wants.needs, ((min(counts), 1),), wants.cliques or could_use)
+        elif is_outranked:
+            least = Wants(wants.needs, ((1, len(gang.pods)),), could_use)
         # What Pods that share need changes with the free seats, and so cannot be put in round numbers.
-        if gang.has_started or (could_use and any(pod.sharing for pod in gang.pods)):
+        is_countable = not (could_use and any(pod.sharing for pod in gang.pods))
+        is_alike = len({pod.needs for pod in gang.waiting}) == 1
+        if may_park and is_countable and (is_alike or not gang.has_started):
+            basis, size = Basis.of(key, gang, self.fabric, self.sizes), len(gang.needs)
+            self._hold(
+                key, until, Parked(basis, gang.priority, size, until, wants, least, gang.has_started, is_outranked)
+            )
+        else:
             self._hold(key, until)
-            return
-        anywhere = Wants(wants.needs, ((1, len(gang.pods)),), frozenset(could_use))
-        outranked_for = anywhere if any(hold.is_outranked for hold in holds) else None
-        basis = Basis.of(key, gang, self.fabric, self.sizes)
-        self._hold(key, until, Parked(basis, gang.priority, len(gang.needs), until, wants, outranked_for))
 
     def _hold(self, key: GangId, until: float | None, parked: Parked | None = None) -> None:
         self.timers.held_since[key] = self._since(key)

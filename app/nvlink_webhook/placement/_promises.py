@@ -52,11 +52,11 @@ class Promises:
         growth = self.timers.growth.get(key)
         grows_until = min(until, growth.until) if growth else until
         expects_more = self.now < grows_until
-        homeless = []
+        homeless, may_plan_ahead = [], gang.is_segmented and gang.has_started
         for segment in gang.segments:
             if segment.cliques(segment.staying):
                 self.kept.promise(key, self.room_for(segment, expects_more=expects_more))
-            elif gang.is_segmented and not segment.has_started and (segment.pods or (segment.due and expects_more)):
+            elif may_plan_ahead and not segment.has_started and (segment.pods or (segment.due and expects_more)):
                 homeless.append(segment)
         clique = None
         for segment in sorted(homeless, key=lambda each: -each.count):

@@ -20,7 +20,7 @@ class Reservations:
     def __init__(self, fabric: Fabric, room: Room, kept: KeptRoom) -> None:
         self._fabric, self._room, self._kept = fabric, room, kept
         self._waiting: deque[tuple[Reservation, Wants]] = deque()
-        self._served: set[Wants] = set()
+        self._served: set[tuple[Wants, int]] = set()
         self._free: dict[Needs, dict[str, int]] = {}
         self._may_fit: dict[tuple[Wants, int], bool] = {}
 
@@ -31,18 +31,20 @@ class Reservations:
         """The cliques in which no gang of this priority may be placed."""
         while self._waiting and self._waiting[0][0].priority > priority:
             reservation, wants = self._waiting.popleft()
-            if wants.cliques and wants not in self._served:
-                self._served.add(wants)
+            if wants.cliques and (wants, reservation.priority) not in self._served:
+                self._served.add((wants, reservation.priority))
                 free = free_nodes(self._room, self._kept, wants.needs, but_for=reservation.gang)
-                for target in wants.nearest(self._fabric, free):
+                for target in wants.nearest(self._fabric, free, self._kept.reserved_above(reservation.priority)):
                     self._kept.reserved.setdefault(target.clique, reservation)
         return self._kept.reserved_above(priority)
 
-    def still_hold(self, parked: Parked) -> bool:
+    def still_hold(self, gang: GangId, parked: Parked) -> bool:
         """Whether it is plain from the numbers of free nodes that the gang must go on waiting."""
-        if parked.outranked_for and self.above(parked.priority).isdisjoint(parked.outranked_for.cliques):
+        wants = parked.least
+        if parked.has_started:  # no reservation binds it, and some of the promised room may be its own
+            return not wants.may_fit(free_nodes(self._room, self._kept, wants.needs, but_for=gang))
+        if parked.is_outranked and self.above(parked.priority).isdisjoint(wants.cliques):
             return False
-        wants = parked.outranked_for or parked.wants
         if (fits := self._may_fit.get((wants, parked.priority))) is None:
             if wants.needs not in self._free:
                 self._free[wants.needs] = free_nodes(self._room, self._kept, wants.needs)

@@ -63,18 +63,21 @@ class Steps:
         self.fabric, self.chooser, self.advice, self.now, self.wait, self.free_volumes = context
         self.has_started = gang.has_started
 
-    def step(self, segment: Gang, gated: list[PodRecord], beside: str | None) -> Step:
+    def step(self, segment: Gang, gated: list[PodRecord], beside: str | None, *, emptiest: bool) -> Step:
+        """`beside` and `emptiest` are for `Chooser.clique_for`."""
         is_required = segment.intent is Intent.REQUIRED
         barred = frozenset() if self.has_started else self.barred  # a gang that holds GPUs must be able to finish
         # Our affinity would draw the Pods that were sent ahead for all the segments to one clique, so those are pinned.
         followers = [] if is_required and self.gang.is_segmented else self._beyond_the_model(segment)
         if followers and not is_required:
-            return Step(tuple(map(Release, gated)))
+            return self._to_any_nodes(segment, gated, may_pin=False)
         if not is_required and self._is_past_placing(segment):
             return self._to_any_nodes(segment, gated)
         if followers and not segment.cliques(segment.staying):
             return self._send_one_ahead(segment, gated, followers)
-        if clique := self.advice.tied_to(segment) or self.chooser.clique_for(segment, barred, beside):
+        if clique := self.advice.tied_to(segment) or self.chooser.clique_for(
+            segment, barred, beside, emptiest=emptiest
+        ):
             unbound = [pod for pod in segment.waiting if pod.pin or pod.gated]
             return Step(tuple(Release(pod, clique) for pod in gated), {clique: segment.needs_in(clique, unbound)})
         if is_required and barred and segment.size is None:
@@ -87,15 +90,16 @@ class Steps:
             return self._to_any_nodes(segment, gated)
         return Step(hold=Hold(self.since + self.wait))
 
-    def _to_any_nodes(self, segment: Gang, gated: list[PodRecord]) -> Step:
+    def _to_any_nodes(self, segment: Gang, gated: list[PodRecord], *, may_pin: bool = True) -> Step:
         """Release the Pods without a pin. The scheduler knows of no kept room, so an outranked gang gets pins."""
         if self.is_outranked and self.wait is not None and not any(pod.sharing for pod in gated):
-            if cliques := self.chooser.spread(segment, self.barred):
+            cliques = self.chooser.spread(segment, self.barred)
+            if cliques and may_pin:
                 takes: defaultdict[str, list[Needs]] = defaultdict(list)
                 for pod, clique in zip(gated, cliques, strict=False):
                     takes[clique].append(pod.needs)
                 return Step(tuple(map(Release, gated, cliques)), takes)
-            if not self.has_started:
+            if not (cliques or self.has_started):
                 return Step(hold=Hold(is_outranked=True))
         return Step(tuple(map(Release, gated)))
 

@@ -62,13 +62,16 @@ class Parked(NamedTuple):
     size: int
     until: float | None
     wants: Wants
-    outranked_for: Wants | None = None
-    """If only a reservation holds it, the nodes that would do in any other cliques."""
+    least: Wants
+    """The fewest free nodes with which any of its Pods could go."""
+    has_started: bool = False
+    is_outranked: bool = False
+    """Whether it would go at once if no room were kept for a gang of higher priority."""
 
     @property
     def is_hopeless(self) -> bool:
         """Whether no free node could help it."""
-        return not (self.wants.cliques or self.outranked_for)
+        return not (self.least.cliques or self.is_outranked)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ class Ordinal(NamedTuple):
     """Its template, where those of one sequence each number their Pods afresh, as a master and its workers do."""
     block: int = 0
     """Its Job, where one template makes several that each number their Pods afresh."""
+    is_alone: bool = False
+    """Whether no other Pod will come to its sequence."""
 
 
 def ordinal_in(text: str | None, sequence: str = "", role: str = "", block: int = 0) -> Ordinal | None:

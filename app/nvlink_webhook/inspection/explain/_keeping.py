@@ -28,6 +28,12 @@ def unkept(roles: list[Decided], policy: Policy) -> Iterator[Finding]:
             yield Finding("warning", found.code, subject_of(roles), message, found.remedy)
         else:
             yield found.about(subject_of(roles), "info")
+    unplaced = [role for role in roles if role.place and role.place.segment_size and role.place.ours_to_place]
+    if (
+        unplaced and policy.placement != "clique" and Intent.REQUIRED not in intents_of(roles)
+    ):  # `required` has a warning
+        message = "without placement its segments are only judged, and nothing keeps each in one clique"
+        yield Finding("info", Code.NO_CLIQUE_AFFINITY, subject_of(unplaced), message, "turn on --placement clique")
     if loose := [role for role in roles if _is_loose(role)]:
         message = (
             "its Pods bring their own channel, so they get no affinity from us, and nothing keeps them in one clique"

@@ -63,7 +63,7 @@ def check_against_a_number(
         if (largest := max(size for _, size in segments)) > nodes_per_clique:
             yield _segment_too_large(roles, largest, limit)
     elif (nodes := _nodes_needed(roles, on_usual_racks(roles, nodes_per_clique, policy, additions))) > nodes_per_clique:
-        yield _too_large(roles, nodes, nodes_per_clique, limit)
+        yield _too_large(roles, nodes, nodes_per_clique, policy, limit)
 
 
 def on_usual_racks(
@@ -96,10 +96,12 @@ def check_against_the_cluster(
         yield Finding("info", Code.CLIQUE_ROOM, subject, message, "check its selectors, tolerations and requests")
         most = max(len(fabric.cliques.get(clique, ())) for clique in cliques)
         if most < len(pods):
-            yield _too_large(roles, nodes, most, f"no clique that they may use has more than {most}")
+            yield _too_large(roles, nodes, most, policy, f"no clique that they may use has more than {most}")
         return
     if most < len(pods):
-        yield _too_large(roles, nodes, most, f"even when empty no clique has more than {most} that they may use")
+        yield _too_large(
+            roles, nodes, most, policy, f"even when empty no clique has more than {most} that they may use"
+        )
         return
     running = fabric.gangs.get(members[0].gang, {}) if members[0].gang else {}
     now = Room(fabric, without=running.values())
@@ -249,21 +251,24 @@ def _segment_too_large(roles: list[Decided], size: int, limit: str) -> Finding:
     return Finding("warning", _fate(roles), subject_of(roles), message, remedy)
 
 
-def _into_segments(roles: list[Decided], most: int) -> str:
+def _into_segments(roles: list[Decided], most: int, policy: Policy) -> str:
     """For the start of a remedy: the largest even segments that fit a clique, if the gang's Pods have ordinals."""
     if most < 2 or not all(has_an_ordinal(role.pod.metadata) and not role.shares for role in roles):
         return ""
+    if not all(role.place and role.place.ours_to_place for role in roles):
+        return ""
     size = next((each for each in range(most, most // 3, -1) if size_of(roles) % each == 0), most)
     index = "in place of its index " if any(role.place and role.place.gang.is_index for role in roles) else ""
-    return f'to keep each {size} Pods in one clique, annotate them {index}{SEGMENT_ANNOTATION}: "{size}"; or '
+    first = "" if policy.placement == "clique" else "turn on --placement clique and "
+    return f'to keep each {size} Pods in one clique, {first}annotate them {index}{SEGMENT_ANNOTATION}: "{size}"; or '
 
 
-def _too_large(roles: list[Decided], nodes: int, most: int, limit: str) -> Finding:
+def _too_large(roles: list[Decided], nodes: int, most: int, policy: Policy, limit: str) -> Finding:
     size, subject = size_of(roles), subject_of(roles)
     at_least = "at least " if size_of([role for role in roles if role.shares]) > _MOST_SEATED else ""
     need = f"its {size} Pods need {'a node each' if nodes == size else f'{at_least}{nodes} nodes'}, and {limit}"
     on_purpose = f"annotate its Pods {names.CLIQUE_ANNOTATION}: any"
-    segments = _into_segments(roles, most)
+    segments = _into_segments(roles, most, policy)
     if must_share_a_clique(roles):
         message = f"{need}; they must share a clique, so they can never all run"
         remedy = f"{segments}make it smaller, or remove what ties it to one clique and {on_purpose}"

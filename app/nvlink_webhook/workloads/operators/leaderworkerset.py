@@ -150,7 +150,7 @@ def _ordinal(pod: Metadata) -> Ordinal | None:
     group = f"{name}-{_group_index(pod)}"
     if size % per_segment != 1:
         return Ordinal(number, group)
-    return Ordinal(number - 1, group) if number else Ordinal(0, f"{group}-leader")
+    return Ordinal(number - 1, group) if number else Ordinal(0, "leader", is_alone=True)
 
 
 def _is_a_hashed_leader(pod: Metadata) -> bool:
