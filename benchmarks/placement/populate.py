@@ -6,12 +6,14 @@ from functools import partial
 from benchmarks.placement import fleet
 from tests.harness import objects
 from tests.harness.cluster import Cluster, Namespace
+from tests.harness.doubles import label_node
+from tests.harness.racks import indexed_job
 
 GANGS_PER_NAMESPACE = 10
 
 
 def populate(cluster: Cluster, nodes: int, pods: int) -> None:
-    """Running gangs hold two thirds of the nodes and their channels. The rest of the Pods have no GPUs."""
+    """Whole gangs hold two thirds of the nodes and their channels. The rest of the Pods have no GPUs."""
     gangs = list(fleet.running_gangs(nodes))[: pods // fleet.GANG_SIZE]
     teams = [gangs[first : first + GANGS_PER_NAMESPACE] for first in range(0, len(gangs), GANGS_PER_NAMESPACE)]
     services = cluster.namespace("services", labels={})
@@ -40,9 +42,15 @@ def add_enrolled_namespace(cluster: Cluster, name: str) -> tuple[Namespace, flee
 def _add_team(cluster: Cluster, gangs: list[list[str]]) -> None:
     namespace, template = add_enrolled_namespace(cluster, f"team-{gangs[0][0]}")
     generated = {"resource.kubernetes.io/pod-claim-name": objects.DOMAIN}
+    listed = [{"name": node, "status": "Ready"} for gang in gangs for node in gang]
+    status = {"status": {"status": "Ready", "nodes": listed}}
+    cluster.kube.patch("computedomains", namespace.name, f"{objects.DOMAIN}/status", status)
+    domain_uid = namespace.domain_uid()
     for number, gang in enumerate(gangs):
+        uid = namespace.create(indexed_job(f"job-{number}", len(gang)))["metadata"]["uid"]
         for index, node in enumerate(gang):
-            name = namespace.create(fleet.job_pod(f"job-{number}", f"uid-{number}", index, node))["metadata"]["name"]
+            name = namespace.create(fleet.job_pod(f"job-{number}", uid, index, node))["metadata"]["name"]
+            label_node(cluster.kube, node, domain_uid)
             claim = {"metadata": {"name": name, "annotations": generated}, "spec": template["spec"]["spec"]}
             cluster.kube.create("resourceclaims", namespace.name, claim)
             channel = {"request": "channel", "driver": objects.CHANNEL_DRIVER, "pool": node, "device": "channel-0"}

@@ -282,6 +282,19 @@ def test_held_gangs_add_no_work_to_the_plans_for_another(monkeypatch, load):
     assert nodes <= quiet_nodes + 2, "the one node that has changed is looked at once for each kind of Pod that waits"
 
 
+def test_a_huge_held_gang_is_not_looked_at_for_each_new_pod_but_soon_after():
+    world = World(a=4)
+    world.job("huge", 300, made=200, intent="required")
+    leader = Leader(world)
+    leader.step()
+    parked = leader.timers.parked[key("huge")]
+    world.member("huge", 200, intent="required")
+    leader.plan(0.01)
+    assert (leader.timers.parked[key("huge")], leader.last.revisit_at) == (parked, parked.rests_until)
+    leader.plan(1)
+    assert leader.timers.parked[key("huge")].basis != parked.basis
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_what_is_remembered_never_changes_a_plan(seed):
     """Each plan is made twice: as the last one left things, and with each parked gang looked at afresh."""

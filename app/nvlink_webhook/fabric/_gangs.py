@@ -23,6 +23,14 @@ LARGEST = 10_000
 """The most Pods that a gang's declared size counts as. That is already more than any clique holds."""
 
 
+def rest_after(pods: int) -> float:
+    """Seconds for which to leave a gang alone after a look at it, however it changes.
+
+    A look takes time for each Pod. Without a rest, a huge gang would take all our time while its Pods are being made.
+    """
+    return pods / 3000 if pods >= 100 else 0
+
+
 class Gang:
     """The Pods of one gang at one moment: how many they will be, where they are, and what they still need."""
 
@@ -167,7 +175,8 @@ class Gang:
         return Counter(filter(None, map(self._clique_of, members)))
 
     def _clique_of(self, member: PodRecord) -> str | None:
-        return self._fabric.clique_of(self._fabric.node_for(member)) or member.pin
+        may_have_a_node = member.node or member.sharing
+        return (may_have_a_node and self._fabric.clique_of(self._fabric.node_for(member))) or member.pin
 
     @cached_property
     def _by_owner(self) -> dict[str, tuple[list[PodRecord], Declared | None]]:

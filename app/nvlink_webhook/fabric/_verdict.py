@@ -31,6 +31,10 @@ Each new Pod may first load a model.
 """
 
 
+_MOST_UNBOUND = 200
+"""The most unbound Pods of a gang whose own faults are looked for. The others would only repeat them."""
+
+
 class Health(StrEnum):
     """How a gang stands, in one word."""
 
@@ -302,8 +306,9 @@ class _Judge:
         return f"create it again {' or '.join(ways) or 'with each segment kept to one clique'}, since {fits}", False
 
     def _in_two_domains(self) -> Fault | None:
-        pods = [each for each in self.gang.pods if domains.for_template(each.template)]
-        ours = {domain.name for each in pods if (domain := domains.for_template(each.template))}
+        templates = {name for name in {each.template for each in self.gang.pods} if domains.for_template(name)}
+        pods = [each for each in self.gang.pods if each.template in templates]
+        ours = {domain.name for name in templates if (domain := domains.for_template(name))}
         # A gang that spans racks on purpose may bring a domain of its own for each rack.
         spans = self.gang.intent is Intent.ANY and len(self.cliques) > 1
         others = () if spans else (domain_of(each, self.fabric) for each in self.gang.pods)
@@ -324,14 +329,15 @@ class _Judge:
         return Fault(warning(Code.DOMAIN_SPLIT, message, remedy), restart=True)
 
     def _faults_of_pods(self) -> Iterator[Fault]:
-        for member in self.gang.pods:
+        skipped = {member.name for member in self.gang.waiting[_MOST_UNBOUND:]}
+        pods = [member for member in self.gang.everyone if member.gpus and member.name not in skipped]
+        for member in (each for each in pods if not each.terminating):
             if fault := self._without_channel(member):
                 yield fault
             if fault := self._without_clique(member):
                 yield fault
-        for member in self.gang.everyone:
-            if member.gpus:
-                yield from faults_of(member, self.fabric, self.inquiry, settled=self.settled)
+        for member in pods:
+            yield from faults_of(member, self.fabric, self.inquiry, settled=self.settled)
 
     def _without_channel(self, member: PodRecord) -> Fault | None:
         if member.name in self.owed:

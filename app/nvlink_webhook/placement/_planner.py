@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._gangs import Gang, rest_after
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._needs import Needs
@@ -154,7 +154,12 @@ class _Planner:
         parked = self.before.parked.get(key)
         if parked is None or (parked.until is not None and self.now >= parked.until):
             return None
-        return parked if parked.basis.still_holds(key, self.fabric, self.sizes) else None
+        if parked.basis.still_holds(key, self.fabric, self.sizes):
+            return parked
+        if self.now >= parked.rests_until:
+            return None
+        self.revisits.append(parked.rests_until)
+        return parked
 
     def _since(self, key: GangId) -> float:
         return self.before.held_since.get(key, self.now)
@@ -258,10 +263,9 @@ class _Planner:
         is_countable = not (could_use and any(pod.sharing for pod in gang.pods))
         is_alike = len({pod.needs for pod in gang.waiting}) == 1
         if may_park and is_countable and (is_alike or not gang.has_started):
-            basis, size = Basis.of(key, gang, self.fabric, self.sizes), len(gang.needs)
-            self._hold(
-                key, until, Parked(basis, gang.priority, size, until, wants, least, gang.has_started, is_outranked)
-            )
+            basis, rest = Basis.of(key, gang, self.fabric, self.sizes), rest_after(len(gang.everyone))
+            parked = Parked(basis, gang.priority, len(gang.needs), until, wants, least, gang.has_started, is_outranked)
+            self._hold(key, until, parked._replace(rests_until=self.now + rest))
         else:
             self._hold(key, until)
 

@@ -67,6 +67,8 @@ class Parked(NamedTuple):
     has_started: bool = False
     is_outranked: bool = False
     """Whether it would go at once if no room were kept for a gang of higher priority."""
+    rests_until: float = 0
+    """Until then it stays parked even if it changes; see `rest_after`."""
 
     @property
     def is_hopeless(self) -> bool:

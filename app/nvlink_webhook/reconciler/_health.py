@@ -1,5 +1,6 @@
 """The controller that judges each gang and each lone Pod, for the metrics and for a Warning Event on its owner."""
 
+import asyncio
 import math
 import time
 from collections import Counter
@@ -10,7 +11,7 @@ from typing import Any
 
 from prometheus_client import Gauge
 
-from nvlink_webhook.fabric._gangs import Gang
+from nvlink_webhook.fabric._gangs import Gang, rest_after
 from nvlink_webhook.fabric._imex import WITHOUT_IMEX
 from nvlink_webhook.fabric._inquiry import Doubt, Fault, Inquiry, Question
 from nvlink_webhook.fabric._pods import PodRecord
@@ -119,6 +120,8 @@ class HealthController:
 
         for fault in faults:
             self._post_once(key, record, fault)
+        if isinstance(key, GangId) and (rest := rest_after(len(self._fabric.gangs.get(key, ())))):
+            await asyncio.sleep(rest)
         if not (record.health or record.doubts or faults):
             del self._records[key]
             if isinstance(key, GangId):
