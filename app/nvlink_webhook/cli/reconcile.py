@@ -163,7 +163,6 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
         for cache in watch.caches:
             await cache.synced.wait()
         gc.freeze()
-        gc.set_threshold(10_000)
 
     async def lead() -> None:
         async with asyncio.TaskGroup() as group:
