@@ -53,7 +53,7 @@ bench: .venv/dev ## Measure the webhook beside two baselines (needs wrk)
 bench-cluster: .venv/dev ## Measure both processes on a real control plane, at two sizes (needs wrk)
 	@$(BIN)/python -m benchmarks.cluster $(ARGS)
 
-bench-placement: .venv/dev ## Count split gangs, measure placement at 2,000 Nodes, and compare the choices for small Pods
+bench-placement: .venv/dev ## Simulate and count split gangs, measure placement at 2,000 Nodes, and compare the choices for small Pods
 	@$(BIN)/python -m benchmarks.placement $(ARGS)
 
 manifests: .venv/dev ## Render manifests/install.yaml from the chart
