@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchmarks.measure import print_columns, progress
-from benchmarks.placement import oracle, planner, rounds, scale, scripted, seats, sharing, simulation
+from benchmarks.placement import oracle, planner, rounds, scale, scripted, seats, sharing, simulation, tenants
 from benchmarks.placement.oracle import Outcome, Result
 from benchmarks.placement.scenario import seeded_rounds
 
-PARTS = ["simulation", "rounds", "scale", "planner", "seats", "sharing"]
+PARTS = ["simulation", "rounds", "scale", "planner", "seats", "tenants", "sharing", "long"]
 
 
 def share(answers: Sequence[bool]) -> str:
@@ -67,11 +67,13 @@ def parse_options() -> argparse.Namespace:
     add("--gangs", type=int, default=50, help="that arrive in the large cluster")
     add("--planner-nodes", type=int, default=5000, help="for the planner alone")
     add("--churn", type=int, default=12, help="steps in which workloads are resized, for sharing")
+    add("--long-churn", type=int, default=30, help="such steps, for the long run of sharing")
+    add("--tenant-nodes", type=int, nargs="+", default=[200, 2000], help="the clusters in which tenants meet")
     add("--creations", type=int, default=100, help="Pods of each kind whose creation is timed, for sharing")
     options = parser.parse_args()
     if (
         min(options.nodes, options.planner_nodes) < 18
-        or min(options.rounds, options.gangs, options.churn) < 1
+        or min(options.rounds, options.gangs, options.churn, options.long_churn) < 1
         or options.pods < 4
         or options.simulated_gangs < 100
     ):
@@ -99,6 +101,12 @@ def main() -> None:
     if "seats" in options.only:
         progress("seating alone")
         print_columns({f"Seating alone, {options.nodes:,} nodes": seats.measure(options.nodes)})
+    for nodes in options.tenant_nodes if "tenants" in options.only else ():
+        columns, broken = tenants.measure(nodes)
+        print_columns(columns)
+        violations += broken
+    if "long" in options.only:
+        print_columns(sharing.measure_long(options.seed, options.long_churn))
     if "sharing" in options.only:
         columns, use = sharing.measure(options.seed, options.churn, options.creations)
         print_columns(columns)

@@ -7,6 +7,7 @@ import time
 from prometheus_client import Counter, Gauge
 
 from nvlink_webhook.reconciler.queue import WorkQueue
+from nvlink_webhook.runtime.process import Process
 
 METRIC = "benchmark_reconciles_total"
 STALL = "benchmark_longest_stall_seconds"
@@ -17,10 +18,10 @@ class Stalls:
     """Notes how late a timer of the event loop comes. Reading the longest delay starts afresh."""
 
     def __init__(self) -> None:
-        self.is_running, self._longest = False, 0.0
+        self._longest = 0.0
 
     def tick(self, due: float) -> None:
-        self.is_running, self._longest = True, max(self._longest, time.monotonic() - due)
+        self._longest = max(self._longest, time.monotonic() - due)
         asyncio.get_running_loop().call_later(_TICK, self.tick, time.monotonic() + _TICK)
 
     def read(self) -> float:
@@ -33,13 +34,16 @@ def main() -> None:
     Gauge(STALL, "The longest stall of the event loop since the last scrape.").set_function(stalls.read)
 
     async def take_and_count(queue: WorkQueue) -> str:
-        if not stalls.is_running:
-            stalls.tick(time.monotonic())
         key = await take(queue)
         reconciles.inc()
         return key
 
-    WorkQueue.take = take_and_count
+    async def enter_and_time(process: Process) -> Process:
+        stalls.tick(time.monotonic())
+        return await enter(process)
+
+    enter = Process.__aenter__
+    WorkQueue.take, Process.__aenter__ = take_and_count, enter_and_time
     runpy.run_module("nvlink_webhook", run_name="__main__")
 
 

@@ -3,7 +3,7 @@
 import random
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from benchmarks.measure import progress
@@ -34,15 +34,46 @@ class Workload(NamedTuple):
 
 def seeded_states(seed: int, steps: int) -> Iterator[dict[Workload, int]]:
     """The replicas of six Deployments in two namespaces. Each step resizes two, and asks for 90 to 120% of the GPUs."""
-    rng, workloads = random.Random(seed), [Workload(team, gpus) for team in range(2) for gpus in (1, 2, 4)]
+    return _states(random.Random(seed), steps, teams=2, most_gpus=lambda _: 16)
+
+
+def long_states(seed: int, steps: int) -> Iterator[dict[Workload, int]]:
+    """The same for twelve Deployments in four namespaces, each of which grows to many nodes and shrinks to few Pods."""
+    rng = random.Random(seed)
+    return _states(rng, steps, teams=4, most_gpus=lambda gpus: rng.choice([gpus, 4, 24 // gpus + gpus]))
+
+
+def _states(
+    rng: random.Random, steps: int, teams: int, most_gpus: Callable[[int], int]
+) -> Iterator[dict[Workload, int]]:
+    workloads = [Workload(team, gpus) for team in range(teams) for gpus in (1, 2, 4)]
     state: dict[Workload, int] = {}
     for _ in range(steps):
         while True:
             resized = rng.sample(workloads, 2) if state else workloads
-            trial = state | {each: rng.randint(1, 16 // each.gpus) for each in resized}
-            if 0.9 * GPUS <= sum(each.gpus * replicas for each, replicas in trial.items()) <= 1.2 * GPUS:
+            trial = state | {each: rng.randint(1, most_gpus(each.gpus) // each.gpus) for each in resized}
+            if trial != state and 0.9 * GPUS <= sum(each.gpus * count for each, count in trial.items()) <= 1.2 * GPUS:
                 break
         yield (state := trial)
+
+
+def measure_long(seed: int, steps: int) -> dict[str, dict[str, str]]:
+    states, used = list(long_states(seed, steps)), {}
+    with running_cluster(nodes=0) as cluster:
+        Racks(cluster, **CLIQUES)
+        with installed(cluster, sharing.VALUES, defaults=_DEFAULTS):
+            for choice in ("opt-out", "share"):
+                progress(f"the long run: {choice}")
+                used[choice] = _play(cluster, states, opt_out=choice == "opt-out")
+    half = len(states) // 2
+    return {
+        f"{choice}, {steps} steps": {
+            f"GPUs in use, of {GPUS}": f"{statistics.mean(each):.1f}",
+            "As a part of the opt-out's": f"{sum(each) / sum(used['opt-out']):.0%}",
+            "The same, in the second half": f"{sum(each[half:]) / sum(used['opt-out'][half:]):.0%}",
+        }
+        for choice, each in used.items()
+    }
 
 
 def measure(seed: int, steps: int, pods: int) -> tuple[dict[str, dict[str, str]], float]:
@@ -68,7 +99,7 @@ def measure(seed: int, steps: int, pods: int) -> tuple[dict[str, dict[str, str]]
 
 
 def _play(cluster: Cluster, states: list[dict[Workload, int]], *, opt_out: bool) -> list[int]:
-    teams = [cluster.namespace() for _ in range(2)]
+    teams = [cluster.namespace() for _ in {each.team for each in states[0]}]
     for team in teams:
         until(team.would_claim, "the API server to see the namespace")
         team.set_flag(opt_out)

@@ -10,7 +10,7 @@ from tests.harness import objects, sharing
 from tests.harness.cluster import running_cluster
 from tests.harness.diagnosing import diagnosis
 from tests.harness.racks import Racks, indexed_job
-from tests.harness.sharing import all_bound, gpus_by_node, scale, share_of, shares, stateful_set
+from tests.harness.sharing import all_bound, gpus_by_node, scale, serving_gang, share_of, shares, stateful_set
 from tests.harness.waiting import stays, until
 
 VALUES = sharing.VALUES
@@ -117,13 +117,15 @@ def test_a_gangs_shares_keep_to_its_clique_and_it_takes_no_free_seat_elsewhere(r
     team.create(indexed_job("train", 10, gpus=1))
     assert racks.wait_for(team, "train", 10) == {"b": 10}
     report = until(lambda: racks.cluster.report("status", "-n", team.name, "--gang-settle=0"))
-    assert (report["codes"], report["namespaces"][0]["gangs"][0]["health"]) == ([], "Whole")
+    (namespace,) = report["namespaces"]
+    assert (report["codes"], namespace["gangs"][0]["health"]) == (["GPUsStranded"], "Whole")
+    assert (namespace["strandedGpus"], namespace["domainOnlyGpus"]) == (2, 3)
 
 
 def test_gangs_smaller_than_a_node_that_come_together_fill_the_nodes_and_each_is_in_one_clique(racks, team):
     racks.leave_free(a=2, b=2)
     with ThreadPoolExecutor(8) as clients:
-        list(clients.map(team.create, (indexed_job(f"pair-{number}", 2, gpus=1) for number in range(8))))
+        list(clients.map(team.create, (serving_gang(f"pair-{number}", 2) for number in range(8))))
     assert all_bound(team, 16) == {team.domain_uid()}
     assert [len(racks.wait_for(team, f"pair-{number}", 2)) for number in range(8)] == [1] * 8
 
@@ -131,10 +133,8 @@ def test_gangs_smaller_than_a_node_that_come_together_fill_the_nodes_and_each_is
 @pytest.mark.parametrize("intent", ["preferred", "required"])
 def test_a_gang_whose_pods_come_in_turn_gets_the_clique_that_has_seats_for_all(racks, team, intent):
     racks.leave_free(a=1, b=3)
-    use_partly(racks, b_0=2, b_1=2, b_2=2)
-    gang = stateful_set("turns", 6, 1, "OrderedReady")
-    gang["spec"]["template"]["metadata"]["annotations"] = {objects.GROUP: "auto", "nvlink-webhook.io/clique": intent}
-    team.create(gang)
+    use_partly(racks, b_0=3, b_1=2)
+    team.create(serving_gang("turns", 6, intent, "OrderedReady"))
     assert racks.wait_for(team, "turns", 6) == {"b": 6}
     assert reseated(team) == 0
 
@@ -150,12 +150,13 @@ def test_a_pod_shares_only_if_many_nodes_can_mount_its_volume_claims(racks, team
     assert [shares_with("models", "scratch"), shares_with("missing")] == [False, False]
 
 
-@pytest.mark.parametrize("kind", ["Deployment", "Indexed Job"])
-def test_beside_partly_used_nodes_every_free_gpu_is_used_with_no_repair(racks, team, kind):
+@pytest.mark.parametrize(("kind", "pods"), [("Deployment", 10), ("Indexed Job", 7)])
+def test_beside_partly_used_nodes_pods_are_bound_with_no_repair(racks, team, kind, pods):
+    """A Deployment uses every free GPU. A gang's shares need the nodes with four and with three."""
     use_partly(racks, a_0=3, a_1=2, a_2=1)
     until(lambda: team.create(objects.pod("probe", 1), dryRun="All"))
-    team.create(SMALL[kind](10, 1))
-    assert all_bound(team, 10) == {team.domain_uid()}
+    team.create(SMALL[kind](pods, 1))
+    assert all_bound(team, pods) == {team.domain_uid()}
     assert reseated(team) == 0
 
 
@@ -186,14 +187,12 @@ def test_no_pod_is_left_waiting_through_scaling_an_update_a_deletion_and_a_drain
     assert count >= 3
 
 
-def test_a_jobs_pod_is_never_deleted_and_doctor_says_what_it_waits_for(product, racks, team):
+def test_a_bare_pod_is_never_deleted_and_doctor_says_what_it_waits_for(product, racks, team):
     racks.leave_free(a=1)
     team.create(objects.pod("first", 1))
     team.running("first")
-    job = objects.workload("Job", "late", 1, 1, schedulingGates=[{"name": "example.com/hold"}])
-    team.create(job)
-    (pod,) = until(lambda: [each for each in team.pods() if each["metadata"]["name"] != "first"])
-    name = pod["metadata"]["name"]
+    name = "late"
+    pod = team.create(objects.pod(name, 1, schedulingGates=[{"name": "example.com/hold"}]))
     use_partly(racks, a_0=3)
     racks.leave_free(b=1)
     team.kube.patch("pods", team.name, name, {"spec": {"schedulingGates": pod["spec"]["schedulingGates"][1:]}})
@@ -207,7 +206,13 @@ def test_status_shows_the_sharers_and_calls_no_free_seat_stranded(product, racks
     report = racks.cluster.report("status", "-n", team.name)
     (node,) = [each for each in report["nodes"] if each["sharers"]]
     assert sorted(node["sharers"]) == [f"{team.name}/{pod['metadata']['name']}" for pod in team.pods()]
-    assert (node["used"], node["stranded"], report["stranded"], report["codes"]) == (2, 0, [], [])
+    assert (node["used"], node["domainOnly"], node["stranded"], report["stranded"], report["codes"]) == (
+        2,
+        2,
+        0,
+        [],
+        [],
+    )
     (namespace,) = report["namespaces"]
     assert (len(namespace["domains"][0]["pods"]), namespace["outdated"]) == (2, [])
     assert product.reconciler.metric("nvlink_webhook_stranded_gpus") == 0

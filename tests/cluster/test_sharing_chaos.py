@@ -69,7 +69,7 @@ def waiting_beside_room(cluster, namespaces):
         shareable = (
             holder
             and share_of(pod)
-            and "-share-" in holder["name"]
+            and "-share-0" in holder["name"]  # a pooled one
             and holder["namespace"] == pod["metadata"]["namespace"]
         )
         return 4 - used[node] >= gpus_of(pod) and (not holder or shareable)

@@ -1,6 +1,5 @@
 """Seats at admission, what a Pod can make the reconciler create, and how shares go."""
 
-import contextlib
 import json
 
 import pytest
@@ -10,7 +9,7 @@ from tests.harness.chart import NAME
 from tests.harness.client import Client, Refused
 from tests.harness.diagnosing import diagnosis
 from tests.harness.proxy import Gateway
-from tests.harness.sharing import SEAT, all_bound, share_of, shares
+from tests.harness.sharing import SEAT, all_bound, past_the_webhook, share_of, shares
 from tests.harness.waiting import stays, until
 
 VALUES = sharing.VALUES | {"maxShares": 3}
@@ -26,26 +25,6 @@ def as_new(pod, name):
     metadata = {key: pod["metadata"][key] for key in ("labels", "annotations")}
     spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
     return {"kind": "Pod", "metadata": metadata | {"name": name}, "spec": spec}
-
-
-@contextlib.contextmanager
-def past_the_webhook(product, team):
-    """Pods are admitted as they are written, as they would be during an outage with the failure policy Ignore."""
-    name, past = NAME, {"matchExpressions": [{"key": "past", "operator": "DoesNotExist"}]}
-
-    def select(selector):
-        registration = product.kube.get("mutatingwebhookconfigurations", None, name)
-        webhooks = [each | {"objectSelector": selector} for each in registration["webhooks"]]
-        product.kube.replace("mutatingwebhookconfigurations", None, registration | {"webhooks": webhooks})
-
-    def create(pod_name, claim, **query):
-        claims = {"resourceClaims": [{"name": "channel", "resourceClaimName": claim}]}
-        return team.create(objects.pod(pod_name, 1, labels={"past": "yes"}, **claims), **query)
-
-    select(past)
-    until(lambda: "affinity" not in create("probe", "none", dryRun="All")["spec"], "the API server to skip us")
-    yield create
-    select({})
 
 
 def test_a_dry_run_shows_a_seat_and_takes_none(team):

@@ -1,14 +1,20 @@
 """A Fabric in which small Pods are admitted, released and bound, with no cluster."""
 
 import itertools
+import json
 from collections import Counter
 from datetime import UTC, datetime
 
+from nvlink_webhook.fabric._claims import ClaimRecord
 from nvlink_webhook.fabric._needs import CHANNEL
+from nvlink_webhook.kube._api import decode
 from nvlink_webhook.model import domains
+from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.placement._planner import plan_releases
 from nvlink_webhook.placement._steering import Release
 from nvlink_webhook.placement._timers import Timers
+from nvlink_webhook.sharing._ordinals import ordinal_in_gang, seat_by_ordinal
+from nvlink_webhook.sharing._rules import sharer_for
 from nvlink_webhook.sharing._seating import seat
 from nvlink_webhook.sharing._share_plan import SharePlan
 from nvlink_webhook.sharing._shares import Sitter
@@ -58,12 +64,42 @@ class Nodes(World):
         return name, choice
 
     def admit_of(self, job, size, count=None, *, intent="preferred", **fields):
-        """Admit `count` more Pods of an Indexed Job of `size`, by default all."""
+        """Admit `count` more Pods, by default all, of a gang of `size` that has no ordinals and so uses the pool."""
         self.sizes[NAMESPACE, Owned("batch/v1", "jobs", job)] = size
-        labels = {"batch.kubernetes.io/job-name": job}
-        annotations = {"batch.kubernetes.io/job-completion-index": "0", "nvlink-webhook.io/clique": intent}
+        labels, annotations = {"batch.kubernetes.io/job-name": job}, {"nvlink-webhook.io/clique": intent}
         for _ in range(size if count is None else count):
             self.admit(labels=labels, annotations=annotations, **fields)
+
+    def admit_indexed(self, job, size, indexes=None, *, intent="preferred", annotations=None, **fields):
+        """Admit the Pods of an Indexed Job of `size` that have these indexes, by default all. Return their shares."""
+        self.sizes[NAMESPACE, Owned("batch/v1", "jobs", job)] = size
+        labels, annotations = (
+            {"batch.kubernetes.io/job-name": job},
+            {"nvlink-webhook.io/clique": intent, **(annotations or {})},
+        )
+        return [
+            self.admit_by_ordinal(
+                labels=labels,
+                annotations=annotations | {"batch.kubernetes.io/job-completion-index": str(index)},
+                restartPolicy="Never",
+                **fields,
+            )
+            for index in (range(size) if indexes is None else indexes)
+        ]
+
+    def admit_by_ordinal(self, numbering=None, **fields):
+        """Seat a gang's Pod as the webhook does, and create it. Return its share, or None if it is left to the pool."""
+        name = self.sharer(self.new_share(), **fields)
+        pod = self.pods[name]
+        self.remove(name)
+        full = decode(json.dumps(pod), FullPod)
+        record = sharer_for(full, self.policy)
+        found = seat_by_ordinal(self.fabric, record, ordinal_in_gang(full.metadata, record), domains.DEFAULT, numbering)
+        if found:
+            pod["spec"]["resourceClaims"][0]["resourceClaimName"] = found.share
+            pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | {SEAT: found.ticket}
+            self.put(pod)
+        return found and found.share
 
     def sharer(self, share, gpus=1, cpu=0, owner=None, **fields):
         name = f"pod-{next(self._numbers)}"
@@ -127,8 +163,10 @@ class Nodes(World):
         return sum(self.schedule(name, choose) for name in released) or plan.releases
 
     def _apply(self, releases):
-        releases = steered(self.fabric, releases, {}, self.now)
+        releases = steered(self.fabric, releases, {}, self.now, self.sizes)
         for (pod, clique), steer in releases:
+            if (NAMESPACE, pod.sharing.share) not in self.fabric.claims:
+                self.fabric.put_claim(NAMESPACE, pod.sharing.share, ClaimRecord((), "uid-1"))
             added = [{"key": steer.key, "operator": steer.operator, "values": steer.values}] if steer else []
             selector = self.pods[pod.name]["spec"].get("nodeSelector", {}) | ({CLIQUE: clique} if clique else {})
             self.change(pod.name, "spec", schedulingGates=[], affinity=_affinity(*added), nodeSelector=selector)

@@ -1,6 +1,7 @@
 """Small Pods that share channels, as the API server shows them."""
 
 import base64
+import contextlib
 import json
 from collections import Counter
 
@@ -8,6 +9,7 @@ import httpx
 import jsonpatch
 
 from tests.harness import objects
+from tests.harness.chart import NAME
 from tests.harness.waiting import until
 
 VALUES = {"placement": "clique", "webhook": {"subNodePods": "share"}}
@@ -65,6 +67,12 @@ def stateful_set(name, replicas, gpus, policy="Parallel"):
     return manifest
 
 
+def serving_gang(name, replicas, intent="preferred", policy="Parallel"):
+    manifest = stateful_set(name, replicas, 1, policy)
+    manifest["spec"]["template"]["metadata"]["annotations"] = {"nvlink-webhook.io/clique": intent}
+    return manifest
+
+
 def scale(namespace, name, replicas):
     namespace.kube.patch("deployments", namespace.name, name, {"spec": {"replicas": replicas}})
 
@@ -75,3 +83,23 @@ def admitted_by(replica, pod, namespace):
     answer = httpx.post(url, json=objects.review(pod, namespace), verify=False, trust_env=False, timeout=30)
     patch = answer.json()["response"].get("patch")
     return jsonpatch.apply_patch(pod, json.loads(base64.b64decode(patch))) if patch else pod
+
+
+@contextlib.contextmanager
+def past_the_webhook(product, team):
+    """Pods are admitted as they are written, as they would be during an outage with the failure policy Ignore."""
+    name, past = NAME, {"matchExpressions": [{"key": "past", "operator": "DoesNotExist"}]}
+
+    def select(selector):
+        registration = product.kube.get("mutatingwebhookconfigurations", None, name)
+        webhooks = [each | {"objectSelector": selector} for each in registration["webhooks"]]
+        product.kube.replace("mutatingwebhookconfigurations", None, registration | {"webhooks": webhooks})
+
+    def create(pod_name, claim, **query):
+        claims = {"resourceClaims": [{"name": "channel", "resourceClaimName": claim}]}
+        return team.create(objects.pod(pod_name, 1, labels={"past": "yes"}, **claims), **query)
+
+    select(past)
+    until(lambda: "affinity" not in create("probe", "none", dryRun="All")["spec"], "the API server to skip us")
+    yield create
+    select({})

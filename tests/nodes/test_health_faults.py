@@ -67,6 +67,31 @@ def test_a_running_pod_that_loses_imex_to_an_undone_rollout_is_reported_and_the_
     reports.healthy()
 
 
+def test_a_newcomer_that_brings_the_label_back_does_not_make_a_damaged_share_healthy(cluster, team, reports):
+    """Both later Pods are seated before the damage. The kubelet never counts the first Pod again."""
+    team.create(objects.pod("serving", 1))
+    (first,) = cluster.with_imex(team, 1)
+    node, main = cluster.node_of(first), objects.container(gpus=1, volumeMounts=[{"name": "v", "mountPath": "/v"}])
+    for name in ("typo", "newcomer"):
+        pod = team.create(objects.pod(name, containers=[main], volumes=[{"name": "v", "configMap": {"name": name}}]))
+        assert sharing.share_of(pod) == sharing.share_of(first)
+        team.event("FailedMount", name)
+
+    team.delete_pod("typo")
+    until(lambda: DOMAIN_LABEL not in node.labels(), "the node to lose its label")
+    team.create(objects.config_map("newcomer", {}))
+    cluster.with_imex(team, 2)
+
+    assert "only for as long as a newer Pod" in reports.finding("ImexMissing")["message"]
+    assert "ImexMissing" in reports.doctor(first)["codes"]
+    assert reports.doctor(team.pod("newcomer"))["codes"] == ["NotWaiting"]
+    reports.gauge_reaches(WITHOUT_IMEX, 1)
+    assert "KubeletLacksFix" in cluster.report("doctor")["codes"]
+
+    team.delete_pod("newcomer")
+    until(lambda: DOMAIN_LABEL not in node.labels(), "the label to go with the newcomer")
+
+
 def test_a_gang_whose_daemons_cannot_be_created_is_told_of_the_daemon_set(cluster, team, reports, node):
     with pod_quota(cluster.kube, driver.NAMESPACE, 0):
         team.create(indexed_job("train", 2, **IN_FIRST_CLIQUE))

@@ -11,6 +11,7 @@ from nvlink_webhook.cli.main import main
 from tests.harness import objects
 from tests.harness.explaining import explain, run
 from tests.harness.fabrics import NAMESPACE
+from tests.harness.racks import indexed_job
 from tests.harness.seating import Nodes
 from tests.harness.tools import ROOT
 
@@ -34,7 +35,8 @@ def test_a_gang_needs_as_many_nodes_as_the_webhook_opens_shares(seed):
         objects.workload("Deployment", f"d{number}", replicas, gpus, annotations=ONE_GANG)
         for number, (gpus, replicas) in enumerate(owners)
     ]
-    (finding,) = explain(*manifests, options=(*SHARING, "--nodes-per-clique", "3"))["findings"]
+    findings = explain(*manifests, options=(*SHARING, "--nodes-per-clique", "3"))["findings"]
+    (finding,) = [each for each in findings if each["code"] == "GangTooLarge"]
     pods, nodes = re.match(r"its (\d+) Pods need (?:(\d+) nodes|a node each)", finding["message"]).groups()
     assert int(nodes or pods) == len(world.fabric.sharers.in_namespace(NAMESPACE))
 
@@ -61,9 +63,32 @@ def test_no_pod_shares_where_no_share_is_allowed():
 
 @pytest.mark.parametrize(
     ("fields", "shared", "codes"),
-    [({}, True, ["SelectsOtherGPUs"]), ({"hostNetwork": True}, False, ["SelectsOtherGPUs", "SubNodeClaim"])],
+    [
+        ({}, True, ["SelectsOtherGPUs", "GPUsForOneDomain"]),
+        ({"hostNetwork": True}, False, ["SelectsOtherGPUs", "SubNodeClaim"]),
+    ],
 )
 def test_another_warning_does_not_decide_whether_a_small_pod_shares(fields, shared, codes):
     pod = objects.pod(gpus=1, nodeSelector={"nvidia.com/gpu.product": "NVIDIA-B200"}, **fields)
     report = explain(pod, options=SHARING)
     assert (report["workloads"][0]["shared"], report["codes"]) == (shared, codes)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "code", "said"),
+    [
+        (objects.workload("Job", "one", 1, 1), "SubNodeClaim", "runs to completion"),
+        (indexed_job("one", 1, gpus=1), "GPUsStranded", "3 idle GPU(s)"),
+        (indexed_job("six", 6, gpus=1), "GPUsStranded", "2 idle GPU(s)"),
+        (objects.workload("Deployment", "web", 5, 1), "GPUsForOneDomain", "3 GPU(s) idle"),
+    ],
+)
+def test_explain_counts_the_gpus_that_small_pods_will_leave_idle(manifest, code, said):
+    (finding,) = explain(manifest, options=SHARING)["findings"]
+    assert (finding["code"], said in finding["message"]) == (code, True)
+
+
+@pytest.mark.parametrize(("segment", "codes"), [(72, []), (144, ["GangWillSplit"])])
+def test_a_segment_of_small_pods_is_counted_by_its_shares(segment, codes):
+    job = indexed_job("train", 144, gpus=1, annotations={"nvlink-webhook.io/segment-size": str(segment)})
+    assert explain(job, options=SHARING)["codes"] == codes

@@ -1,5 +1,7 @@
 """Which seat a small Pod gets, where its share is steered, and when it is reseated."""
 
+import itertools
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
 from nvlink_webhook.fabric._claims import ClaimRecord
-from nvlink_webhook.sharing._reseating import MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
+from nvlink_webhook.sharing._reseating import LONGEST_PAUSE, MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
+from nvlink_webhook.sharing._shares import HELD_AFTER
 from tests.harness import objects
 from tests.harness.explaining import explain
 from tests.harness.fabrics import CHANNEL_0, NAMESPACE
@@ -131,15 +134,36 @@ def test_a_leader_worker_sets_pod_is_not_reseated_although_a_stateful_set_owns_i
     assert reseater.due(0) == reseater.due(PATIENCE) == []
 
 
-def test_reseating_that_does_not_help_stops():
+def test_reseating_that_does_not_help_slows_down_and_never_gives_up():
     world, another = stranded(("apps/v1", "ReplicaSet"))
-    reseater, deleted = Reseater(world.fabric, NAMESPACE, 10), 0
-    for turn in range(100):
-        for pod in reseater.due(turn * PATIENCE):
+    reseater, times = Reseater(world.fabric, NAMESPACE, 10), []
+    for now in range(0, 600, 2):
+        for pod in reseater.due(now):
             world.remove(pod.name)
             another()
-            deleted += 1
-    assert deleted == MOST_IN_VAIN
+            times.append(now)
+    pauses = [later - earlier for earlier, later in itertools.pairwise(times)]
+    assert (pauses[:6], set(pauses[6:])) == ([4, 4, 4, 8, 16, 32], {LONGEST_PAUSE})
+
+
+@pytest.mark.parametrize("state", ["gated", "not yet seen by the scheduler"])
+def test_a_pod_that_waits_in_a_share_whose_claim_is_being_deleted_is_reseated(state):
+    world = Nodes(n=[4])
+    share = world.new_share()
+    world.sharer(share, nodeName="n0", schedulingGates=[])
+    waiting = world.sharer(
+        share, owner=("apps/v1", "ReplicaSet"), **({} if state == "gated" else {"schedulingGates": []})
+    )
+    world.fabric.put_claim(NAMESPACE, share, ClaimRecord((("n0", CHANNEL_0),), "uid-1", terminating=True))
+    reseater = Reseater(world.fabric, NAMESPACE, 10)
+    assert [pod.name for now in (0, PATIENCE) for pod in reseater.due(now)] == [waiting]
+
+
+def test_shares_whose_claims_cannot_be_made_keep_the_free_nodes_from_reseating_only_for_a_moment():
+    world, _ = stranded(("apps/v1", "ReplicaSet"))
+    world.sharer(world.new_share(), gpus=4, schedulingGates=[])
+    reseater = Reseater(world.fabric, NAMESPACE, 10)
+    assert [len(reseater.due(world.now + passed)) for passed in (0, PATIENCE, HELD_AFTER)] == [0, 0, 1]
 
 
 def test_no_more_pods_are_reseated_than_there_is_room_for():
@@ -178,6 +202,7 @@ APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST
         ({"labels": {"kueue.x-k8s.io/managed": "true"}}, "Kueue"),
         ({"containers": [objects.container(resources={"limits": {"nvidia.com/mig-1g.23gb": 1}})]}, "other GPUs"),
         ({"containers": [objects.container(resources={"limits": {"nvidia.com/gpu.shared": 1}})]}, "other GPUs"),
+        ({"restartPolicy": "OnFailure"}, "runs to completion"),
         ({"schedulerName": "volcano"}, "another scheduler"),
         ({"affinity": {"podAntiAffinity": APART}}, "anti-affinity"),
         ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, "spread"),

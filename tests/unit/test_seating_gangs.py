@@ -1,4 +1,4 @@
-"""Gangs of small Pods, from their seats through the planner to their nodes."""
+"""Gangs of small Pods that have no ordinals, from their seats through the planner to their nodes."""
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.fabric._inquiry import Inquiry
 from nvlink_webhook.fabric._verdict import judge
-from nvlink_webhook.sharing._shares import GROWING_FOR, HELD_AFTER
+from nvlink_webhook.sharing._reseating import PATIENCE, Reseater
+from nvlink_webhook.sharing._shares import HELD_AFTER
 from tests.harness import objects
 from tests.harness.fabrics import NAMESPACE, key
 from tests.harness.racks import GATE
@@ -21,13 +22,11 @@ def any_node(data):
 
 
 @settings(max_examples=60)
-@given(a=FREE, b=FREE, intent=st.sampled_from(INTENTS), one_by_one=st.booleans(), data=st.data())
-def test_a_gang_that_some_clique_has_seats_for_is_bound_whole_without_a_wait(a, b, intent, one_by_one, data):
+@given(a=FREE, b=FREE, intent=st.sampled_from(INTENTS), data=st.data())
+def test_a_gang_that_some_clique_has_seats_for_is_bound_whole_without_a_wait(a, b, intent, data):
     world, size = Nodes(a=[*a, 2], b=b), data.draw(st.integers(2, max(sum(a) + 2, sum(b))))
-    for count in [1] * size if one_by_one else [size]:
-        world.admit_of("job", size, count, intent=intent)
-        world.settle(choose=any_node(data))
-        assert world.unbound() == []
+    world.admit_of("job", size, intent=intent)
+    world.settle(choose=any_node(data))
     assert list(world.spread("job").values()) == [size]
 
 
@@ -168,24 +167,39 @@ def test_held_pods_that_come_slowly_still_fill_one_share(in_a_gang):
     assert [len(shares) for shares in world.fabric.sharers.by_namespace.values()] == [1]
 
 
-@pytest.mark.parametrize("made", [1, 7, 12])
-@pytest.mark.parametrize(("a", "b", "second"), [(2, 3, 8), (1, 3, 3), (4, 2, 6), (4, 0, 4)])
-def test_a_gang_leaves_to_another_the_room_that_its_pods_to_come_will_need(a, b, second, made):
-    world = Nodes(a=[4] * a, b=[4] * b)
-    for job, size, count in [("first", 12, made), ("second", second, second), ("first", 12, 12 - made)]:
-        world.admit_of(job, size, count)
+def test_a_gang_opens_a_share_of_its_own_and_then_takes_seats_beside_another():
+    world = Nodes(a=(4, 4))
+    for job, size in [("first", 2), ("second", 6)]:
+        world.admit_of(job, size)
         world.settle()
-    assert [list(world.spread(job).values()) for job in ("first", "second")] == [[12], [second]]
-
-
-@pytest.mark.parametrize(("later", "nodes", "seated"), [(GROWING_FOR, 2, [3, 1]), (0.5, 2, [2, 2]), (0.5, 1, [4])])
-def test_a_gang_takes_seats_beside_another_once_that_has_stopped_growing_or_if_no_node_is_free(later, nodes, seated):
-    world = Nodes(a=[4] * nodes)
-    for job in ("first", "second"):
-        world.admit_of(job, 2)
-        world.settle(later)
     assert world.unbound() == []
-    assert [len(pods) for _, pods in sorted(world.fabric.sharers.by_namespace[NAMESPACE].items())] == seated
+
+
+def test_a_held_gang_whose_seats_went_to_pods_that_never_came_is_packed_by_reseating():
+    world, fields = Nodes(a=(4, 4)), {"intent": "required", "owner": ("apps/v1", "ReplicaSet")}
+    world.admit_of("job", 8, 12, **fields)
+    for refused in list(world.pods)[2:6]:
+        world.remove(refused)
+    world.settle(HELD_AFTER + 1)
+    assert len(world.unbound()) == 8
+    reseater = Reseater(world.fabric, NAMESPACE, 10)
+    due = reseater.due(world.now) + reseater.due(world.now + PATIENCE)
+    for pod in due:
+        world.remove(pod.name)
+    world.admit_of("job", 8, len(due), **fields)
+    world.settle(2)
+    assert (len(due), world.spread("job")) == (2, {"a": 8})
+
+
+def test_pods_that_run_to_completion_share_only_with_their_own_gang():
+    world = Nodes(a=[4] * 3)
+    serving = world.admit()[1].share
+    for job in ("first", "second", "first"):
+        world.admit_of(job, 2, 1, restartPolicy="Never")
+        world.settle()
+    assert {world.admit()[1].share for _ in range(3)} == {serving}
+    assert not world.admit()[1].at_once
+    assert sorted(map(len, world.fabric.sharers.in_namespace(NAMESPACE).values())) == [1, 1, 2, 4]
 
 
 def test_a_gang_takes_no_seat_in_another_cliques_share_since_that_would_split_it_before_its_wait():

@@ -4,7 +4,15 @@ from functools import partial
 
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.placement._reports import gangs_being_placed, kept_room, overdue_pods
-from nvlink_webhook.sharing._reports import foresee_seat, kept_by_its_share, recall_seat, seat_in_turn
+from nvlink_webhook.sharing._idle import idle_gpus
+from nvlink_webhook.sharing._reports import (
+    finished_sharers,
+    foresee_seat,
+    kept_by_its_share,
+    recall_seat,
+    seat_in_turn,
+    unfit_kubelets,
+)
 from nvlink_webhook.sharing._steering import ShareAdvice
 
 ADDITIONS = Additions(
@@ -15,4 +23,7 @@ ADDITIONS = Additions(
     recall_seat=recall_seat,
     seat_in_turn=seat_in_turn,
     kept_by_its_share=kept_by_its_share,
+    finished_sharers=finished_sharers,
+    idle_gpus=idle_gpus,
+    unfit_kubelets=unfit_kubelets,
 )

@@ -33,6 +33,7 @@ from nvlink_webhook.runtime.logs import log
 from nvlink_webhook.runtime.pacing import RateLimit
 from nvlink_webhook.runtime.process import Process
 from nvlink_webhook.sharing._controller import ShareController
+from nvlink_webhook.sharing._lookout import Lookout
 from nvlink_webhook.sharing._steering import STEERING
 
 
@@ -129,7 +130,13 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
         by_namespace=by_namespace,
     )
     stranding = StrandingController(
-        api, watch, recorder, domains.has_opted_out, by_namespace=by_namespace, shares=policy.sub_node_pods == "share"
+        api,
+        watch,
+        recorder,
+        domains.has_opted_out,
+        by_namespace=by_namespace,
+        shares=policy.sub_node_pods == "share",
+        sizes=sizes.known,
     )
     caches = [*domains.caches, *watch.own_caches]
     jobs: list[Work] = [domains.run, health.run, stranding.run, lambda: recorder.run(for_events)]
@@ -149,7 +156,8 @@ def _start(process: Process, api: Api, settings: ReconcileSettings) -> None:
         observer.is_enrolled,
         settings.delete_grace,
     )
-    jobs += [placement.run, shares.run]
+    lookout = Lookout(api, limit, election.fence, watch, observer.pods, recorder, settings.gang_settle)
+    jobs += [placement.run, shares.run, lookout.run]
 
     if settings.tls_secret and settings.registration:
         keeper = CertificateKeeper(

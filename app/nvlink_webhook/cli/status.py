@@ -107,6 +107,13 @@ def _print(report: Status) -> None:
         for each in outdated:
             printer.line(f"{some(each.pods, 2)}: {_DIFFERENCES[each.difference]}")
             printer.line(f"  {each.command}")
+    if idle := [
+        (each.name, each.stranded_gpus, each.domain_only_gpus)
+        for each in report.namespaces
+        if each.stranded_gpus or each.domain_only_gpus
+    ]:
+        printer.section("Idle GPUs behind held channels")
+        printer.table(("NAMESPACE", "STRANDED", "FOR ONE DOMAIN ONLY"), idle)
     if report.stranded:
         printer.section(f"{sum(each.gpus for each in report.stranded)} stranded GPU(s)")
         printer.table(("HOLDER", "NODE", "IDLE"), [(each.holder, each.node, each.gpus) for each in report.stranded])
@@ -148,11 +155,12 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
     note_width = max(len(_note(node)) for node in nodes)
     for clique, group in itertools.groupby(nodes, lambda node: node.clique):
         members = list(group)
-        used, total, stranded = (
-            sum(getattr(node, field) for node in members) for field in ("used", "gpus", "stranded")
+        used, total, stranded, domain_only = (
+            sum(getattr(node, field) for node in members) for field in ("used", "gpus", "stranded", "domain_only")
         )
+        idle = f"{stranded} stranded" + (f", {domain_only} for one domain only" if domain_only else "")
         printer.line(
-            f"{f'Clique {clique}' if clique else 'No clique'}: {used} of {total} GPUs in use, {stranded} stranded",
+            f"{f'Clique {clique}' if clique else 'No clique'}: {used} of {total} GPUs in use, {idle}",
             "bold",
         )
         for start in range(0, len(members), _NODES_PER_LINE):
@@ -166,6 +174,8 @@ def _print_map(printer: Printer, nodes: list[NodeUse]) -> None:
                 f"  Free whole nodes: {sum(node.is_free for node in members)} of {len(members)}{_but(members)}"
             )
     printer.line("  # in use   x stranded   . free   * channel held   + channel shared   ! no channel", "dim")
+    if any(node.domain_only for node in nodes):
+        printer.line("  o free for the domain that shares the channel, and for no other", "dim")
 
 
 def _but(nodes: list[NodeUse]) -> str:
@@ -193,10 +203,11 @@ def _note(node: NodeUse) -> str:
 
 def _cell(node: NodeUse, width: int) -> Text:
     used = min(node.used, node.gpus)
-    free = node.gpus - used - node.stranded
+    free = node.gpus - used - node.stranded - node.domain_only
     many = node.gpus > _LONGEST_BAR  # MIG slices or shared GPUs: print counts instead of a mark for each
     bar = []
-    for mark, style, count in (("#", "green", used), ("x", "bold red", node.stranded), (".", "dim", free)):
+    idle = (("x", "bold red", node.stranded), ("o", "yellow", node.domain_only), (".", "dim", free))
+    for mark, style, count in (("#", "green", used), *idle):
         if count:
             bar.append(Text(f"{count}{mark}" if many else mark * count, style))
     if node.sharers:

@@ -159,6 +159,10 @@ class Recorder:
         self._queue(event.namespace, PlannedEvent(about, event.reason, event.message, event.warning))
 
 
+class Share:
+    growing = property(lambda _: set())
+
+
 class SharePlan:
     def is_stranded(self: Any, member: Any) -> Any:
         return self.is_shut_out(member)

@@ -126,7 +126,12 @@ _SINCE_2EC1904 = {
     "workloads.ties": "workloads._ties",
     # Single names
     "admission.ledger:Page": "sharing._ledger:LedgerVersion",
-    "admission.seats:TIMEOUT": "sharing._seats:SEAT_TIMEOUT",
+    "admission.seats:EXPIRY": "sharing._pool:EXPIRY",
+    "admission.seats:LARGEST_LEDGER": "sharing._pool:LARGEST_LEDGER",
+    "admission.seats:MOST_RESERVED": "sharing._pool:MOST_RESERVED",
+    "admission.seats:TIMEOUT": "sharing._pool:SEAT_TIMEOUT",
+    "admission.seats:VOLUME_TIMEOUT": "compat._sharing:VOLUME_TIMEOUT",
+    "admission.seats:WATCH_LAG": "sharing._pool:WATCH_LAG",
     "inspection.doctor.affinity:selects": "fabric._matching:selects",
     "inspection.doctor.kueue:Workload": "inspection.doctor.kueue:KueueWorkload",
     "inspection.explain.kueue:kueue_findings": "inspection.explain.kueue:kueue_lints",
@@ -164,6 +169,11 @@ _SINCE_2EC1904 = {
     "placement.planner:Release": "placement._steering:Release",
     "placement.planner:gangs_in_play": "placement._timers:gangs_in_play",
     "placement.planner:timers_of_a_new_leader": "placement._timers:timers_of_a_new_leader",
+    "placement.packing:filled": "compat._sharing:filled",
+    "placement.packing:free_seats": "compat._sharing:free_seats",
+    "placement.share_plan:MOST_STEERED": "sharing._steers:MOST_STEERED",
+    "placement.sitters:GROWING_FOR": "compat._sharing:GROWING_FOR",
+    "placement.sitters:Share": "compat._sharing:Share",
     "placement.seating:Choice": "sharing._seating:SeatChoice",
     "placement.shares:Steered": "placement._steering:Steered",
     "placement.shares:steered": "sharing._steering:steered",
@@ -295,5 +305,6 @@ RETIRED = {
     "reconciler.domains.observed:Observed": ("gpus", "parts", "users"),
     "reconciler.domains.observer:Observer": ("cached", "catch_up"),
     "sharing._share_plan:SharePlan": ("is_stranded",),
+    "sharing._shares:Share": ("growing",),
 }
 """For each of today's classes, the members that only a release keeps alive. `_members.py` defines them."""

@@ -1,15 +1,13 @@
 """One gang, as `judge` and the placement planner both see it."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from nvlink_webhook.fabric import _packing
 from nvlink_webhook.fabric._index import Fabric
-from nvlink_webhook.fabric._needs import Needs, together
+from nvlink_webhook.fabric._needs import Needs, together, total_of
 from nvlink_webhook.fabric._pods import PodRecord
-from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._segments import Run, SpanKey, cut, span_key
 from nvlink_webhook.fabric._sizes import Declared, OwnerKey, Sizes, Span
 from nvlink_webhook.fabric._unmodelled import MOST_VOLUME_CLAIMS
@@ -130,7 +128,7 @@ class Gang:
     @cached_property
     def needs(self) -> list[Needs]:
         """What the whole gang needs of an empty clique, node by node."""
-        return self._with_those_to_come(self.pods, None)[: self.too_many]
+        return self._with_those_to_come(self.pods)[: self.too_many]
 
     @property
     def volumes_to_read(self) -> set[NamespacedName]:
@@ -167,8 +165,14 @@ class Gang:
         return node_by_node(member for member in unbound if not self._fabric.node_for(member))
 
     def needs_in(self, clique: str, unbound: Iterable[PodRecord]) -> list[Needs]:
-        """What these Pods and those yet to come need of the clique as it is now, node by node."""
-        return self._with_those_to_come([member for member in unbound if not self._fabric.node_for(member)], clique)
+        """What these Pods and those yet to come still need, node by node. That is the same for each clique."""
+        return self._with_those_to_come([member for member in unbound if not self._fabric.node_for(member)])
+
+    @cached_property
+    def share_needs(self) -> dict[str, Needs]:
+        """What each of its shares needs of a node, once all its Pods have come."""
+        more = self._seats_to_fill[0]
+        return {share: together([*pods, *more.get(share, ())]) for share, pods in _by_node(self.pods)[1].items()}
 
     def cliques(self, members: Iterable[PodRecord]) -> Counter[str]:
         """How many of these Pods each clique has, whether bound there, pinned to it or seated in it."""
@@ -224,8 +228,9 @@ class Gang:
 
     @cached_property
     def _segments(self) -> list["Segment"]:
-        # More Pods than there are nodes never fit, so a huge declared size costs no more than that.
-        missing = min(max(0, self.due - len(self.pods)), len(self._fabric.hosts) + self.too_many)
+        # More Pods than the nodes hold never fit, so a huge declared size costs no more than that.
+        per_node = self._fabric.gpus_per_node if any(pod.sharing for pod in self.pods) else 1
+        missing = min(max(0, self.due - len(self.pods)), (len(self._fabric.hosts) + self.too_many) * per_node)
         runs = cut((member for member in self.everyone if member.gpus), self._spans, missing, self._clique_of)
         return [Segment(self, run) for run in runs]
 
@@ -234,30 +239,28 @@ class Gang:
         return max(reversed(self.pods), key=lambda member: member.gpus)
 
     @cached_property
-    def _free_seats(self) -> Counter[str]:
-        return _packing.free_seats(self._fabric, self._largest)
-
-    @cached_property
-    def _whole_node(self) -> _packing.Space:
-        return _packing.whole_node(self._fabric, self._largest.needs)
-
-    def _with_those_to_come(self, members: list[PodRecord], clique: str | None) -> list[Needs]:
-        """What these Pods and those yet to come need, node by node.
-
-        Future Pods that will share fill the clique's free seats and free nodes. With no clique, they fill whole nodes.
-        """
-        alone, shares = _by_node(members)
-        missing = self.count - len(self.pods)
+    def _seats_to_fill(self) -> tuple[dict[str, list[Needs]], list[Needs]]:
+        """If the Pods to come will share: those that each of its shares gets, and what each further share needs."""
+        missing, more = self.count - len(self.pods), dict[str, list[Needs]]()
         if not (missing and self._largest.sharing):
-            return alone + list(map(together, shares)) + self.to_come
-        fabric, like, free = self._fabric, self._largest.needs, []
-        if clique:
-            missing -= self._free_seats[clique]
-            free = [_packing.free_space(fabric, fabric.hosts[node], like) for node in Room(fabric).nodes(clique, like)]
-            free.sort(key=lambda space: -_packing.seats(space, like))
-        shares.sort(key=len, reverse=True)
-        filled = _packing.filled(shares, like, missing, itertools.chain(free, itertools.repeat(self._whole_node)))
-        return alone + list(itertools.islice(filled, self.too_many))
+            return more, []
+        like, blocks = self._largest.needs, {pod.sharing.share: pod.sharing.block for pod in self.pods if pod.sharing}
+        node = _packing.whole_node(self._fabric, like)
+        for share, pods in _by_node(self.pods)[1].items():
+            block = blocks[share]
+            gaps = block.pods_of(self.count) - len(pods) if block else _packing.seats(node, like, total_of(pods))
+            more[share] = [like] * min(missing, gaps)
+            missing -= len(more[share])
+        block = self._largest.sharing.block
+        seats = block.seats if block else max(1, _packing.seats(node, like))
+        firsts = range(0, missing, seats)[: self.too_many]
+        return more, [together([like] * min(seats, missing - first)) for first in firsts]
+
+    def _with_those_to_come(self, members: list[PodRecord]) -> list[Needs]:
+        """What these Pods and those yet to come need, node by node."""
+        (alone, shares), (more, further) = _by_node(members), self._seats_to_fill
+        filled = [together([*pods, *more.get(share, ())]) for share, pods in shares.items()]
+        return alone + filled + (further if self.count > len(self.pods) and self._largest.sharing else self.to_come)
 
 
 class Segment(Gang):
@@ -280,12 +283,12 @@ class Segment(Gang):
 def node_by_node(members: Iterable[PodRecord]) -> list[Needs]:
     """What each node must hold for these Pods: one Pod, or all that name one share."""
     alone, shares = _by_node(members)
-    return alone + list(map(together, shares))
+    return alone + list(map(together, shares.values()))
 
 
-def _by_node(members: Iterable[PodRecord]) -> tuple[list[Needs], list[list[Needs]]]:
+def _by_node(members: Iterable[PodRecord]) -> tuple[list[Needs], dict[str, list[Needs]]]:
     """The Pods that have a node to themselves, and those of each share."""
     alone, shares = list[Needs](), defaultdict[str, list[Needs]](list)
     for member in members:
         (shares[member.sharing.share] if member.sharing else alone).append(member.needs)
-    return alone, list(shares.values())
+    return alone, shares

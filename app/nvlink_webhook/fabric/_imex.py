@@ -10,6 +10,8 @@ ready. On the node, these come about in this order:
 5. The kubelet pulls the images, and starts the containers.
 
 Unpreparing a claim removes the label, and so the daemon and the entry. Nothing brings them back for a Pod that runs.
+A new Pod in the same share does so for a while, but the kubelet no longer counts the old one, and removes them again
+when the new one leaves. So the reconciler marks the old one.
 """
 
 from collections.abc import Iterator
@@ -46,7 +48,7 @@ HOST_MANAGED = warning(
 def has_imex(pod: PodRecord, fabric: Fabric) -> bool:
     """Whether every link of the chain can be seen to hold."""
     host, domain = fabric.hosts.get(pod.node or ""), domain_of(pod, fabric)
-    if not (pod.started and host and domain):
+    if not (pod.started and host and domain) or _is_marked(pod):
         return False
     return host.ready and host.domain_uid == domain.uid and _is_listed_as_ready(host.name, domain)
 
@@ -54,7 +56,8 @@ def has_imex(pod: PodRecord, fabric: Fabric) -> bool:
 def has_lost_its_label(pod: PodRecord, fabric: Fabric) -> bool:
     """Whether the Pod's channel was prepared, and has since been taken from under it."""
     host, domain = fabric.hosts.get(pod.node or ""), domain_of(pod, fabric)
-    return bool(pod.prepared and fabric.has_seen_daemons and host and domain and host.domain_uid != domain.uid)
+    is_gone = pod.prepared and fabric.has_seen_daemons and host and domain and host.domain_uid != domain.uid
+    return bool(is_gone) or _is_marked(pod)
 
 
 def domain_of(pod: PodRecord, fabric: Fabric) -> DomainReport | None:
@@ -109,6 +112,10 @@ def owed_a_channel(pod: PodRecord) -> Fault:
     return Fault(lacks_channel(pod.name), pod, restart=True).by_way_of_status(pod.namespace)
 
 
+def _is_marked(pod: PodRecord) -> bool:
+    return bool(pod.sharing and pod.sharing.has_lost_imex)
+
+
 def _is_listed_as_ready(node: str, domain: DomainReport) -> bool:
     return node in domain.ready_nodes and not domain.is_unready_as_a_whole
 
@@ -145,6 +152,8 @@ class _Chain:
             return self._not_prepared()
         if self.host and not self.label:
             return self._label_gone() if self._has_lasted() and self._expects_daemons() else None
+        if _is_marked(self.pod):
+            return self._forgotten() if self._has_lasted() else None
         if _is_listed_as_ready(self.node, self.domain) or not self._has_lasted():
             return None
         if not (self.label or is_listed or self._expects_daemons()):
@@ -200,6 +209,13 @@ class _Chain:
         return Fault(
             warning(Code.IMEX_MISSING, message, "only a new Pod brings that back, so restart it"), restart=True
         )
+
+    def _forgotten(self) -> Fault:
+        message = (
+            f"{self.opening} that it can rely on: the kubelet of {self.node} took its shared channel away, and a "
+            "daemon runs there only for as long as a newer Pod does"
+        )
+        return Fault(warning(Code.IMEX_MISSING, message, "only a new Pod is safe, so restart it"), restart=True)
 
     def _daemon_fault(self, *, is_listed: bool) -> Fault | None:
         daemons = self.inquiry.ask(DaemonsOf(self.domain.uid))

@@ -4,7 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from nvlink_webhook.fabric._claims import OF_A_DOMAIN, Asked, ClaimRecord, with_claims
 from nvlink_webhook.fabric._devices import DeviceBook, Offer, Served, TaintRule
@@ -22,6 +22,8 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.model.pod import PodClaim
 from nvlink_webhook.policy._gangs import GangId
+
+T = TypeVar("T")
 
 
 class Sight(NamedTuple):
@@ -71,6 +73,9 @@ class Fabric:
         self.sharers = Sharers()
         self.node_listeners: list[Callable[[str], None]] = []
         """Functions to call with the name of a node, when it or anything on it has changed."""
+        self.share_listeners: list[Callable[[str, str], None]] = []
+        """Functions to call with the namespace and name of a share, when its Pods, claim or domain have changed."""
+        self._attached: dict[object, Any] = {}
         self._members: dict[NamespacedName, PodRecord] = {}
         self._with_other_claims: dict[NamespacedName, PodRecord] = {}
         """The Pods that have other claims, as they were given, so that those claims can be looked up again."""
@@ -79,6 +84,13 @@ class Fabric:
         self._domains_by_name: dict[NamespacedName, DomainReport] = {}
         self._gangs_of_template: dict[NamespacedName, Counter[GangId]] = {}
         self._gangs_on: dict[str, Counter[GangId]] = {}
+
+    def attached(self, index: Callable[["Fabric"], T]) -> T:
+        """An addition's own index of this Fabric, which is made when it is first asked for."""
+        if index not in self._attached:
+            self._attached[index] = index(self)
+        found: T = self._attached[index]
+        return found
 
     def member(self, namespace: str, name: str) -> PodRecord | None:
         return self._members.get((namespace, name))
@@ -132,6 +144,7 @@ class Fabric:
             self._members[namespace, name] = member
             self._index(member, +1)
         self._nodes_changed({node for each in (before, member) if each and (node := each.node or each.nominated)})
+        self._shares_changed(namespace, {each.sharing.share for each in (before, member) if each and each.sharing})
         return {each.gang for each in (before, member) if each and each.gang}
 
     def put_node(self, name: str, host: Host | None) -> set[GangId]:
@@ -162,6 +175,7 @@ class Fabric:
             for node, device in held.devices:
                 self.devices.allocate(node, device, key)
         self._nodes_changed({node for each in (before, held) if each for node, _ in each.devices})
+        self._shares_changed(namespace, [name] if name in self.sharers.in_namespace(namespace) else [])
         return set() if before and held and before.asked == held.asked else self._look_up_again(key)
 
     def put_claim_template(self, namespace: str, name: str, asked: Asked | None) -> set[GangId]:
@@ -187,6 +201,8 @@ class Fabric:
             reports = [each for each in (before, domain) if each]
             nodes = {node for each in reports for node in each.nodes}
             gangs = {gang for each in reports for gang in self._look_up_again((namespace, each.template))}
+            prefixes = tuple(f"{each.template}-" for each in reports)
+            self._shares_changed(namespace, [x for x in self.sharers.in_namespace(namespace) if x.startswith(prefixes)])
         self._nodes_changed(nodes)
         return gangs.union(*(self._gangs_on.get(node, ()) for node in nodes))
 
@@ -251,6 +267,11 @@ class Fabric:
                 tally(self._gangs_on, pod.node, place.gang, sign)
             if pod.template:
                 tally(self._gangs_of_template, (pod.namespace, pod.template), place.gang, sign)
+
+    def _shares_changed(self, namespace: str, shares: Iterable[str]) -> None:
+        for share in shares:
+            for listener in self.share_listeners:
+                listener(namespace, share)
 
     def _nodes_changed(self, nodes: Iterable[str], *, for_good: bool = False) -> None:
         """`for_good` says that what the nodes would take when empty may have changed too."""

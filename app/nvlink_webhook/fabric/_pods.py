@@ -119,6 +119,11 @@ class PodRecord:
         return self.placed_with if self.gpus and self.place and self.place.ours_to_place else None
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether it sits in a share that is not by ordinal, and that may therefore hold Pods of other gangs too."""
+        return bool(self.sharing and not self.sharing.block)
+
+    @property
     def named_host(self) -> str | None:
         """The host name in its nodeSelector."""
         return dict(self.needs.constraints.labels).get(names.HOSTNAME_LABEL)

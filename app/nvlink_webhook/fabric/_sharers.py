@@ -3,6 +3,7 @@
 The package `sharing` makes such Pods. The model has to know them even where that is off, since they may still run.
 """
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -11,11 +12,29 @@ from typing import TYPE_CHECKING, NamedTuple
 from nvlink_webhook.fabric._matching import short_node_terms
 from nvlink_webhook.fabric._tally import put_in, tally
 from nvlink_webhook.model import domains, names
-from nvlink_webhook.model.pod import NodeSelectorTerm, Pod, Requirement
+from nvlink_webhook.model._full_pod import FullPod
+from nvlink_webhook.model.pod import NodeSelectorTerm, Requirement
 from nvlink_webhook.workloads.registry import is_replaced_at_no_cost
 
 if TYPE_CHECKING:
     from nvlink_webhook.fabric._pods import PodRecord
+
+BY_ORDINAL = "f"
+"""The first hex digit in the name of a share whose seats go by ordinal. In any other name, those digits are a time."""
+LOST_IMEX_ANNOTATION = "nvlink-webhook.io/lost-imex"
+"""Marks a Pod from which the kubelet has taken its shared channel. It holds the Pod's uid, so a copy is not marked."""
+_ORDINAL_TICKET = re.compile(r"([0-9]{1,10})/([1-9][0-9]{0,2})")
+
+
+class Block(NamedTuple):
+    """The consecutive positions, within a gang's sequence or segment, whose Pods sit in one share."""
+
+    first: int
+    seats: int
+
+    def pods_of(self, gang_size: int) -> int:
+        """How many Pods it gets. Only the last block has fewer than it has seats."""
+        return min(self.seats, gang_size - self.first) if gang_size > self.first else self.seats
 
 
 class Sharing(NamedTuple):
@@ -29,18 +48,40 @@ class Sharing(NamedTuple):
     is_replaceable: bool = False
     seated_in: str | None = None
     """The clique that its ticket names."""
+    block: Block | None = None
+    """If it has its seat by its ordinal, the positions that its share is for."""
+    runs_to_completion: bool = False
+    has_lost_imex: bool = False
+    """Whether it is marked with LOST_IMEX_ANNOTATION."""
 
 
-def sharing_of(pod: Pod) -> Sharing | None:
+def sharing_of(pod: FullPod) -> Sharing | None:
     if (share := domains.share_of(pod)) is None:
         return None
+    metadata = pod.metadata
+    ticket = (metadata.annotation(names.SEAT_ANNOTATION) or "")[: names.LONGEST_TICKET]
+    sharing = Sharing(
+        sys.intern(share),
+        is_replaceable=is_replaced_at_no_cost(metadata),
+        block=block_in(ticket) if domains.share_number(share).startswith(BY_ORDINAL) else None,
+        runs_to_completion=pod.runs_to_completion,
+        has_lost_imex=metadata.annotation(LOST_IMEX_ANNOTATION) == metadata.uid,
+    )
     if pod.spec.node_name:
-        return Sharing(sys.intern(share))
+        return sharing
     terms = short_node_terms(pod)
-    steer = next((each for term in terms for each in term.match_expressions or () if each.is_steer), None)
-    to_steer = terms if pod.spec.scheduling_gates else ()
-    clique = (pod.metadata.annotation(names.SEAT_ANNOTATION) or "")[: names.LONGEST_TICKET].partition("@")[2]
-    return Sharing(sys.intern(share), steer, to_steer, is_replaced_at_no_cost(pod.metadata), clique or None)
+    return sharing._replace(
+        steer=next((each for term in terms for each in term.match_expressions or () if each.is_steer), None),
+        node_terms=terms if pod.spec.scheduling_gates else (),
+        seated_in=ticket.partition("@")[2] or None,
+    )
+
+
+def block_in(ticket: str) -> Block:
+    """The block for a ticket such as 5/4. A tenant can edit a ticket, and a spoilt one promises no further Pods."""
+    match = _ORDINAL_TICKET.fullmatch(ticket)
+    position, seats = map(int, match.groups()) if match else (0, 1)
+    return Block(position - position % seats, seats)
 
 
 class Sharers:

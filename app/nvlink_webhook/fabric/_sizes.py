@@ -1,5 +1,6 @@
 """The size that an object declares for a gang. `explain` and the readers of live objects both count by this."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -64,8 +65,7 @@ def pods_per_gang(workload: Workload) -> int:
 
 def size_declared_in(manifest: Manifest, owner: Owned, policy: Policy) -> int | Declared | None:
     """The number of GPU Pods that the object makes for the gang that `owner` stands for."""
-    workloads = registry.workloads_in(manifest, policy.gpus_per_node) or []
-    counted = [each for each in workloads if _counts(each, owner, policy, only_template=len(workloads) == 1)]
+    counted = _counted(manifest, owner, policy)
     in_gang = [each for each in counted if each.gang == owner.role]
     pods = list(map(pods_per_gang, in_gang))
     peak = sum(pods[each] for each in busiest_stage(in_gang, pods))
@@ -78,12 +78,27 @@ def size_declared_in(manifest: Manifest, owner: Owned, policy: Policy) -> int | 
     return declared if spans or declared.due != peak else peak or None
 
 
-def _spans(workloads: Iterable[Workload]) -> dict[tuple[str, str], Span]:
-    """The spans of the templates that ask for segments. Those of one sequence follow in the order of their roles."""
+def numbering_in(manifest: Manifest, owner: Owned, policy: Policy) -> Declared:
+    """The gang's size, with a span for each template whose Pods have ordinals, whether or not it asks for segments."""
+    in_gang = [each for each in _counted(manifest, owner, policy) if each.gang == owner.role]
+    pods = sum(map(pods_per_gang, in_gang))
+    return Declared(pods, pods, _spans(in_gang, otherwise=sys.maxsize) | _spans(in_gang))
+
+
+def _counted(manifest: Manifest, owner: Owned, policy: Policy) -> list[Workload]:
+    workloads = registry.workloads_in(manifest, policy.gpus_per_node) or []
+    return [each for each in workloads if _counts(each, owner, policy, only_template=len(workloads) == 1)]
+
+
+def _spans(workloads: Iterable[Workload], otherwise: int | None = None) -> dict[tuple[str, str], Span]:
+    """The spans of the templates that ask for segments. Those of one sequence follow in the order of their roles.
+
+    A template that asks for none is left out, unless `otherwise` gives it a segment size.
+    """
     numbered = []
     for each in workloads:
         metadata = msgspec.convert(each.pod.get("metadata", {}), Metadata)
-        if (per_segment := segment_size(metadata)) and (first := ordinal_of(metadata)):
+        if (per_segment := segment_size(metadata) or otherwise) and (first := ordinal_of(metadata)):
             numbered.append((first, per_segment, each))
     spans, earlier = {}, Counter[str]()
     for first, per_segment, each in sorted(numbered, key=lambda found: found[0].role):

@@ -203,7 +203,10 @@ class _Judge:
         usable = {clique for each in set(needs) for clique in empty.by_clique(each)}
         most = gang.too_many - 1 if is_sample else empty.most_seats(usable, needs)
         who = f"the {largest.count} Pods of a segment" if gang.is_segmented else f"its {gang.count} Pods"
-        message = f"{who} must share a clique, and even when empty none has nodes for more than {most}"
+        limit = f"nodes for more than {most}"
+        if any(member.sharing for member in gang.pods):
+            limit = f"more than {most} nodes for their shares"
+        message = f"{who} must share a clique, and even when empty none has {limit}"
         return Fault(warning(Code.GANG_TOO_LARGE, message, SHRINK))
 
     def _fits(self, room: Room) -> bool:

@@ -92,7 +92,9 @@ def wait_of(gang: Gang, held: list[PodRecord], fabric: Fabric, *, names_others: 
 
 def _wanted(gang: Gang, segments: list[Gang], held: list[PodRecord]) -> str:
     if gang.is_segmented and not (len(segments) == 1 and segments[0].cliques(segments[0].staying)):
-        sizes = sorted(Counter(each.count for each in segments).items(), reverse=True)
+        sizes = sorted(
+            Counter(len(each.needs) if held[0].sharing else each.count for each in segments).items(), reverse=True
+        )
         return some([f"{size} nodes in one clique for each of {many} segment(s)" for size, many in sizes], 3)
     (only,) = segments
     if home := only.cliques(only.staying):

@@ -58,6 +58,8 @@ class NamespaceContents:
     """By kind/name, the owners that another operator may manage. Filled by `read_owners`."""
     self_claimed: set[str] = field(default_factory=set)
     """The names of the Pods whose author, and not the webhook, wrote their claim on a channel of ours."""
+    finished: list[FullPod] = field(default_factory=list)
+    """The finished Pods that have claims."""
 
     @property
     def config(self) -> WorkloadConfig:
@@ -162,6 +164,8 @@ async def _fill(api: Api, snapshot: Snapshot, namespace: str | None) -> None:
     def add_pod(raw: Raw) -> None:
         pod = read_pod(raw)
         if pod.finished:
+            if pod.spec.resource_claims:
+                home(pod).finished.append(pod)
             return
         if pod.ready:
             home(pod).ready.add(pod.metadata.name)

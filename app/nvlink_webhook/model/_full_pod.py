@@ -71,6 +71,7 @@ class _Spec(PodSpec, frozen=True):
     overhead: dict[str, Quantity] | None = None
     resources: Resources | None = None
     priority: int | None = None
+    restart_policy: str | None = None
     host_network: bool | None = None
     topology_spread_constraints: tuple[_Spread, ...] | None = None
     volumes: tuple[_Volume, ...] | None = None
@@ -128,6 +129,10 @@ class FullPod(Pod, frozen=True, kw_only=True):
     @property
     def has_started(self) -> bool:
         return self.progress.phase not in ("", "Pending")
+
+    @property
+    def runs_to_completion(self) -> bool:
+        return self.spec.restart_policy in ("Never", "OnFailure")
 
     @property
     def is_prepared(self) -> bool:

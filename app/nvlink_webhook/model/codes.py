@@ -114,7 +114,11 @@ class Code(StrEnum):
     TEMPLATE_MISSING = "TemplateMissing"
 
     # Shared channels
+    FINISHED_SHARER = "FinishedSharer"
+    GPUS_FOR_ONE_DOMAIN = "GPUsForOneDomain"
+    KUBELET_LACKS_FIX = "KubeletLacksFix"
     POD_RESEATED = "PodReseated"
+    SEAT_UNKNOWN = "SeatUnknown"
     SHARE_FULL = "ShareFull"
     SHARE_MISSING = "ShareMissing"
 

@@ -58,7 +58,10 @@ CHANNELS_ANNOTATION = "nvlink-webhook.io/channels"
 CLIQUE_ANNOTATION = "nvlink-webhook.io/clique"
 PLACEMENT_GATE = "nvlink-webhook.io/placement"
 SEAT_ANNOTATION = "nvlink-webhook.io/seat"
-"""A ticket: 16 hex digits, and for a gang's Pod "@" and the clique in which it was seated."""
+"""A ticket. For a seat by ordinal, that is the Pod's position, "/", and the number of seats in a share.
+
+For any other it is 16 hex digits, and for a gang's Pod "@" and the clique in which it was seated.
+"""
 LONGEST_TICKET = 16 + 1 + 63
 SEATS_CONFIG_MAP = "nvlink-webhook-seats"
 STEER_MARK = "nvlink-webhook.steer"

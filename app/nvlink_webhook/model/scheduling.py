@@ -20,9 +20,14 @@ class _NodeSpec(View, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
+class _NodeInfo(View, frozen=True):
+    kubelet_version: str = ""
+
+
 class _NodeStatus(View, frozen=True):
     allocatable: dict[str, Quantity] | None = None
     conditions: tuple[Condition, ...] | None = None
+    node_info: _NodeInfo = _NodeInfo()
 
 
 class Node(Object, frozen=True):

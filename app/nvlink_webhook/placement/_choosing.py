@@ -54,9 +54,9 @@ class Chooser:
                 self._clique_of_set[whole_set] = self._clique_for_set(whole_set, sorted(choices), is_required)
             together = self._clique_of_set[whole_set]
             choices = ([together] if together else []) + ([] if is_required else choices)
-        if not any(pod.sharing for pod in gang.pods):  # what shares need differs from clique to clique
-            choices = self.room.cliques_for(gang.needs, choices)
-        if found := next((clique for clique in choices if self._has_room(gang, clique)), None):
+        if found := next(
+            (clique for clique in self.room.cliques_for(gang.needs, choices) if self._has_room(gang, clique)), None
+        ):
             return found
         if must_go:  # it has no required affinity, so only a pin keeps it whole
             empty = self.room_when_empty

@@ -117,7 +117,7 @@ class PlacementController:
         fabric.kept = plan.kept
         _HELD.set(len(fabric.gated) - len(made) - len(plan.releases))
         if plan.releases:
-            term.releaser.send(self._steering.steered(fabric, plan.releases, made, now))
+            term.releaser.send(self._steering.steered(fabric, plan.releases, made, now, self._sizes.known))
 
         looks = [*unsized.values(), plan.revisit_at, term.releaser.next_try(now), term.lookups.follow(plan.timers)]
         return min((max(0, at - self._clock()) for at in looks if at is not None and at < math.inf), default=None)

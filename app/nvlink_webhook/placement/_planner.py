@@ -259,8 +259,9 @@ class _Planner:
             least = Wants(wants.needs, ((min(counts), 1),), wants.cliques or could_use)
         elif is_outranked:
             least = Wants(wants.needs, ((1, len(gang.pods)),), could_use)
-        # What Pods that share need changes with the free seats, and so cannot be put in round numbers.
-        is_countable = not (could_use and any(pod.sharing for pod in gang.pods))
+        # The last two count Pods, and not shares. And another gang's Pod can give a pooled share its node.
+        by_shares = least is wants and not any(pod.is_pooled for pod in gang.pods)
+        is_countable = by_shares or not (could_use and any(pod.sharing for pod in gang.pods))
         is_alike = len({pod.needs for pod in gang.waiting}) == 1
         if may_park and is_countable and (is_alike or not gang.has_started):
             basis, rest = Basis.of(key, gang, self.fabric, self.sizes), rest_after(len(gang.everyone))

@@ -68,7 +68,7 @@ class Promises:
         self.timers.promised_until.pop(key, None)
         self.timers.promises.pop(key, None)
         if pods or key in self.unsized:
-            is_steady = not (key in self.unsized or any(pod.sharing for pod in gang.pods))
+            is_steady = not (key in self.unsized or any(pod.is_pooled for pod in gang.pods))
             basis = Basis.of(key, gang, self.fabric, self.sizes) if is_steady else None
             self.timers.promised_until[key] = until
             self.timers.promises[key] = Promise(pods, basis, grows_until if expects_more else until)

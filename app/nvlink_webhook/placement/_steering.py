@@ -7,6 +7,7 @@ from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.fabric._sizes import Sizes
 from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.policy.cliques import Intent
 
@@ -46,7 +47,7 @@ class CliqueAdvice:
         return cliques
 
 
-def _as_they_are(_fabric: Fabric, releases: list[Release], _made: Made, _now: float) -> list[Steered]:
+def _as_they_are(_fabric: Fabric, releases: list[Release], _made: Made, _now: float, _sizes: Sizes) -> list[Steered]:
     return [(each, None) for each in releases]
 
 
@@ -54,5 +55,5 @@ class Steering(NamedTuple):
     """An addition's say in placement. The defaults change nothing."""
 
     advice: type[CliqueAdvice] = CliqueAdvice
-    steered: Callable[[Fabric, list[Release], Made, float], list[Steered]] = _as_they_are
+    steered: Callable[[Fabric, list[Release], Made, float, Sizes], list[Steered]] = _as_they_are
     """A function that has the last word on the releases that are about to be sent."""

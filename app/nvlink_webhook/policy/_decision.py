@@ -38,6 +38,7 @@ class Reason(StrEnum):
     INVALID_POD = "InvalidPod"
     INVALID_SEGMENT = "InvalidSegment"
     INTERNAL_ERROR = "InternalError"
+    SEAT_UNKNOWN = "SeatUnknown"
 
 
 class Decision(Struct, frozen=True, gc=False):

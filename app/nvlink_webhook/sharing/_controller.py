@@ -184,7 +184,7 @@ class ShareController:
                     with ignoring(404, 409):  # the version makes this fail if the Pod has been bound since
                         await api.delete(PODS, namespace, pod.name, pod.uid, live.metadata.resource_version)
                         _RESEATED.inc()
-                        cause = "no node of its share had room for it, and its replacement can have a seat that does"
+                        cause = "its share kept it waiting, and its replacement gets another seat"
                         deleted = news(Code.POD_RESEATED, f"Deleted the unbound Pod {pod.name}: {cause}")
                         self._recorder.post(namespace, Event(pod.addressee, deleted))
         return PATIENCE if namespace in self._fabric.sharers.unbound or not memory.reseater.is_idle else None

@@ -29,6 +29,12 @@ class Reservation(Struct, frozen=True):
     sitter: Sitter
     at: float
     """When the seat was given, in seconds since 1970."""
+    ends_with: str = ""
+    """That field of the Sitter. Replicas of the last release could not read it there."""
+
+    @property
+    def whole_sitter(self) -> Sitter:
+        return self.sitter._replace(ends_with=self.ends_with) if self.ends_with else self.sitter
 
 
 class _Content(Struct, frozen=True):
@@ -92,8 +98,8 @@ def _version_in(config_map: Json) -> LedgerVersion:
 def _stored(reservation: Reservation) -> Any:
     """The reservation as it is written.
 
-    During an upgrade, replicas of the last release read it too, and they accept needs only as an array of two: the
-    requests and the constraints. `Sitter.of` leaves the other fields at their defaults, so nothing is lost.
+    During an upgrade, replicas of the last release read it too, and they accept a sitter only as an array of six,
+    and its needs only as one of two. `Sitter.of` leaves the other needs at their defaults, so nothing is lost.
     """
     sitter: Any = reservation.sitter
-    return msgspec.structs.replace(reservation, sitter=sitter._replace(needs=sitter.needs[:2]))
+    return msgspec.structs.replace(reservation, sitter=(sitter.needs[:2], *sitter[1:6]))

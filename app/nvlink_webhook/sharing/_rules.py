@@ -1,14 +1,15 @@
 """Which Pods may share a channel, and what a Pod gets with a seat or without one."""
 
+import dataclasses
 from collections.abc import Set
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nvlink_webhook.fabric._matching import UNKNOWN
-from nvlink_webhook.fabric._pods import record_of
+from nvlink_webhook.fabric._pods import PodRecord, record_of
+from nvlink_webhook.fabric._sharers import Sharing
 from nvlink_webhook.model import domains, names
-from nvlink_webhook.model._annotations import SEGMENT_ANNOTATION
 from nvlink_webhook.model._findings import warning
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model._text import quoted
@@ -20,7 +21,6 @@ from nvlink_webhook.policy._decision import Decision, Reason
 from nvlink_webhook.policy._patch import operations
 from nvlink_webhook.policy.gpus import QuantityError
 from nvlink_webhook.policy.settings import Policy
-from nvlink_webhook.sharing._shares import Sitter
 from nvlink_webhook.workloads import registry
 from nvlink_webhook.workloads._questions import is_named_late
 
@@ -30,7 +30,7 @@ class Seat(Struct, frozen=True):
 
     share: str
     ticket: str
-    """A random word by which the webhook knows the Pod again, since a Pod has no uid at admission."""
+    """The value of `names.SEAT_ANNOTATION`. The pool knows a Pod again by it, since a Pod has no uid at admission."""
 
 
 UNREADABLE = "its requests or constraints cannot be read"
@@ -42,8 +42,8 @@ def seat_of(pod: Pod) -> Seat | None:
     return Seat(share, pod.metadata.annotation(names.SEAT_ANNOTATION) or "") if share else None
 
 
-def sitter_for(pod: FullPod, policy: Policy, shared_volumes: Set[str] = frozenset()) -> Sitter | str:
-    """What a small Pod asks of a seat, or the reason why it must have a claim of its own.
+def sharer_for(pod: FullPod, policy: Policy, shared_volumes: Set[str] = frozenset()) -> PodRecord | str:
+    """The record of a small Pod that has yet to get its seat, or the reason why it must have a claim of its own.
 
     The webhook and the reports all ask here. `shared_volumes` names the volume claims that many nodes can mount.
     """
@@ -53,7 +53,15 @@ def sitter_for(pod: FullPod, policy: Policy, shared_volumes: Set[str] = frozense
         record = None
     if record is None or record.needs.constraints == UNKNOWN:
         return UNREADABLE
-    return obstacle(pod, policy, shared_volumes) or Sitter.of(record).afresh()
+    if cause := obstacle(pod, policy, shared_volumes):
+        return cause
+    if pod.runs_to_completion and not record.place:
+        # Kubernetes rewrites a claim without end while a finished Pod names it and others use it.
+        return "it runs to completion, and such a Pod shares only with its own gang"
+    sharing = Sharing(
+        "", is_replaceable=registry.is_replaced_at_no_cost(pod.metadata), runs_to_completion=pod.runs_to_completion
+    )
+    return dataclasses.replace(record, sharing=sharing)
 
 
 def too_many_shares(policy: Policy) -> str:
@@ -67,8 +75,6 @@ def obstacle(pod: FullPod, policy: Policy, shared_volumes: Set[str]) -> str | No
     topology = registry.topology_of(pod)
     if registry.is_queued(pod):
         return "Kueue manages it"
-    if pod.metadata.annotation(SEGMENT_ANNOTATION):
-        return "its gang is cut into segments"
     if is_named_late(pod.metadata) and not registry.gang_of(pod.metadata):
         return "its operator has yet to name its gang"
     if next(others(pod), None):

@@ -1,11 +1,13 @@
-"""Which share a small Pod sits in."""
+"""Which pooled share a small Pod sits in."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from nvlink_webhook.fabric import _packing
+from nvlink_webhook.fabric._needs import ONE
 from nvlink_webhook.sharing._share_plan import SharePlan, most_first
 from nvlink_webhook.sharing._shares import Share, Sitter
 
@@ -20,17 +22,21 @@ class SeatChoice(NamedTuple):
     """For a gang's Pod, the clique of that node."""
 
 
-def seat(plan: SharePlan, namespace: str, sitter: Sitter, new_share: str, most_shares: int) -> SeatChoice | None:
+def seat(
+    plan: SharePlan, namespace: str, sitter: Sitter, new_share: str, most_shares: int, *, may_mix: bool = False
+) -> SeatChoice | None:
     """Seat a Pod in a share of the same domain as `new_share`, or else in that one, and add the seat to the plan.
 
-    None if it needs a new share, and the namespace has `most_shares` already.
+    None if it needs a new share, and the namespace has `most_shares` already. With `may_mix`, a Pod that runs to
+    completion sits beside others if there is no other room, as its peers did that an earlier release seated.
     """
-    prefix, known = new_share.rpartition("-")[0], plan.names_in(namespace)
-    of_domain = (plan.share((namespace, name)) for name in known if name.rpartition("-")[0] == prefix)
-    shares = sorted((each for each in of_domain if not each.is_stale), key=lambda each: each.age_order)
-    new = Share(namespace, new_share, None, is_stale=False) if len(known) < most_shares else None
-    search = _Search(plan, namespace, sitter, shares, new)
+    known, new = plan.shares_in(namespace), Share(namespace, new_share, None, is_stale=False)
+    pool, company = [each for each in known.values() if each.pool == new.pool and not each.is_stale], {sitter.ends_with}
+    shares = [each for each in pool if each.company == company or (sitter.ends_with and company < each.company)]
+    search = _Search(plan, namespace, sitter, shares, new if len(known) < most_shares else None)
     with_room = search.for_a_gang() if sitter.gang else search.for_a_loner()
+    if may_mix and not with_room:
+        with_room = search.fullest(search.at_home(each for each in pool if each.node))
     found = with_room or search.to_wait_in()
     if found is None:
         return None
@@ -50,40 +56,58 @@ class _Search:
     """The share that may be opened, or None if none may."""
 
     def __post_init__(self) -> None:
-        self.placed = [each for each in self.shares if each.node]
-        unplaced = [each for each in self.shares if not each.node]
-        self.own = [each for each in unplaced if any(map(self.sitter.goes_with, each.waiting))]
+        self.gpus = self.sitter.gpus
+        self.placed = [each for each in self.shares if each.node and each.spare_gpus >= self.gpus]
+        """The shares that have a node with GPUs for the Pod, now or once their terminating Pods have left."""
+
+    @cached_property
+    def unplaced(self) -> list[Share]:
+        """The shares without a node that are not full."""
+        most = ONE * self.plan.fabric.gpus_per_node - self.gpus
+        found = (each for each in self.shares if not each.node and each.wish.gpus <= most)
+        return sorted(found, key=_age)
+
+    @cached_property
+    def own(self) -> list[Share]:
         """The shares without a node that hold Pods like this one."""
-        self.others = [
-            each
-            for each in unplaced
-            if each not in self.own and not any(pod.required for pod in (self.sitter, *each.waiting))
-        ]
+        return [each for each in self.unplaced if any(map(self.sitter.goes_with, each.wish.kinds))]
+
+    @cached_property
+    def others(self) -> list[Share]:
         """The rest of those without a node. A required gang may be held for long, so it mixes with no other Pods."""
+        own = set(self.own)
+        return [
+            each
+            for each in self.unplaced
+            if each not in own and not any(pod.required for pod in (self.sitter, *each.wish.kinds))
+        ]
 
     def for_a_loner(self) -> Share | None:
         """A share with room for a Pod in no gang. Those that have a node come first, so that whole nodes stay free."""
         return (
-            self._fullest(self.placed)
-            or self._fullest(self.own)
+            self.fullest(self.placed)
+            or self.fullest(self.own)
             or self._wake_one()
             or self._open()
-            or self._fullest(self.others)
+            or self.fullest(self.others)
         )
 
     def for_a_gang(self) -> Share | None:
-        self.plan.wake(self.own)
-        if self.sitter.required and any(self.plan.host_of(each) is None for each in self.own):
+        """A share with room in the gang's clique. Those that hold its peers come first."""
+        plan, gang = self.plan, self.sitter.gang
+        unplaced = sorted((each for each in self.shares if not each.node and gang in each.gangs), key=_age)
+        plan.wake(unplaced)
+        if self.sitter.required and any(plan.host_of(each) is None for each in unplaced):
             return None  # it waits as a whole, and must not spread over more nodes than an empty clique has
-        if not self.plan.home(self.namespace, self.sitter.gang):
+        if not plan.home(self.namespace, gang):
             return self._start_gang()
-        placed = self._at_home(self.placed)
+        placed = self.at_home(self.placed)
         return (
-            self._fullest(each for each in placed if not self._is_kept(each))
-            or self._fullest(self.own)
+            self.fullest(each for each in placed if gang in each.gangs)
+            or self.fullest(self.own)
+            or self.fullest(placed)
             or self._open()
-            or self._fullest(filter(self._is_kept, placed))
-            or self._fullest(self._at_home(self.others))
+            or self.fullest(self.at_home(self.others))
         )
 
     def to_wait_in(self) -> Share | None:
@@ -92,18 +116,36 @@ class _Search:
         The seat of a terminating Pod comes first. Failing that, one for a node elsewhere, or for the next that comes
         free.
         """
-        placed = self._at_home(self.placed) if self.sitter.gang else self.placed
-        if found := self._fullest(placed, once_left=True):
+        if found := self.fullest(self.at_home(self.placed), once_left=True):
             return found
         plan, sitter = self.plan, self.sitter
         if sitter.gang and self.new and not sitter.required and plan.try_to_plan(self.new, sitter):
             return self.new
-        whole_node = _packing.whole_node(plan.fabric, sitter.needs)
         for share in self.own:
             is_waiting = plan.host_of(share) is None or (sitter.required and not share.is_released)
-            if is_waiting and not share.is_mixed and _packing.seats(whole_node, sitter.needs, share.load()):
+            if is_waiting and not share.is_mixed and _packing.seats(self._whole_node, sitter.needs, share.wish.load):
                 return share
         return self.new
+
+    def at_home(self, shares: Iterable[Share]) -> list[Share]:
+        """Those of the shares that are where the Pod's gang is. For a Pod in no gang, that is all."""
+        gang = self.sitter.gang
+        return self._in(shares, self.plan.home(self.namespace, gang)) if gang else list(shares)
+
+    def fullest(self, shares: Iterable[Share], *, once_left: bool = False) -> Share | None:
+        """The fullest share whose node has room for the Pod. With `once_left`, terminating Pods count as gone."""
+        plan, by_gpus = self.plan, []
+        for share in shares:
+            if host := plan.host_of(share):
+                spare = share.spare_gpus if share.node else plan.free_gpus(host) - share.wish.gpus
+                if spare >= self.gpus:
+                    by_gpus.append((spare, share.name, share, host))
+        for *_, share, host in sorted(by_gpus):
+            if self.sitter.may_use(host):
+                load = share.load(self.sitter)
+                if plan.holds(host, load - share.leaving if once_left else load):
+                    return share
+        return None
 
     def _start_gang(self) -> Share | None:
         """The share for a gang's first Pod.
@@ -112,27 +154,14 @@ class _Search:
         since the reconciler can still move that to the clique that suits the size best.
         """
         unplanned, shared = self.plan.open_seats(self.sitter), Counter[str]()
-        hosts = [] if self.sitter.required else [*self.placed, *self.others]
-        for share in hosts:
+        shares = [] if self.sitter.required else [*self.placed, *self.others]
+        for share in shares:
             if (host := self.plan.host_of(share)) and host.clique and self.sitter.may_use(host):
-                space = _packing.free_space(self.plan.fabric, host, self.sitter.needs)
-                shared[host.clique] += _packing.seats(space, self.sitter.needs, share.load())
-        total = unplanned + shared
-        if not total:
+                shared[host.clique] += (self.plan.free_gpus(host) - share.wish.gpus) // max(1, self.gpus)
+        if (best := next(iter(most_first(unplanned + shared)), None)) is None:
             return None
-        best = min(total, key=lambda clique: (-total[clique], -unplanned[clique], clique))
-        there = self._in(hosts, {best})
-        wants_a_node = best == next(iter(most_first(unplanned)), None) or any(map(self._is_kept, there))
-        if wants_a_node and unplanned[best] and self._open(best):
-            return self.new
-        return self._fullest(there) or self._fullest(hosts)
-
-    def _is_kept(self, share: Share) -> bool:
-        """Whether another gang in the share may have more Pods to come.
-
-        A seat there would fix our gang's clique, so the planner could not move it out of the other gang's way.
-        """
-        return bool(share.growing) and self.sitter.gang not in share.growing
+        opened = self._open(best) if unplanned[best] else None
+        return opened or self.fullest(self._in(shares, {best})) or self.fullest(shares)
 
     def _open(self, clique: str | None = None) -> Share | None:
         """The new share, if a node is free for it. For a gang, `clique` is tried first."""
@@ -144,26 +173,17 @@ class _Search:
 
         Pods that are held behind a gate may come one by one, and must not get a node each.
         """
-        held = (each for each in self.own if not (each.is_released or each.is_moving or self.plan.host_of(each)))
-        return next((each for each in held if self.plan.try_to_plan(each, self.sitter)), None)
+        plan = self.plan
+        held = (each for each in self.own if not (plan.host_of(each) or each.is_released))
+        return next((each for each in held if plan.try_to_plan(each, self.sitter)), None)
 
-    def _at_home(self, shares: Iterable[Share]) -> list[Share]:
-        return self._in(shares, set(self.plan.home(self.namespace, self.sitter.gang)))
-
-    def _in(self, shares: Iterable[Share], cliques: set[str]) -> list[Share]:
+    def _in(self, shares: Iterable[Share], cliques: Set[str]) -> list[Share]:
         return [each for each in shares if (host := self.plan.host_of(each)) and host.clique in cliques]
 
-    def _fullest(self, shares: Iterable[Share], *, once_left: bool = False) -> Share | None:
-        """The fullest share whose node has room for the Pod. With `once_left`, terminating Pods count as gone."""
-        plan, by_gpus = self.plan, []
-        wanted = self.sitter.gpus
-        for share in shares:
-            if host := plan.host_of(share):
-                left = plan.free_gpus(host) - wanted - sum(each.gpus for each in share.waiting)
-                if left >= 0 or (once_left and share.leaving):
-                    by_gpus.append((left, share, host))
-        for _, share, host in sorted(by_gpus, key=lambda each: each[0]):
-            load = share.load(self.sitter)
-            if plan.holds(host, load - share.leaving if once_left else load) and self.sitter.may_use(host):
-                return share
-        return None
+    @cached_property
+    def _whole_node(self) -> _packing.Space:
+        return _packing.whole_node(self.plan.fabric, self.sitter.needs)
+
+
+def _age(share: Share) -> str:
+    return share.age_order

@@ -1,29 +1,30 @@
 """Which node each share that has none yet is going to take.
 
-A Pod's claims are immutable, so its share is chosen at admission, before any node is. A share must therefore never get
-more Pods than its node will hold. Each share that has no node yet is *planned* onto one: the oldest onto the free node
-with the most GPUs, the next onto the best of the rest, and so on. A gang's shares keep to one clique. The webhook fills
-a share only as far as its node allows, and the reconciler steers the share to such a node. Both work the plan out from
-what they see.
+A Pod's claims are immutable, so its share is chosen at admission, before any node is. A pooled share must therefore
+never get more Pods than its node will hold. Each share that has no node yet is *planned* onto one: the oldest onto the
+free node with the most GPUs, the next onto the best of the rest, and so on. A gang's shares keep to one clique. The
+webhook fills a share only as far as its node allows, and the reconciler steers the share to such a node. Both work the
+plan out from what they see.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 
-from nvlink_webhook.fabric import _packing
 from nvlink_webhook.fabric._index import Fabric
-from nvlink_webhook.fabric._needs import CHANNEL, Needs, total_of
+from nvlink_webhook.fabric._needs import Needs
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import names
 from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.policy._gangs import GangId
-from nvlink_webhook.sharing._shares import Share, Sitter, read_share
+from nvlink_webhook.sharing._book import ShareBook
+from nvlink_webhook.sharing._shares import Share, Sitter, Wish, read_share, wish_of
+from nvlink_webhook.sharing._steers import steer_between
 
-MOST_STEERED = 64
-"""The most host names in one steer."""
+_MOST_MISFITS = 4
+"""After this many kinds of a namespace's shares have fitted no node, a plan skips its others. Each costs a search."""
 
 
 def most_first(seats: Counter[str]) -> list[str]:
@@ -44,41 +45,49 @@ class SharePlan:
         pins: Mapping[str, str | None] | None = None,
     ) -> None:
         self.fabric, self._now, self._pins = fabric, now, pins or {}
-        self._shares: dict[NamespacedName, Share] = {}
-        self._planned: dict[Share, Host] = {}
+        self._book = fabric.attached(ShareBook)
+        self._changed: dict[str, dict[str, Share]] = {}
+        """By namespace and name, the shares that differ from the book's."""
+        self._planned: dict[NamespacedName, Host] = {}
+        self._taken: set[str] = set()
         self._is_made = False
         self._homes: dict[GangId, set[str]] = {}
-        self._seats: dict[Sitter, dict[str, dict[str, int]]] = {}
-        """For each kind of Pod, by clique, its seats on each node that no share is planned onto."""
+        self._searches: dict[tuple[Wish, str | None], Iterator[Host]] = {}
+        """The nodes in a clique, or in all, that are still to be tried. Those that were passed over stay unfit."""
         self._has_a_free_node: dict[Sitter, bool] = {}
-        self._fit_nowhere: set[tuple[Sitter, ...]] = set()
-        """Sets of Pods that fit no unplanned node. Gangs are left out, because the cliques open to them can change."""
+        self._steers: dict[tuple[Wish, int, str | None], tuple[list[Host], list[Host]]] = {}
+        for key in self._book.unplaced if self._pins else ():
+            if any(member.uid in self._pins for member in fabric.sharers.of(*key)):
+                self._changed.setdefault(key[0], {})[key[1]] = read_share(fabric, key, now, self._pins)
         for name, sitter in reserved:
             self.add(self.share(name), sitter)
 
     def share(self, name: NamespacedName) -> Share:
-        if name not in self._shares:
-            self._shares[name] = read_share(self.fabric, name, self._now, self._pins)
-        return self._shares[name]
+        found = self._changed.get(name[0], {}).get(name[1]) or self._book.shares.get(name[0], {}).get(name[1])
+        return found or read_share(self.fabric, name, self._now, {})
+
+    def shares_in(self, namespace: str) -> Mapping[str, Share]:
+        return self._book.shares.get(namespace, {}) | self._changed.get(namespace, {})
 
     def names_in(self, namespace: str) -> set[str]:
-        return {
-            *self.fabric.sharers.in_namespace(namespace),
-            *(name for home, name in self._shares if home == namespace),
-        }
+        return set(self.shares_in(namespace))
 
     def add(self, share: Share, sitter: Sitter) -> None:
-        self._shares[share.namespace, share.name] = share
-        share.waiting.append(sitter)
-        share.is_moving = True
-        self._note_home(share)
+        changed = self._changed.setdefault(share.namespace, {})
+        if share.name not in changed:
+            changed[share.name] = share.copy()
+        changed[share.name].add(sitter)
+        self._note_home(changed[share.name])
+
+    def is_moving(self, share: Share) -> bool:
+        return share.is_moving or self._now < share.fresh_until
 
     def host_of(self, share: Share) -> Host | None:
         """The node that it has, or else the one that it is planned onto."""
         if share.node:
             return self.fabric.hosts.get(share.node)
         self._make()
-        return self._planned.get(share)
+        return self._planned.get((share.namespace, share.name))
 
     def home(self, namespace: str, gang: str) -> Set[str]:
         """The cliques in which a gang has Pods, pins, seats or planned shares."""
@@ -87,43 +96,41 @@ class SharePlan:
 
     def wake(self, shares: Iterable[Share]) -> None:
         """Plan these shares although their Pods are held. Otherwise such a share keeps no node from the others."""
-        self._make()
         for share in shares:
-            if share.waiting and not (share.node or share.is_released or share in self._planned):
+            if share.waiting and not (share.node or share.is_released or self.host_of(share)):
                 self.try_to_plan(share)
 
     def try_to_plan(self, share: Share, *more: Sitter, may_split: bool = True) -> bool:
         """Find a node for the share's Pods and `more`. With `may_split`, a gang that is not required may leave home."""
         self._make()
-        sitters = (*share.waiting, *more)
-        if sitters in self._fit_nowhere:
-            return False
-        load, kinds = total_of(each.needs for each in sitters), set(sitters)
-        for host in self._candidates(share.namespace, sitters, may_split):
-            if self.holds(host, load) and all(each.may_use(host) for each in kinds):
-                self._planned[share] = self._unplanned.pop(host.name)
-                for by_clique in self._seats.values():
-                    by_clique.get(host.clique or "", {}).pop(host.name, None)
+        wish = wish_of([*share.waiting, *more]) if more else share.wish
+        for clique in self._cliques_for(share.namespace, wish, may_split):
+            if (wish, clique) not in self._searches:
+                self._searches[wish, clique] = self._search(wish, clique)
+            if host := next(self._searches[wish, clique], None):
+                self._planned[share.namespace, share.name] = host
+                self._taken.add(host.name)
                 self._note_home(share)
                 return True
-        if not any(each.gang for each in sitters):
-            self._fit_nowhere.add(sitters)
         return False
 
     def open_seats(self, sitter: Sitter) -> Counter[str]:
-        """For each clique, how many such Pods its unplanned nodes would take."""
+        """For each clique, about how many such Pods its unplanned nodes would take. Only GPUs are counted."""
         self._make()
-        return +Counter({clique: sum(nodes.values()) for clique, nodes in self._seats_for(sitter).items()})
+        found, gpus = Counter[str](), max(1, sitter.gpus)
+        for host in self._free_nodes:
+            if host.clique and host.name not in self._taken and sitter.may_use(host):
+                found[host.clique] += self.free_gpus(host) // gpus
+        return +found
 
     def has_unplanned_nodes(self, clique: str, shares: Sequence[Needs]) -> bool:
         """Whether shares with these needs could go to the clique, and take no node that another is planned onto."""
         self._make()
-        taken = set[str]()
+        left = [host for host in reversed(self._free_in(clique)) if host.name not in self._taken]
         for needs in shares:
-            nodes = self._seats_for(Sitter(needs)).get(clique, {})
-            if (node := next((each for each in reversed(nodes) if each not in taken), None)) is None:
+            if (host := next((each for each in left if self._takes(each, Sitter(needs))), None)) is None:
                 return False
-            taken.add(node)
+            left.remove(host)
         return True
 
     def is_shut_out(self, member: PodRecord) -> bool:
@@ -140,29 +147,16 @@ class SharePlan:
         return self._has_a_free_node[sitter]
 
     def steer(self, share: Share) -> Requirement | None:
-        """A requirement that keeps a share to nodes like its planned one. None if no other node could take a Pod of it.
-
-        It lists the nodes to avoid where it can, because a Pod keeps it for good, and more nodes may become free.
-        """
+        """A requirement that keeps a share to nodes like its planned one. None if no other could take a Pod of it."""
         self.wake([share])
-        if (planned := self._planned.get(share)) is None:
+        if (planned := self.host_of(share)) is None:
             return None
-        load, kinds, right, wrong = share.load(), set(share.waiting), list[str](), list[str]()
         # A share that went to another clique would leave its own gang, or could take a node that another gang needs.
-        keeps_clique = any(each.has_a_gang for each in self._planned)
-        for host in self._free_nodes:
-            takes = [self._takes(host, each) for each in kinds]
-            if any(takes) and (hostname := host.labels.get(names.HOSTNAME_LABEL)):
-                is_alike = self.free_gpus(host) == self.free_gpus(planned) and all(takes) and self.holds(host, load)
-                is_allowed = host.clique == planned.clique or not keeps_clique
-                (right if is_alike and is_allowed else wrong).append(hostname)
-        if not (right and wrong):
-            return None
-        if len(wrong) <= MOST_STEERED:
-            return Requirement(names.HOSTNAME_LABEL, "NotIn", (names.STEER_MARK, *wrong))
-        first = right.index(own) if (own := planned.labels.get(names.HOSTNAME_LABEL, "")) in right else 0
-        some = (right[first:] + right[:first])[:MOST_STEERED]
-        return Requirement(names.HOSTNAME_LABEL, "In", (names.STEER_MARK, *some))
+        key = share.wish, self.free_gpus(planned), planned.clique if any(self._homes.values()) else None
+        if key not in self._steers:
+            self._steers[key] = self._right_and_wrong(*key)
+        right, wrong = self._steers[key]
+        return steer_between(right, wrong, next((at for at, host in enumerate(right) if host is planned), 0))
 
     def holds(self, host: Host, load: Mapping[str, int]) -> bool:
         return all(self.fabric.resources.free(host, resource) >= amount for resource, amount in load.items())
@@ -170,30 +164,56 @@ class SharePlan:
     def free_gpus(self, host: Host) -> int:
         return self.fabric.resources.free(host, names.WHOLE_GPU)
 
+    def _right_and_wrong(self, wish: Wish, gpus: int, clique: str | None) -> tuple[list[Host], list[Host]]:
+        right, wrong = list[Host](), list[Host]()
+        for host in self._free_nodes:
+            takes = [self._takes(host, each) for each in wish.kinds]
+            if any(takes):
+                is_alike = self.free_gpus(host) == gpus and all(takes) and self.holds(host, wish.load)
+                (right if is_alike and clique in (None, host.clique) else wrong).append(host)
+        return right, wrong
+
     def _make(self) -> None:
-        """Plan each share that is on its way to a node. This looks at every node, so it waits until it is needed."""
+        """Plan each share that is on its way to a node. Most seats are found without that, so it waits until asked."""
         if self._is_made:
             return
         self._is_made = True
-        for namespace, shares in self.fabric.sharers.unbound.items():
-            for name in shares:
-                self.share((namespace, name))
-        for share in sorted(self._shares.values(), key=lambda share: share.age_order):
-            if share.is_moving and not share.node:
-                self.try_to_plan(share)
+        changed = {(home, name): share for home, shares in self._changed.items() for name, share in shares.items()}
+        moving = (each for each in (self._book.unplaced | changed).values() if not each.node and self.is_moving(each))
+        misfits: dict[str, set[Wish]] = {}
+        for share in sorted(moving, key=lambda share: (bool(share.pool), share.name[-16:])):
+            if len(self._taken) == len(self._book.free_gpus):
+                break
+            if len(misfits.get(share.namespace, ())) < _MOST_MISFITS and not self.try_to_plan(share):
+                misfits.setdefault(share.namespace, set()).add(share.wish)
 
-    def _candidates(self, namespace: str, sitters: Sequence[Sitter], may_split: bool) -> Iterable[Host]:
-        """The unplanned nodes, the largest first. A gang's come by clique: where it was seated, then the roomiest."""
-        tied = [each for each in sitters if each.gang]
-        if not tied:
-            return self._unplanned.values()
-        cliques = sorted(most_first(self.open_seats(tied[0])), key=lambda clique: clique != tied[0].seated_in)
-        homes = [home for each in tied if (home := self._home(GangId.named(namespace, each.gang)))]
-        away = [clique for clique in cliques if any(clique not in home for home in homes)]
-        cliques = [clique for clique in cliques if clique not in away]
-        if may_split and not any(each.required for each in tied):
-            cliques += away
-        return (self._unplanned[node] for clique in cliques for node in self._seats_for(tied[0])[clique])
+    def _search(self, wish: Wish, clique: str | None) -> Iterator[Host]:
+        """The unplanned nodes that hold these Pods, those with the most free GPUs first."""
+        free_gpus, taken = self._book.free_gpus, self._taken
+        for host in self._free_nodes if clique is None else self._free_in(clique):
+            if free_gpus[host.name] < wish.gpus:
+                return
+            if (
+                host.name not in taken
+                and all(each.may_use(host) for each in wish.kinds)
+                and self.holds(host, wish.load)
+            ):
+                yield host
+
+    def _cliques_for(self, namespace: str, wish: Wish, may_split: bool) -> Iterator[str | None]:
+        """Where to look, in order. None stands for everywhere. A gang tries where it was seated, then the roomiest."""
+        if not wish.tied:
+            yield wish.pin
+            return
+        seated_in = wish.tied[0].seated_in
+        if homes := [home for each in wish.tied if (home := self._home(GangId.named(namespace, each.gang)))]:
+            yield from sorted(set.intersection(*homes), key=lambda clique: (clique != seated_in, clique))
+            if may_split and not any(each.required for each in wish.tied):
+                yield None
+            return
+        if seated_in:
+            yield seated_in
+        yield from most_first(self.open_seats(wish.tied[0]))
 
     def _home(self, gang: GangId) -> set[str]:
         if gang not in self._homes:
@@ -204,33 +224,22 @@ class SharePlan:
         return self._homes[gang]
 
     def _note_home(self, share: Share) -> None:
-        planned = self._planned.get(share)
-        if clique := planned.clique if planned else self.fabric.clique_of(share.node):
-            for gang in {each.gang for each in share.waiting if each.gang}:
-                self._home(GangId.named(share.namespace, gang)).add(clique)
-
-    def _seats_for(self, sitter: Sitter) -> dict[str, dict[str, int]]:
-        kind = sitter._replace(gang="", required=False, seated_in=None)
-        if kind not in self._seats:
-            self._seats[kind] = defaultdict(dict)
-            for host in self._unplanned.values():
-                seats = _packing.seats(_packing.free_space(self.fabric, host, kind.needs), kind.needs)
-                if seats and host.clique and kind.may_use(host):
-                    self._seats[kind][host.clique][host.name] = seats
-        return self._seats[kind]
+        for each in share.wish.tied:
+            planned = self._planned.get((share.namespace, share.name))
+            if clique := planned.clique if planned else self.fabric.clique_of(share.node):
+                self._home(GangId.named(share.namespace, each.gang)).add(clique)
 
     def _takes(self, host: Host, sitter: Sitter) -> bool:
-        return self.holds(host, dict(sitter.needs.requests)) and sitter.may_use(host)
+        return sitter.may_use(host) and self.holds(host, dict(sitter.needs.requests))
+
+    def _free_in(self, clique: str) -> list[Host]:
+        return self._ranked(self.fabric.cliques.get(clique, {}).keys() & self._book.free_gpus.keys())
 
     @cached_property
     def _free_nodes(self) -> list[Host]:
-        """The nodes with a free channel and free GPUs, those with the most first."""
-        fabric = self.fabric
-        usable = (host for host in fabric.hosts.values() if host.usable and not fabric.has_stuck_label(host))
-        hosts = (host for host in usable if fabric.resources.free(host, CHANNEL) > 0)
-        ranked = sorted((-gpus, host.name) for host in hosts if (gpus := self.free_gpus(host)) > 0)
-        return [fabric.hosts[name] for _, name in ranked]
+        return self._ranked(self._book.free_gpus)
 
-    @cached_property
-    def _unplanned(self) -> dict[str, Host]:
-        return {host.name: host for host in self._free_nodes}
+    def _ranked(self, nodes: Iterable[str]) -> list[Host]:
+        """These free nodes, those with the most GPUs first."""
+        ranked = sorted(sorted(nodes), key=self._book.free_gpus.__getitem__, reverse=True)
+        return list(map(self.fabric.hosts.__getitem__, ranked))

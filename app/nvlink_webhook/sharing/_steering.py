@@ -1,20 +1,32 @@
 """Sharing's say in placement: which clique suits a gang's shares, and which nodes each share is steered to."""
 
+from collections import Counter
+from functools import cached_property
+
 from nvlink_webhook.fabric._gangs import Gang
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._needs import Needs, together
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._room import Room
+from nvlink_webhook.fabric._sizes import Sizes
+from nvlink_webhook.model import domains
+from nvlink_webhook.model.objects import NamespacedName
 from nvlink_webhook.model.pod import Requirement
 from nvlink_webhook.placement._steering import CliqueAdvice, Made, Release, Steered, Steering
+from nvlink_webhook.policy._gangs import GangId
 from nvlink_webhook.sharing._share_plan import SharePlan
+from nvlink_webhook.sharing._steers import steer_between
 
 
-def steered(fabric: Fabric, releases: list[Release], made: Made, now: float) -> list[Steered]:
+def steered(
+    fabric: Fabric, releases: list[Release], made: Made, now: float, sizes: Sizes | None = None
+) -> list[Steered]:
     """The releases, with a steer for each Pod whose share has no node.
 
     The Pods of one share must not be pinned to different cliques, as two replicas of a set could be. The first wins.
     """
     pins = dict(made)
+    unplaced: dict[NamespacedName, PodRecord] = {}
     for pod, clique in releases:
         if pod.sharing and clique:
             peers = fabric.sharers.of(pod.namespace, pod.sharing.share)
@@ -22,27 +34,81 @@ def steered(fabric: Fabric, releases: list[Release], made: Made, now: float) -> 
             pins[pod.uid] = next(filter(None, earlier), clique)
         else:
             pins[pod.uid] = clique
-    plan = SharePlan(fabric, now, pins=pins)
-    share_of = {pod.uid: plan.share((pod.namespace, pod.sharing.share)) for pod, _ in releases if pod.sharing}
-    unplaced = sorted({share for share in share_of.values() if not share.node}, key=lambda share: share.age_order)
-    steers = {share: plan.steer(share) for share in unplaced}
+        if pod.sharing and not fabric.node_for(pod):
+            unplaced[pod.namespace, pod.sharing.share] = pod
+
+    by_ordinal = _BlockSteers(fabric, sizes or {}, made)
+    steers = {name: by_ordinal.steer(pod, pins[pod.uid]) for name, pod in unplaced.items() if not pod.is_pooled}
+    if pooled := sorted(unplaced.keys() - steers.keys(), key=lambda name: domains.share_number(name[1])):
+        plan = SharePlan(fabric, now, pins=pins)
+        steers |= {name: plan.steer(plan.share(name)) for name in pooled}
 
     def steer_for(pod: PodRecord) -> Requirement | None:
-        return steers.get(share_of[pod.uid]) if pod.sharing and pod.sharing.node_terms else None
+        return steers.get((pod.namespace, pod.sharing.share)) if pod.sharing and pod.sharing.node_terms else None
 
     return [(Release(pod, pins[pod.uid]), steer_for(pod)) for pod, _ in releases]
 
 
+class _BlockSteers:
+    """Keeps each share by ordinal off the nodes that could take its first Pod, but not all of them.
+
+    Nothing mends such a share, so its steer rules out no more than it must.
+    """
+
+    def __init__(self, fabric: Fabric, sizes: Sizes, made: Made) -> None:
+        self._fabric, self._sizes, self._made, self._room = fabric, sizes, made, Room(fabric)
+        self._gangs: dict[GangId, tuple[Gang, dict[str, Needs]]] = {}
+        self._nodes: dict[tuple[Needs, str | None], set[str]] = {}
+        self._in_tight_nodes: Counter[str | None] = Counter()
+
+    def steer(self, pod: PodRecord, clique: str | None) -> Requirement | None:
+        if not (pod.sharing and pod.sharing.block and (key := pod.placed_with)):
+            return None
+        share, clique = pod.sharing.share, clique or pod.pin
+        gang, needs_of = self._gang(key)
+        right = self._nodes_for(needs_of.get(share, pod.needs), clique)
+        if clique and all(each.gated and each.uid not in self._made for each in self._fabric.sharers.of(key[0], share)):
+            # A share that is not full leaves the large nodes to its gang's others, if those may run out.
+            large = self._nodes_for(together([pod.needs] * pod.sharing.block.seats), clique)
+            wanted = (len(each.needs_in(clique, each.waiting)) for each in gang.segments)
+            if len(right - large) > self._in_tight_nodes[clique] and len(large) < sum(wanted):
+                self._in_tight_nodes[clique] += 1
+                right = right - large
+        if not (wrong := self._nodes_for(pod.needs, clique) - right):
+            return None
+        hosts = self._fabric.hosts
+        right_hosts, wrong_hosts = ([hosts[node] for node in sorted(nodes)] for nodes in (right, wrong))
+        return steer_between(right_hosts, wrong_hosts, first=int(domains.share_number(share), 16))
+
+    def _gang(self, key: GangId) -> tuple[Gang, dict[str, Needs]]:
+        if key not in self._gangs:
+            gang = Gang(self._fabric.placeable.get(key, {}).values(), self._fabric, self._sizes)
+            self._gangs[key] = gang, {name: needs for each in gang.segments for name, needs in each.share_needs.items()}
+        return self._gangs[key]
+
+    def _nodes_for(self, needs: Needs, clique: str | None) -> set[str]:
+        if (needs, clique) not in self._nodes:
+            found = self._room.by_clique(needs).items()
+            self._nodes[needs, clique] = {node for name, nodes in found if clique in (None, name) for node in nodes}
+        return self._nodes[needs, clique]
+
+
 class ShareAdvice(CliqueAdvice):
-    """Advises placement on the cliques that suit a gang's shares."""
+    """Advises placement on the cliques that suit a gang's pooled shares."""
 
     def __init__(self, fabric: Fabric, now: float, made: Made) -> None:
-        self._plan = SharePlan(fabric, now, pins=made)
+        self._fabric, self._now, self._made = fabric, now, made
+
+    @cached_property
+    def _plan(self) -> SharePlan:
+        return SharePlan(self._fabric, self._now, pins=self._made)
 
     def tied_to(self, gang: Gang) -> str | None:
         """The clique in which the gang's shares are planned, if it has seats beside other Pods, which go there too."""
-        names = {(member.namespace, member.sharing.share) for member in gang.waiting if member.sharing}
-        shares = sorted(map(self._plan.share, names), key=lambda share: share.age_order)
+        names = {
+            (member.namespace, member.sharing.share) for member in gang.waiting if member.sharing and member.is_pooled
+        }
+        shares = sorted((self._plan.share(name) for name in names), key=lambda share: share.age_order)
         if not any(share.is_mixed and not share.node for share in shares):
             return None
         self._plan.wake(shares)
@@ -52,7 +118,7 @@ class ShareAdvice(CliqueAdvice):
 
     def narrowed(self, gang: Gang, cliques: list[str], room: Room) -> list[str]:
         """Narrow the cliques to those where the gang takes no node that other shares are sized to, if any has room."""
-        sharer = next((member.gang for member in gang.waiting if member.sharing), None)
+        sharer = next((member.gang for member in gang.waiting if member.is_pooled), None)
         if sharer is None:
             return cliques
         planned, shares = self._plan.home(sharer.namespace, sharer.name), gang.further_nodes(gang.waiting)

@@ -18,6 +18,8 @@ class Ordinal(NamedTuple):
     """Its Job, where one template makes several that each number their Pods afresh."""
     is_alone: bool = False
     """Whether no other Pod will come to its sequence."""
+    group_size: int | None = None
+    """For a leader or one of its workers, how many they are in all, with or without GPUs."""
 
 
 def ordinal_in(text: str | None, sequence: str = "", role: str = "", block: int = 0) -> Ordinal | None:

@@ -20,6 +20,12 @@
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get]
+# To see how a gang's Pods are numbered.
+{{- range $group, $resources := dict "apps" "statefulsets" "jobset.x-k8s.io" "jobsets" "kubeflow.org" "mpijobs, pytorchjobs" "nvidia.com" "dynamographdeployments" "ray.io" "rayclusters" }}
+- apiGroups: [{{ $group }}]
+  resources: [{{ $resources }}]
+  verbs: [get]
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -100,6 +100,8 @@ class InstallCheckup:
             "Dry-run Pod": self._dry_run,
             "Namespaces": self._namespaces,
         }
+        if self._policy.sub_node_pods == "share":
+            checks["Sharing"] = self._sharing
         if await self._api.served_version(resources.KUEUE_WORKLOADS):
             checks["Kueue"] = self._kueue
         results = []
@@ -291,6 +293,14 @@ class InstallCheckup:
             for finding in gates.left_gated_by(
                 self._installation, self._installations, judging, self._additions, led=self._led
             ):
+                yield finding
+
+    async def _sharing(self) -> Findings:
+        snapshot, fabric, cluster = await self._cluster(), await self._fabric(), self._api.transport.options
+        for finding in self._additions.unfit_kubelets(snapshot.nodes):
+            yield finding
+        for name, contents in sorted(snapshot.contents.items()):
+            for finding in self._additions.finished_sharers(fabric, name, contents.finished, cluster):
                 yield finding
 
     async def _running_gangs(self) -> Findings:

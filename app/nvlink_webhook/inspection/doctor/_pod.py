@@ -57,7 +57,10 @@ async def diagnose_pod(
         installations = installations or await find_installations(api)
         findings = await _examine(api, Case(pod, member, snapshot, judging, installations, policy, additions))
     else:
-        findings = [Finding("info", Code.NOT_WAITING, f"Pod/{namespace}/{name}", "it has finished", "none is needed")]
+        finished = [each for each in contents.finished if each.metadata.name == name]
+        findings = [*additions.finished_sharers(judging.fabric, namespace, finished, judging.cluster)] or [
+            Finding("info", Code.NOT_WAITING, f"Pod/{namespace}/{name}", "it has finished", "none is needed")
+        ]
     findings += snapshot.findings()
     if policy.follow_miniservices:
         findings += snapshot.mini_services.obstacles()

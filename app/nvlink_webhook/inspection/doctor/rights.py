@@ -7,6 +7,8 @@ from nvlink_webhook.inspection.installation import Installation
 from nvlink_webhook.model import names
 from nvlink_webhook.workloads.registry import OWNER_RESOURCES
 
+_NUMBERED_OWNERS = [each for each in OWNER_RESOURCES if each[1] not in ("jobs", "replicasets")]
+
 
 class Right(NamedTuple):
     """One request that RBAC must allow."""
@@ -49,6 +51,7 @@ def needed_by(command: str, installation: Installation) -> Iterator[Right]:
         if shares and serving:
             yield from _rights("list watch", "pods", scope)
             yield Right("get", "persistentvolumeclaims", scope)
+            yield from (Right("get", f"{plural}.{group}", scope) for group, plural in _NUMBERED_OWNERS)
         elif shares:
             yield Right("get", "resourceclaimtemplates.resource.k8s.io", scope)
             yield from _rights("create delete", "resourceclaims.resource.k8s.io", scope)

@@ -14,7 +14,7 @@ from nvlink_webhook.errors import Error
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._snapshot import read_cluster
-from nvlink_webhook.inspection.explain import _keeping, clique_lints, lints, references, spelling, together
+from nvlink_webhook.inspection.explain import _idle, _keeping, clique_lints, lints, references, spelling, together
 from nvlink_webhook.inspection.explain._decided import Decided, full_view, subject_of
 from nvlink_webhook.inspection.explain._sizes import (
     NODES_PER_CLIQUE,
@@ -130,6 +130,7 @@ class ManifestExplainer:
                 await self._explain_object(manifest)
         await self._check_roles()
         await self._check_sizes()
+        self._findings += _idle.idle_gpus(self._decided, self._policy_in, self._additions)
         return Explanation(self._workloads, self._findings)
 
     async def _check_sizes(self) -> None:

@@ -12,10 +12,11 @@ from nvlink_webhook.fabric._gangs import LARGEST, node_by_node
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._kept import KeptRoom
 from nvlink_webhook.fabric._matching import Constraints
-from nvlink_webhook.fabric._needs import ONE, Needs
+from nvlink_webhook.fabric._needs import ONE, Needs, together
 from nvlink_webhook.fabric._nodes import Host
 from nvlink_webhook.fabric._pods import PodRecord, record_of
 from nvlink_webhook.fabric._room import Room, When
+from nvlink_webhook.fabric._sharers import Sharing
 from nvlink_webhook.fabric._sizes import pods_per_gang
 from nvlink_webhook.fabric._waiting import room_by_clique
 from nvlink_webhook.fabric._wants import free_nodes, wants_for
@@ -31,12 +32,13 @@ from nvlink_webhook.policy._sizes import has_an_ordinal
 from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.policy.settings import Policy
 from nvlink_webhook.workloads import registry
+from nvlink_webhook.workloads._questions import ordinal_of
 from nvlink_webhook.workloads._stages import busiest_stage
 from nvlink_webhook.workloads._ties import tie_of
 
 NODES_PER_CLIQUE = 18
 """The compute trays of an NVL72 rack."""
-_MOST_SEATED = 500
+MOST_SEATED = 500
 """The most small Pods of a gang that are seated. Of a larger gang we say that it needs at least their nodes."""
 
 
@@ -60,7 +62,7 @@ def check_against_a_number(
 ) -> Iterator[Finding]:
     limit = f"a clique has {nodes_per_clique} (--nodes-per-clique)"
     if segments := _segments(roles):
-        if (largest := max(size for _, size in segments)) > nodes_per_clique:
+        if (largest := max(_nodes_for(role, size, policy) for role, size in segments)) > nodes_per_clique:
             yield _segment_too_large(roles, largest, limit)
     elif (nodes := _nodes_needed(roles, on_usual_racks(roles, nodes_per_clique, policy, additions))) > nodes_per_clique:
         yield _too_large(roles, nodes, nodes_per_clique, policy, limit)
@@ -71,7 +73,7 @@ def on_usual_racks(
 ) -> list[PodRecord]:
     """The gang's Pods, with no cluster at hand. Nothing is known of the nodes but their GPUs, so only those count."""
     gpus = {names.WHOLE_GPU: ONE * policy.gpus_per_node}
-    rack = [Host(f"node-{number}", "rack", {}, gpus) for number in range(min(nodes_per_clique, _MOST_SEATED))]
+    rack = [Host(f"node-{number}", "rack", {}, gpus) for number in range(min(nodes_per_clique, MOST_SEATED))]
     models = [PodRecord("", needs=Needs(((names.WHOLE_GPU, ONE * role.gpus),), Constraints())) for role in roles]
     return future_pods(roles, models, rack, policy, additions)
 
@@ -117,8 +119,8 @@ def _check_segments(
     roles: list[Decided], segments: list[tuple[Decided, int]], fabric: Fabric, policy: Policy
 ) -> Finding:
     needs = {role.subject: _record(role, policy).needs for role in roles}
-    wants = wants_for([[needs[role.subject]] * size for role, size in segments], fabric)
-    subject, largest = subject_of(roles), max(size for _, size in segments)
+    by_node = [_in_blocks(needs[role.subject], size, _per_node(role, policy)) for role, size in segments]
+    wants, subject, largest = wants_for(by_node, fabric), subject_of(roles), max(map(len, by_node))
     if largest > (most := max(map(len, fabric.cliques.values()))):
         return _segment_too_large(roles, largest, f"no clique has more than {most}")
     if not wants.cliques:
@@ -145,9 +147,17 @@ def future_pods(
     alone, small = list[PodRecord](), list[PodRecord]()
     for role, model in zip(roles, models, strict=True):
         template = role.decision.domain.template if role.decision.domain else None
-        place = role.place and role.place._replace(size=None)
+        ordinal = ordinal_of(role.pod.metadata) if has_an_ordinal(role.pod.metadata) else None
+        place = role.place and role.place._replace(size=None, ordinal=ordinal)
+        ends = role.shares and full_view(role.workload, role.pod).runs_to_completion
         pod = PodRecord(
-            role.subject, namespace=role.namespace, needs=model.needs, gpus=role.gpus, place=place, template=template
+            role.subject,
+            namespace=role.namespace,
+            needs=model.needs,
+            gpus=role.gpus,
+            place=place,
+            template=template,
+            sharing=Sharing("", runs_to_completion=ends) if role.shares else None,
         )
         (small if role.shares else alone).extend([pod] * min(pods_in_gang(role), LARGEST))
     if not small:
@@ -155,7 +165,7 @@ def future_pods(
     emptied = Fabric(policy.gpus_per_node, slices_known=False)
     for host in hosts:
         emptied.put_node(host.name, replace(host, usable=bool(host.clique), passing_taints=()))
-    return alone + additions.seat_in_turn(emptied, small[:_MOST_SEATED], policy)
+    return alone + additions.seat_in_turn(emptied, small[:MOST_SEATED], policy)
 
 
 def size_of(roles: list[Decided]) -> int:
@@ -216,6 +226,18 @@ def _segments(roles: list[Decided]) -> list[tuple[Decided, int]]:
     return found
 
 
+def _per_node(role: Decided, policy: Policy) -> int:
+    return max(1, policy.gpus_per_node // role.gpus) if role.shares else 1
+
+
+def _nodes_for(role: Decided, pods: int, policy: Policy) -> int:
+    return -(-pods // _per_node(role, policy))
+
+
+def _in_blocks(needs: Needs, pods: int, per_node: int) -> list[Needs]:
+    return [together([needs] * min(per_node, pods - first)) for first in range(0, pods, per_node)]
+
+
 def pods_in_gang(role: Decided) -> int:
     """How many of the template's Pods are in one gang, which may join several replicas or be a piece of one."""
     workload = role.workload
@@ -246,14 +268,17 @@ def _fate(roles: list[Decided]) -> Code:
 
 
 def _segment_too_large(roles: list[Decided], size: int, limit: str) -> Finding:
-    message = f"a segment of {size} Pods needs a node for each, and {limit}"
+    message = f"a segment needs {size} nodes, and {limit}"
+    if not any(role.shares for role in roles):
+        message = f"a segment of {size} Pods needs a node for each, and {limit}"
     remedy = f"give all its GPU Pods a smaller {SEGMENT_ANNOTATION}"
     return Finding("warning", _fate(roles), subject_of(roles), message, remedy)
 
 
 def _into_segments(roles: list[Decided], most: int, policy: Policy) -> str:
     """For the start of a remedy: the largest even segments that fit a clique, if the gang's Pods have ordinals."""
-    if most < 2 or not all(has_an_ordinal(role.pod.metadata) and not role.shares for role in roles):
+    most *= min(_per_node(role, policy) for role in roles)
+    if most < 2 or not all(has_an_ordinal(role.pod.metadata) for role in roles):
         return ""
     if not all(role.place and role.place.ours_to_place for role in roles):
         return ""
@@ -265,7 +290,7 @@ def _into_segments(roles: list[Decided], most: int, policy: Policy) -> str:
 
 def _too_large(roles: list[Decided], nodes: int, most: int, policy: Policy, limit: str) -> Finding:
     size, subject = size_of(roles), subject_of(roles)
-    at_least = "at least " if size_of([role for role in roles if role.shares]) > _MOST_SEATED else ""
+    at_least = "at least " if size_of([role for role in roles if role.shares]) > MOST_SEATED else ""
     need = f"its {size} Pods need {'a node each' if nodes == size else f'{at_least}{nodes} nodes'}, and {limit}"
     on_purpose = f"annotate its Pods {names.CLIQUE_ANNOTATION}: any"
     segments = _into_segments(roles, most, policy)

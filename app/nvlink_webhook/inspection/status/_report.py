@@ -1,12 +1,12 @@
 """The state of each namespace: its flag, its domains, its gangs, and the Pods that predate a change of the flag."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from nvlink_webhook.fabric._domains import report_of
 from nvlink_webhook.fabric._imex import HOST_MANAGED
 from nvlink_webhook.fabric._index import Fabric
-from nvlink_webhook.fabric._usage import NodeUse, node_uses
+from nvlink_webhook.fabric._usage import NodeUse, Prospects, node_uses
 from nvlink_webhook.inspection._additions import Additions
 from nvlink_webhook.inspection._judging import Judging, decision_if_recreated, owed_a_channel
 from nvlink_webhook.inspection._snapshot import NamespaceContents, Snapshot
@@ -50,6 +50,9 @@ class NamespaceStatus(Result, frozen=True):
     flag_uncertain: bool = False
     """Whether a MiniService that the user may not read may overrule `flag`. `outdated` is then empty."""
     gangs: tuple[GangStatus, ...] = ()
+    stranded_gpus: int = 0
+    domain_only_gpus: int = 0
+    """The sums of `NodeUse.stranded` and `NodeUse.domain_only` over the nodes whose channels it holds."""
 
 
 class Stranded(Result, frozen=True):
@@ -88,7 +91,12 @@ def status_report(
 ) -> Status:
     """The report on the namespace `only`, or with None on each that has anything to do with us."""
     snapshot.follow_mini_services(policy_in)
-    nodes = node_uses(judging.fabric)
+    fabric = judging.fabric
+    opted_out = {name for name in fabric.sharers.by_namespace if snapshot.contents[name].config.opted_out}
+    nodes = node_uses(fabric, Prospects(fabric, judging.sizes, opted_out.__contains__))
+    held_by: defaultdict[str, list[NodeUse]] = defaultdict(list)
+    for node in nodes:
+        held_by[(node.channel_holder or "").partition("/")[0]].append(node)
     stranded = [
         Stranded(node.channel_holder, node.name, node.stranded)
         for node in nodes
@@ -124,9 +132,14 @@ def status_report(
                 source_kind=config.source.kind if config.source else None,
                 flag_uncertain=contents.flag_uncertain,
                 gangs=tuple(gangs),
+                stranded_gpus=sum(node.stranded for node in held_by[name]),
+                domain_only_gpus=sum(node.domain_only for node in held_by[name]),
             )
         )
         status.findings.extend([*config_findings(name, config), *_warnings(name, contents, decisions), *faults])
+        status.findings.extend(additions.finished_sharers(fabric, name, contents.finished, judging.cluster))
+        if name not in opted_out:  # its Pods are listed as outdated
+            status.findings.extend(additions.idle_gpus(fabric, name, held_by[name], judging.cluster))
         if enrolled:
             status.findings.extend(snapshot.mini_services.disagreement(name, config))
     if any(policy_in(each.name).follow_miniservices for each in status.namespaces):

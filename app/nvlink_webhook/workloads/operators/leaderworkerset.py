@@ -149,7 +149,7 @@ def _ordinal(pod: Metadata) -> Ordinal | None:
     size, per_segment = (count_in(pod.annotation(key)) or 1 for key in (SIZE_ANNOTATION, SEGMENT_ANNOTATION))
     group = f"{name}-{_group_index(pod)}"
     if size % per_segment != 1:
-        return Ordinal(number, group)
+        return Ordinal(number, group, group_size=size)
     return Ordinal(number - 1, group) if number else Ordinal(0, "leader", is_alone=True)
 
 

@@ -1,0 +1,110 @@
+"""The seat of a gang's Pod that follows from its ordinal. It needs no write, so no lost or refused Pod can spoil it.
+
+If a node holds four such Pods, those at the positions 0 to 3 name one share, those at 4 to 7 the next, and so on.
+"""
+
+import hashlib
+import sys
+
+import msgspec
+
+from nvlink_webhook.fabric import _packing
+from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._needs import Needs
+from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._sharers import BY_ORDINAL
+from nvlink_webhook.fabric._sizes import Declared, Span
+from nvlink_webhook.model.domains import Domain
+from nvlink_webhook.model.objects import Metadata
+from nvlink_webhook.policy._gangs import GangPlace
+from nvlink_webhook.sharing._rules import Seat
+from nvlink_webhook.sharing._shares import has_no_future
+from nvlink_webhook.workloads._ordinals import Ordinal
+from nvlink_webhook.workloads._questions import ordinal_of
+from nvlink_webhook.workloads.interface import Owned
+
+_NAMES_PER_BLOCK = 4
+"""A block whose node or claim is lost goes on under its next name."""
+
+
+def ordinal_in_gang(metadata: Metadata, pod: PodRecord) -> Ordinal | None:
+    """The Pod's ordinal, if it has one and is in a gang."""
+    ordinal = ordinal_of(metadata) if pod.place else None
+    return ordinal if ordinal and ordinal.number is not None else None
+
+
+def owner_to_read(pod: PodRecord) -> Owned | None:
+    """The object that says how the gang's Pods are numbered. A Job's simply count from 0."""
+    size = pod.place.size if pod.place else None
+    return size if isinstance(size, Owned) and size.plural != "jobs" else None
+
+
+def has_pooled_peers(fabric: Fabric, pod: PodRecord) -> bool:
+    """Whether other Pods of its owner have seats from the pool, as an earlier release gave them. It must join those."""
+    if pod.place is None or pod.place.segment_size:
+        return False
+    owner, peers = pod.place.owner, fabric.gangs.get(pod.place.gang, {}).values()
+    return any(peer.is_pooled and peer.place and peer.place.owner == owner for peer in peers)
+
+
+def seat_by_ordinal(
+    fabric: Fabric, pod: PodRecord, ordinal: Ordinal, domain: Domain, numbering: Declared | None
+) -> Seat | None:
+    """The Pod's seat. None if it serves in a gang that is not known to fill a node, and so is better off in the pool.
+
+    `numbering` is what `owner_to_read` declares. Without it, each role and each Job is cut into blocks by itself.
+    """
+    place, sharing = pod.place, pod.sharing
+    assert place is not None
+    assert sharing is not None
+    seats = _seats_in_a_share(fabric, pod, place)
+    spans = numbering.spans if numbering else {}
+    size = sum(span.pods for (sequence, _), span in spans.items() if sequence == ordinal.sequence)
+    size = size or (numbering.peak if numbering else ordinal.group_size or place.stated_size or 0)
+    if size < seats and not (sharing.runs_to_completion or place.segment_size):
+        return None
+
+    span = spans.get((ordinal.sequence, ordinal.role))
+    apart: tuple[object, ...] = () if span else (ordinal.role, ordinal.block)
+    if span is None:
+        # A leader that is one too many for whole shares sits alone, so that it costs no node if it has no GPUs.
+        is_extra = (ordinal.group_size or 0) % seats == 1 and not place.segment_size
+        span = Span(0, place.segment_size or sys.maxsize, shift=-1 if is_extra else 0)
+        apart += ("leader",) * (is_extra and not ordinal.number)
+    segment, position = divmod(span.place_of(ordinal), place.segment_size or sys.maxsize)
+
+    # Each Pod takes at most its part of a node, so Pods whose requests differ can still sit together.
+    constraints = pod.needs.constraints
+    selectors = (constraints.labels, constraints.terms, pod.pin)
+    block = (place.gang.name, place.owner, ordinal.sequence, apart, selectors, segment, seats, position // seats)
+    names = [_name(domain, (block, number)) for number in range(_NAMES_PER_BLOCK)]
+    usable = [name for name in names if not _is_lost(fabric, pod, name)] or names
+    share = next((name for name in usable if fabric.sharers.of(pod.namespace, name)), usable[0])
+    return Seat(share, f"{position}/{seats}")
+
+
+def _seats_in_a_share(fabric: Fabric, pod: PodRecord, place: GangPlace) -> int:
+    """As many as a like peer's share has, since the nodes may have changed. For the first Pod, as a node holds."""
+    for peer in fabric.gangs.get(place.gang, {}).values():
+        if peer.needs.requests == pod.needs.requests and peer.sharing and peer.sharing.block:
+            return peer.sharing.block.seats
+    needs = Needs(pod.needs.requests, pod.needs.constraints)
+    return max(1, _packing.seats(_packing.whole_node(fabric, needs), needs))
+
+
+def _name(domain: Domain, identity: object) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
+    return f"{domain.template}-share-{BY_ORDINAL}{digest[:15]}"
+
+
+def _is_lost(fabric: Fabric, pod: PodRecord, share: str) -> bool:
+    """Whether the Pod would wait in vain in this share.
+
+    A drain takes all of a Job's Pods off a node at once, and they then move together. But a StatefulSet's disruption
+    budget may let the next Pod go only once this one runs.
+    """
+    host = fabric.hosts.get(fabric.node_of_share(pod.namespace, share) or "")
+    may_leave = bool(pod.sharing and pod.sharing.is_replaceable)
+    return has_no_future(fabric, (pod.namespace, share)) or bool(
+        host and (not host.ready or (host.cordoned and may_leave))
+    )
