@@ -1,6 +1,7 @@
 """Which seat a small Pod gets, where its share is steered, and when it is reseated."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.cli.main import main
 from nvlink_webhook.fabric._claims import ClaimRecord
+from nvlink_webhook.fabric._devices import Device
+from nvlink_webhook.fabric._needs import CLAIMED_GPUS
 from nvlink_webhook.sharing._reseating import LONGEST_PAUSE, MOST_IN_VAIN, MOST_PER_ROUND, PATIENCE, Reseater
 from nvlink_webhook.sharing._shares import HELD_AFTER
 from tests.harness import objects
@@ -83,6 +86,16 @@ def test_a_refused_pod_keeps_no_seat_that_it_cannot_use(obstacle):
     world.schedule(name)
     assert not world.schedule(world.sharer(first.share, schedulingGates=[], **obstacle))
     assert world.admit()[1] == first
+
+
+def test_a_pod_that_dra_has_given_its_gpu_before_it_is_bound_counts_once():
+    world = Nodes(n=[4, 4])
+    world.fabric.put_node("n0", replace(world.fabric.hosts["n0"], allocatable={"pods": 110_000}, plugin_gpus=()))
+    name, first = world.admit()
+    gpu = Device("gpu.nvidia.com", "gpu-0", CLAIMED_GPUS)
+    world.fabric.put_claim(NAMESPACE, first.share, ClaimRecord((("n0", CHANNEL_0),), "uid-1", users=(name,)))
+    world.fabric.put_claim(NAMESPACE, f"{name}-gpu", ClaimRecord((("n0", gpu),), users=(name,)))
+    assert [world.admit()[1].share == first.share for _ in range(4)] == [True, True, True, False]
 
 
 def test_a_share_whose_claim_is_of_another_domain_is_not_handed_out():

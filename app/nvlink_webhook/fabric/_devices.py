@@ -171,6 +171,9 @@ class DeviceBook:
     def channel_holder(self, node: str) -> NamespacedName | None:
         return next((claim for each, claim in self._holders.get(node, {}).items() if each.resource == CHANNEL), None)
 
+    def gpu_holders(self, node: str) -> set[NamespacedName]:
+        return {claim for each, claim in self._holders.get(node, {}).items() if each.resource != CHANNEL}
+
     def gpu_resources(self, node: str) -> set[str]:
         """The resource names of the GPU classes of which the node has devices."""
         return {*(self._assumed or (each.resource for each in self._published(node)))} - {CHANNEL}

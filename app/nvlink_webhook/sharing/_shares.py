@@ -162,7 +162,13 @@ def read_share(fabric: Fabric, name: NamespacedName, now: float, pins: Mapping[s
     leaving = total_of(member.needs for member in members if member.node and member.terminating)
     sitters, host = [Sitter.of(member) for member in members], fabric.hosts.get(node or "")
     waiting, is_released, is_moving, fresh_until = [], False, False, 0.0
+    # Where DRA serves the GPUs, a Pod gets them just before it is bound. They are then no longer free, nor wanted.
+    served = {
+        user for key in fabric.devices.gpu_holders(node or "") if key[0] == name[0] for user in fabric.claims[key].users
+    }
     for member, sitter in zip(members, sitters, strict=True):
+        if member.name in served:
+            continue
         # A Pod that the node would not take must not keep its seat from others.
         if member.node or member.terminating or (member.unschedulable and _is_shut_out(fabric, host, leaving, sitter)):
             continue
