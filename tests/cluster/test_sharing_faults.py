@@ -281,3 +281,13 @@ def test_the_gpus_that_a_scale_down_closes_to_other_domains_are_counted_and_the_
     all_bound(team, 4)
     assert list(Counter(map(share_of, team.pods())).values()) == [4]
     gauge_reaches(product, "domain_only_gpus", 0)
+
+
+def test_no_advice_is_given_to_delete_pods_whose_replacements_could_not_join_the_others(cluster, team):
+    for name, node in zip(("left", "right"), cluster.kube.list("nodes"), strict=False):
+        deployment = objects.workload("Deployment", name, 1, 1)
+        deployment["spec"]["template"]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": node["metadata"]["name"]}
+        team.create(deployment)
+    all_bound(team, 2)
+    report = cluster.report("status", "-n", team.name)
+    assert (report["namespaces"][0]["domainOnlyGpus"], "GPUsForOneDomain" in report["codes"]) == (6, False)

@@ -35,7 +35,7 @@ def test_each_code_and_reason_is_documented():
 
 def test_each_code_is_in_use():
     source = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
-    named = set(re.findall(r"(?:Code|deny\(Reason)\.([A-Z_]+)", source))
+    named = set(re.findall(r"(?:Code|deny\(\s*Reason)\.([A-Z_]+)", source))
     assert {code.name for code in Code} - named == set()
 
 

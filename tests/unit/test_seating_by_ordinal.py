@@ -8,16 +8,19 @@ from hypothesis import strategies as st
 
 from nvlink_webhook.fabric._claims import ClaimRecord
 from nvlink_webhook.fabric._inquiry import Inquiry
-from nvlink_webhook.fabric._sizes import numbering_in
+from nvlink_webhook.fabric._sizes import Declared, numbering_in
 from nvlink_webhook.fabric._verdict import judge
 from nvlink_webhook.policy.settings import Policy
+from nvlink_webhook.sharing._reseating import PATIENCE, Reseater
 from nvlink_webhook.workloads.interface import Owned
 from tests.harness import objects
 from tests.harness.fabrics import CHANNEL_0, NAMESPACE, key
 from tests.harness.gang_manifests import LWS, job_set, manifest, replicated_job, template
-from tests.harness.seating import HOSTNAME, Nodes
+from tests.harness.racks import CLIQUE
+from tests.harness.seating import HOSTNAME, WAIT, Nodes
 
 SEGMENT, INDEX = "nvlink-webhook.io/segment-size", "batch.kubernetes.io/job-completion-index"
+LOST_IMEX = "nvlink-webhook.io/lost-imex"
 
 
 def sizes(shares):
@@ -26,6 +29,13 @@ def sizes(shares):
 
 def any_node(data):
     return lambda nodes: data.draw(st.sampled_from(nodes))
+
+
+def admit_stateful(world, index, replicas=4):
+    labels = {"apps.kubernetes.io/pod-index": str(index), "statefulset.kubernetes.io/pod-name": f"web-{index}"}
+    annotations, owner = {"nvlink-webhook.io/clique": "required"}, ("apps/v1", "StatefulSet")
+    world.sizes[NAMESPACE, Owned("apps/v1", "statefulsets", "web")] = replicas
+    return world.admit_by_ordinal(Declared(replicas, replicas), owner=owner, labels=labels, annotations=annotations)
 
 
 @settings(max_examples=60, deadline=None)
@@ -52,6 +62,73 @@ def test_no_share_crosses_a_segment_and_each_segment_is_in_one_clique(segment, p
     cliques = [pod["spec"]["nodeName"][0] for pod in world.pods.values()]
     assert sizes(shares) == per_share
     assert {len(set(cliques[first : first + segment])) for first in range(0, 24, segment)} == {1}
+
+
+@pytest.mark.parametrize("intent", ["preferred", "any"])
+def test_a_share_that_no_node_holds_waits_whole_until_one_does(intent):
+    world = Nodes(a=[2, 2, 2])
+    world.admit_indexed("job", 4, intent=intent)
+    world.settle(WAIT + 1)
+    world.settle(2)
+    assert len(world.unbound()) == 4
+    assert judge(key("job"), world.fabric, world.sizes, Inquiry(world.now)).health == "Held"
+    world.remove("other-a1")
+    world.settle(2)
+    assert world.spread("job") == {"a": 4}
+
+
+def test_on_a_full_cluster_a_share_goes_to_the_scheduler_which_may_preempt():
+    world = Nodes(a=[0, 0])
+    world.admit_indexed("job", 4, intent="any")
+    world.settle()
+    assert world.fabric.gated == {}
+
+
+def test_a_share_is_sized_to_the_nodes_of_the_clique_that_its_pods_select():
+    world = Nodes(a=[4] * 3, b=[4])
+    daemon = objects.container(resources={"requests": {"cpu": 30}})
+    world.put(objects.pod("daemon", containers=[daemon], nodeName="b0"))
+    assert sizes(world.admit_indexed("job", 6, cpu=36, nodeSelector={CLIQUE: "b"})) == [3, 3]
+
+
+@pytest.mark.parametrize("has_a_free_node", [True, False])
+@pytest.mark.parametrize("cause", ["taint", "neighbour"])
+def test_a_stateful_sets_pod_that_its_node_shuts_out_moves_if_its_clique_has_a_free_node(cause, has_a_free_node):
+    world = Nodes(a=[4, 4 * has_a_free_node], b=[0])
+    (share,) = {admit_stateful(world, index) for index in range(4)}
+    world.settle(choose=min)
+    world.remove("other-b0")
+    world.remove(list(world.pods)[-1])
+    assert admit_stateful(world, 3) == share
+    if cause == "taint":
+        world.node("a0", "a", {HOSTNAME: "a0"}, taints=[{"key": "repair", "effect": "NoSchedule"}])
+    else:
+        world.put(objects.pod("neighbour", 1, nodeName="a0"))
+    world.settle()
+    (waiting,) = world.unbound()
+
+    reseater = Reseater(world.fabric, NAMESPACE, 10)
+    due = reseater.due(world.now) + reseater.due(world.now + PATIENCE)
+    assert [pod.name for pod in due] == [waiting] * has_a_free_node
+    world.remove(waiting)
+    assert (admit_stateful(world, 3) != share) == has_a_free_node
+    world.settle()
+    assert len(world.unbound()) == (not has_a_free_node)
+
+
+def test_a_stateful_sets_pod_keeps_out_of_a_share_whose_pod_has_lost_imex():
+    world = Nodes(a=[4, 4])
+    (share,) = {admit_stateful(world, index) for index in range(3)}
+    world.settle()
+    damaged = next(iter(world.pods.values()))["metadata"]
+    world.change(damaged["name"], "metadata", annotations=damaged["annotations"] | {LOST_IMEX: damaged["uid"]})
+    assert admit_stateful(world, 3) != share
+
+
+def test_a_stateful_set_that_shrinks_below_a_node_keeps_its_share():
+    world = Nodes(a=[4, 4])
+    share = admit_stateful(world, 0)
+    assert admit_stateful(world, 1, replicas=2) == share
 
 
 def test_a_share_has_only_as_many_seats_as_most_nodes_have_cpu_for():
@@ -116,14 +193,18 @@ def test_a_job_sets_pods_fill_their_nodes_however_they_are_divided_into_jobs(job
     assert set(sizes(shares)) == {4}
 
 
-def test_a_master_shares_with_its_first_workers():
+@pytest.mark.parametrize(("masters_gpus", "small"), [(1, {"master": 1, "worker": 7}), (4, {"worker": 8})])
+def test_a_master_shares_with_its_first_workers_unless_it_fills_a_node(masters_gpus, small):
     world, prefix = Nodes(a=[4]), "training.kubeflow.org"
-    roles = {"Master": {"replicas": 1, "template": template(1)}, "Worker": {"replicas": 7, "template": template(1)}}
+    roles = {
+        "Master": {"replicas": 1, "template": template(masters_gpus)},
+        "Worker": {"replicas": small["worker"], "template": template(1)},
+    }
     owner = manifest("kubeflow.org/v1", "PyTorchJob", {"pytorchReplicaSpecs": roles})
     numbering = numbering_in(owner, Owned("kubeflow.org/v1", "pytorchjobs", "a"), Policy())
     labels = [
         {f"{prefix}/job-name": "a", f"{prefix}/replica-type": role, f"{prefix}/replica-index": str(index)}
-        for role, count in (("master", 1), ("worker", 7))
+        for role, count in small.items()
         for index in range(count)
     ]
     assert sizes(world.admit_by_ordinal(numbering, labels=each) for each in labels) == [4, 4]

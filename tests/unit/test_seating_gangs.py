@@ -191,6 +191,15 @@ def test_a_held_gang_whose_seats_went_to_pods_that_never_came_is_packed_by_resea
     assert (len(due), world.spread("job")) == (2, {"a": 8})
 
 
+def test_a_job_without_ordinals_that_has_too_many_shares_is_told_to_be_indexed():
+    world = Nodes(a=[4, 4])
+    world.admit_of("job", 8, 10, intent="required", restartPolicy="Never")
+    for refused in ("pod-1", "pod-4"):
+        world.remove(refused)
+    finding = judge(key("job"), world.fabric, world.sizes, Inquiry(world.now)).findings[0]
+    assert (finding.code, "as an Indexed Job" in finding.remedy) == ("GangTooLarge", True)
+
+
 def test_pods_that_run_to_completion_share_only_with_their_own_gang():
     world = Nodes(a=[4] * 3)
     serving = world.admit()[1].share

@@ -26,13 +26,15 @@ def free_space(fabric: Fabric, host: Host, needs: Needs) -> Space:
     return {name: fabric.resources.free(host, name) for name, _ in needs.requests}
 
 
-def whole_node(fabric: Fabric, needs: Needs) -> Space:
+def whole_node(fabric: Fabric, needs: Needs, pin: str | None = None) -> Space:
     """The space of a typical node for such Pods, once its GPU Pods had gone. That is the median of a sample.
 
-    If no node suits them, as before an autoscaler adds the first, we know only how many GPUs it will have.
+    The sample is from the clique `pin`, if given. If no node suits them, as before an autoscaler adds the first, we
+    know only how many GPUs it will have.
     """
     suitable, book = Room(fabric, When.EMPTY).by_clique(needs), fabric.resources
-    nodes = itertools.islice((node for clique in sorted(suitable) for node in suitable[clique]), _SAMPLE)
+    cliques = [pin] if pin and pin in suitable else sorted(suitable)
+    nodes = itertools.islice((node for clique in cliques for node in suitable[clique]), _SAMPLE)
     spaces = (
         {name: book.free_without_gpu_pods(fabric.hosts[node], name) for name, _ in needs.requests} for node in nodes
     )

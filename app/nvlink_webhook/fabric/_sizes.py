@@ -79,10 +79,14 @@ def size_declared_in(manifest: Manifest, owner: Owned, policy: Policy) -> int | 
 
 
 def numbering_in(manifest: Manifest, owner: Owned, policy: Policy) -> Declared:
-    """The gang's size, with a span for each template whose Pods have ordinals, whether or not it asks for segments."""
+    """How many small Pods the gang has, with a span for each template whose Pods have ordinals.
+
+    A Pod that fills a node takes no seat, so it has a place in the sequence only if segments count it.
+    """
     in_gang = [each for each in _counted(manifest, owner, policy) if each.gang == owner.role]
-    pods = sum(map(pods_per_gang, in_gang))
-    return Declared(pods, pods, _spans(in_gang, otherwise=sys.maxsize) | _spans(in_gang))
+    small = [each for each in in_gang if _gpus_of(msgspec.convert(each.pod, Pod), policy) < policy.gpus_per_node]
+    pods = sum(map(pods_per_gang, small))
+    return Declared(pods, pods, _spans(small, otherwise=sys.maxsize) | _spans(in_gang))
 
 
 def _counted(manifest: Manifest, owner: Owned, policy: Policy) -> list[Workload]:
@@ -111,13 +115,18 @@ def _spans(workloads: Iterable[Workload], otherwise: int | None = None) -> dict[
 def _counts(workload: Workload, owner: Owned, policy: Policy, *, only_template: bool) -> bool:
     """Whether a template makes GPU Pods of the gang.
 
-    One with a claim is taken to fill a node. That errs towards too much room, which cannot split the gang. Of several
-    templates, some may be in another gang by their index or group, or in none because their replicas are independent.
+    Of several templates, some may be in another gang by their index or group, or in none because their replicas are
+    independent.
     """
     pod = msgspec.convert(workload.pod, Pod)
-    gpus = gpu_use(pod, {}, policy).count or (policy.gpus_per_node if pod.spec.resource_claims else 0)
+    gpus = _gpus_of(pod, policy)
     if not gpus or not (workload.gang == owner.role or (workload.may_be_unlabelled and not owner.role)):
         return False
     if only_template:
         return True
     return tie_of(pod.metadata) == owner.tie and not declines(pod) and gang_place(pod, gpus, policy) is not None
+
+
+def _gpus_of(pod: Pod, policy: Policy) -> int:
+    """A Pod with a claim is taken to fill a node. That errs towards too much room, which cannot split the gang."""
+    return gpu_use(pod, {}, policy).count or (policy.gpus_per_node if pod.spec.resource_claims else 0)

@@ -207,6 +207,9 @@ class _Judge:
         if any(member.sharing for member in gang.pods):
             limit = f"more than {most} nodes for their shares"
         message = f"{who} must share a clique, and even when empty none has {limit}"
+        if any(member.is_pooled and member.sharing and member.sharing.runs_to_completion for member in gang.pods):
+            remedy = f"create it again as an Indexed Job, which leaves no seat empty; if that is too large, {SHRINK}"
+            return Fault(warning(Code.GANG_TOO_LARGE, message, remedy))
         return Fault(warning(Code.GANG_TOO_LARGE, message, SHRINK))
 
     def _fits(self, room: Room) -> bool:
@@ -375,6 +378,8 @@ class _Judge:
             remedy = "wait for a gang of higher priority to be placed, or free nodes outside the clique reserved for it"
         elif self.gang.intent is Intent.REQUIRED:
             remedy = "free nodes in one clique; it holds no GPUs meanwhile"
+        elif any(pod.sharing and pod.sharing.block for pod in self.gang.waiting):
+            remedy = "free such nodes; after --clique-wait, each of its shares goes to any node that holds all of it"
         else:
             remedy = "free nodes in one clique, or wait: after --clique-wait it is released to any nodes"
         return Fault(warning(Code.GANG_WAITING, wait.message, remedy), topic="kept" if wait.is_for_kept_room else "")

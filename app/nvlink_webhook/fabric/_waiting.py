@@ -14,6 +14,7 @@ from nvlink_webhook.model import names
 from nvlink_webhook.model._text import some
 from nvlink_webhook.model.results import Result
 from nvlink_webhook.policy._gangs import GangId
+from nvlink_webhook.policy.cliques import Intent
 
 _MOST_CLIQUES = 6
 
@@ -97,6 +98,8 @@ def _wanted(gang: Gang, segments: list[Gang], held: list[PodRecord]) -> str:
         )
         return some([f"{size} nodes in one clique for each of {many} segment(s)" for size, many in sizes], 3)
     (only,) = segments
+    if gang.intent is Intent.ANY:
+        return f"{len(only.further_nodes(held))} node(s)"
     if home := only.cliques(only.staying):
         return f"{len(only.further_nodes(held)) or 1} more node(s) in clique {some(sorted(home))}"
     return f"{len(gang.needs) if held[0].sharing else gang.count} nodes in one clique"

@@ -80,7 +80,7 @@ class _Planner:
     def __post_init__(self) -> None:
         fabric = self.fabric
         self.timers, self.kept = Timers(), KeptRoom()
-        self.advice = self.adviser(fabric, self.now, self.made)
+        self.advice = self.adviser(fabric, self.sizes, self.now, self.made)
         self.chooser = Chooser(fabric, self.kept, self.advice, self._gang, may_hold=self.wait is not None)
         self.promises = Promises(fabric, self.sizes, self.unsized, self.now, self.chooser, self.kept, self.timers)
         self.reservations = Reservations(fabric, self.chooser.room, self.kept)
@@ -95,7 +95,8 @@ class _Planner:
         contenders: dict[GangId, Gang | Parked] = {}
         for key, pods in gated.items():
             if key is None:
-                self.releases += map(Release, self._unreleased(pods.values()))
+                releases = map(Release, self._unreleased(pods.values()))
+                self.releases += releases if self.wait is None else filter(self.advice.may_go, releases)
             elif parked := self._still_parked(key):
                 if parked.is_hopeless:
                     self._hold(key, parked.until, parked)

@@ -1,4 +1,4 @@
-"""The two places at which another addition, sharing, has a say in placement."""
+"""The places at which another addition, sharing, has a say in placement."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -35,8 +35,12 @@ Steered = tuple[Release, Requirement | None]
 class CliqueAdvice:
     """Advice for one plan. This base class has none."""
 
-    def __init__(self, fabric: Fabric, now: float, made: Made) -> None:
+    def __init__(self, fabric: Fabric, sizes: Sizes, now: float, made: Made) -> None:
         pass
+
+    def may_go(self, release: Release) -> bool:
+        """Whether the Pod can be left to the scheduler now."""
+        return True
 
     def tied_to(self, gang: Gang) -> str | None:
         """The clique to which the gang must go, whatever room the others have."""

@@ -26,7 +26,7 @@ class Hold(NamedTuple):
 
     until: float | None = None
     is_for_room: bool = True
-    """If it is not, they wait to see where one of them is bound."""
+    """Whether that is for room in a clique. If not, they wait to see where one is bound, or on advice."""
     is_outranked: bool = False
     """Whether they would go to any nodes now, if no room were kept for a gang of higher priority."""
 
@@ -65,6 +65,13 @@ class Steps:
 
     def step(self, segment: Gang, gated: list[PodRecord], beside: str | None, *, emptiest: bool) -> Step:
         """`beside` and `emptiest` are for `Chooser.clique_for`."""
+        step = self._step(segment, gated, beside, emptiest=emptiest)
+        going = step.releases if self.wait is None else tuple(filter(self.advice.may_go, step.releases))
+        if len(going) == len(step.releases):
+            return step
+        return Step(going, step.takes, step.hold or Hold(is_for_room=False))
+
+    def _step(self, segment: Gang, gated: list[PodRecord], beside: str | None, *, emptiest: bool) -> Step:
         is_required = segment.intent is Intent.REQUIRED
         barred = frozenset() if self.has_started else self.barred  # a gang that holds GPUs must be able to finish
         # Our affinity would draw the Pods that were sent ahead for all the segments to one clique, so those are pinned.

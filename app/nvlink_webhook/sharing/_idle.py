@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from nvlink_webhook.fabric._index import Fabric
+from nvlink_webhook.fabric._needs import together
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._usage import NodeUse, stranded_in_a_share
 from nvlink_webhook.model import domains
 from nvlink_webhook.model._findings import Finding
 from nvlink_webhook.model.codes import Code
+from nvlink_webhook.sharing._shares import Sitter
 
 _MOST_MOVED = 20
 """The most Pods that one command replaces."""
@@ -30,7 +32,7 @@ def idle_gpus(fabric: Fabric, namespace: str, nodes: Iterable[NodeUse], cluster:
         if stranded := sum(use.stranded for use, _ in used):
             yield stranded_in_a_share("Pods that share", stranded).about(subject)
         open_nodes = [each for each in used if each[0].domain_only]
-        if vacated := _to_vacate(open_nodes):
+        if vacated := _to_vacate(fabric, open_nodes):
             message = (
                 f"{sum(use.domain_only for use, _ in open_nodes)} idle GPUs on {len(open_nodes)} nodes are closed to "
                 f"every other domain, and its Pods could give back {len(vacated)} of those nodes"
@@ -41,22 +43,36 @@ def idle_gpus(fabric: Fabric, namespace: str, nodes: Iterable[NodeUse], cluster:
             yield Finding("warning", Code.GPUS_FOR_ONE_DOMAIN, subject, message, remedy).with_command(command)
 
 
-def _to_vacate(nodes: list[_Node]) -> list[list[PodRecord]]:
-    """The Pods of each node that could be emptied into the fuller ones, by their GPUs. The emptiest node is first."""
+def _to_vacate(fabric: Fabric, nodes: list[_Node]) -> list[list[PodRecord]]:
+    """The Pods of each node that could be emptied into the fuller ones. The emptiest node is first."""
     nodes = sorted(nodes, key=lambda each: (each[0].domain_only, each[0].name))
-    spare, vacated = [use.domain_only for use, _ in nodes], []
-    for at in reversed(range(len(nodes))):
-        use, pods = nodes[at]
-        if spare[at] != use.domain_only or not all(map(_moves_freely, pods)):
+    spare = {use.name: use.domain_only for use, _ in nodes}  # of the nodes that could still take a Pod
+    gets: dict[str, list[PodRecord]] = {}
+
+    def takes(node: str, pods: list[PodRecord]) -> bool:
+        pods, host = [*gets.get(node, ()), *pods], fabric.hosts[node]
+        return (
+            sum(pod.gpus for pod in pods) <= spare[node]
+            and Sitter.of(pods[-1]).afresh().may_use(host)
+            and fabric.resources.holds(host, together([pod.needs for pod in pods]))
+        )
+
+    vacated = []
+    for use, pods in reversed(nodes):
+        spare.pop(use.name, None)
+        if use.name in gets or not all(map(_moves_freely, pods)):
             continue
-        left = spare[:at]
+        moves: dict[str, list[PodRecord]] = {}
         for pod in sorted(pods, key=lambda pod: -pod.gpus):
-            if (to := next((number for number, gpus in enumerate(left) if gpus >= pod.gpus), None)) is None:
+            if (to := next((node for node in spare if takes(node, [*moves.get(node, ()), pod])), None)) is None:
                 break
-            left[to] -= pod.gpus
+            moves.setdefault(to, []).append(pod)
         else:
-            spare[:at] = left
             vacated.append(pods)
+            for node, moved in moves.items():
+                gets.setdefault(node, []).extend(moved)
+                if sum(pod.gpus for pod in gets[node]) == spare[node]:
+                    del spare[node]
     return vacated
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from nvlink_webhook.fabric._imex import domain_of
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.fabric._sharers import LOST_IMEX_ANNOTATION
 from nvlink_webhook.fabric._tally import put_in
@@ -96,7 +97,9 @@ class Lookout:
             self._labels[node] = host.domain_uid
         if host and before and host.domain_uid != before:
             for pod in self._fabric.channel_users(node):
-                if pod.sharing and pod.prepared and not (pod.terminating or pod.sharing.has_lost_imex):
+                domain = domain_of(pod, self._fabric)
+                was_served = pod.prepared and domain is not None and domain.uid == before
+                if pod.sharing and was_served and not (pod.terminating or pod.sharing.has_lost_imex):
                     put_in(self._to_mark, pod.namespace, pod.name, pod)
                     self._runner.changed(pod.namespace)
 

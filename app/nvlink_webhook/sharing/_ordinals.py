@@ -12,13 +12,15 @@ from nvlink_webhook.fabric import _packing
 from nvlink_webhook.fabric._index import Fabric
 from nvlink_webhook.fabric._needs import Needs
 from nvlink_webhook.fabric._pods import PodRecord
+from nvlink_webhook.fabric._room import Room
 from nvlink_webhook.fabric._sharers import BY_ORDINAL
 from nvlink_webhook.fabric._sizes import Declared, Span
 from nvlink_webhook.model.domains import Domain
 from nvlink_webhook.model.objects import Metadata
 from nvlink_webhook.policy._gangs import GangPlace
+from nvlink_webhook.policy.cliques import Intent
 from nvlink_webhook.sharing._rules import Seat
-from nvlink_webhook.sharing._shares import has_no_future
+from nvlink_webhook.sharing._shares import has_no_future, is_stale
 from nvlink_webhook.workloads._ordinals import Ordinal
 from nvlink_webhook.workloads._questions import ordinal_of
 from nvlink_webhook.workloads.interface import Owned
@@ -57,11 +59,12 @@ def seat_by_ordinal(
     place, sharing = pod.place, pod.sharing
     assert place is not None
     assert sharing is not None
-    seats = _seats_in_a_share(fabric, pod, place)
+    peers_seats = _seats_of_peers(fabric, pod, place)
+    seats = peers_seats or _seats_on_a_node(fabric, pod)
     spans = numbering.spans if numbering else {}
     size = sum(span.pods for (sequence, _), span in spans.items() if sequence == ordinal.sequence)
     size = size or (numbering.peak if numbering else ordinal.group_size or place.stated_size or 0)
-    if size < seats and not (sharing.runs_to_completion or place.segment_size):
+    if size < seats and not (sharing.runs_to_completion or place.segment_size or peers_seats):
         return None
 
     span = spans.get((ordinal.sequence, ordinal.role))
@@ -83,13 +86,17 @@ def seat_by_ordinal(
     return Seat(share, f"{position}/{seats}")
 
 
-def _seats_in_a_share(fabric: Fabric, pod: PodRecord, place: GangPlace) -> int:
-    """As many as a like peer's share has, since the nodes may have changed. For the first Pod, as a node holds."""
+def _seats_of_peers(fabric: Fabric, pod: PodRecord, place: GangPlace) -> int | None:
+    """The seats in a like peer's share by ordinal. They count, since the nodes or the gang's size may have changed."""
     for peer in fabric.gangs.get(place.gang, {}).values():
         if peer.needs.requests == pod.needs.requests and peer.sharing and peer.sharing.block:
             return peer.sharing.block.seats
+    return None
+
+
+def _seats_on_a_node(fabric: Fabric, pod: PodRecord) -> int:
     needs = Needs(pod.needs.requests, pod.needs.constraints)
-    return max(1, _packing.seats(_packing.whole_node(fabric, needs), needs))
+    return max(1, _packing.seats(_packing.whole_node(fabric, needs, pod.pin), needs))
 
 
 def _name(domain: Domain, identity: object) -> str:
@@ -103,8 +110,21 @@ def _is_lost(fabric: Fabric, pod: PodRecord, share: str) -> bool:
     A drain takes all of a Job's Pods off a node at once, and they then move together. But a StatefulSet's disruption
     budget may let the next Pod go only once this one runs.
     """
+    name, host = (pod.namespace, share), fabric.hosts.get(fabric.node_of_share(pod.namespace, share) or "")
+    if has_no_future(fabric, name) or (host and not host.ready):
+        return True
+    may_leave = bool(host and pod.sharing and pod.sharing.is_replaceable)
+    return may_leave and (is_stale(fabric, name) or bool(host and host.cordoned) or would_do_better(fabric, pod, share))
+
+
+def would_do_better(fabric: Fabric, pod: PodRecord, share: str) -> bool:
+    """Whether the node of this share would not take the Pod, while a free one in its gang's clique would."""
     host = fabric.hosts.get(fabric.node_of_share(pod.namespace, share) or "")
-    may_leave = bool(pod.sharing and pod.sharing.is_replaceable)
-    return has_no_future(fabric, (pod.namespace, share)) or bool(
-        host and (not host.ready or (host.cordoned and may_leave))
-    )
+    if host is None:
+        return False
+    needs = Needs(pod.needs.requests, pod.needs.constraints)
+    leaving = (each for each in fabric.sharers.of(pod.namespace, share) if each.terminating or each.name == pod.name)
+    if host.usable and Room(fabric, without=leaving).takes_unpatched(host, needs):
+        return False
+    free = Room(fabric).by_clique(needs)
+    return bool(free) if pod.place and pod.place.intent is Intent.ANY else host.clique in free

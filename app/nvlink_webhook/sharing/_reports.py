@@ -51,7 +51,7 @@ def kept_by_its_share(fabric: Fabric, member: PodRecord, now: float) -> Finding 
         message = f"it sits in the share {share}, which we steered to nodes that have no room for it now"
     else:
         return None
-    if member.sharing.block:
+    if member.sharing.block and not (is_reseated and node):
         remedy = "wait for room there, or restart all the Pods of that share, since its ordinal ties it to them"
     elif is_reseated:
         remedy = "wait: the reconciler deletes it as soon as its replacement could have a seat with room"

@@ -10,6 +10,7 @@ from nvlink_webhook.fabric._needs import total_of
 from nvlink_webhook.fabric._pods import PodRecord
 from nvlink_webhook.model import domains
 from nvlink_webhook.policy._gangs import GangId
+from nvlink_webhook.sharing._ordinals import would_do_better
 from nvlink_webhook.sharing._seating import seat
 from nvlink_webhook.sharing._share_plan import SharePlan
 from nvlink_webhook.sharing._shares import HELD_AFTER, Sitter, has_no_future
@@ -109,15 +110,17 @@ def refused_sharers(fabric: Fabric, namespace: str) -> list[PodRecord]:
 
 
 def _misplaced(fabric: Fabric, namespace: str, now: float) -> list[PodRecord]:
-    """The replaceable Pods whose seats are wrong, whatever room there is. The scheduler may never have seen them."""
+    """The replaceable Pods whose seats are wrong, whatever room the pool has. Some never reach the scheduler."""
     found: list[PodRecord] = []
     held: dict[GangId, list[list[PodRecord]]] = {}
     for share in sorted(fabric.sharers.unbound.get(namespace, ())):
         pods = _replaceable(fabric, namespace, share)
         if has_no_future(fabric, (namespace, share)):
             found += pods
+        elif pods and not pods[0].is_pooled:
+            found += (pod for pod in pods if pod.unschedulable and would_do_better(fabric, pod, share))
         elif pods and (gang := pods[0].gang):
-            waiting = [pod for pod in pods if pod.gated and pod.is_pooled and now > pod.changed + HELD_AFTER]
+            waiting = [pod for pod in pods if pod.gated and now > pod.changed + HELD_AFTER]
             if sum(pod.gang == gang for pod in waiting) == len(fabric.sharers.of(namespace, share)):
                 held.setdefault(gang, []).append(pods)
     return found + [pod for shares in held.values() for pod in _in_a_share_too_many(fabric, shares)]

@@ -35,7 +35,7 @@ def seat(
     shares = [each for each in pool if each.company == company or (sitter.ends_with and company < each.company)]
     search = _Search(plan, namespace, sitter, shares, new if len(known) < most_shares else None)
     with_room = search.for_a_gang() if sitter.gang else search.for_a_loner()
-    if may_mix and not with_room:
+    if may_mix and sitter.ends_with and not with_room:
         with_room = search.fullest(search.at_home(each for each in pool if each.node))
     found = with_room or search.to_wait_in()
     if found is None:

@@ -80,6 +80,15 @@ class _BlockSteers:
         right_hosts, wrong_hosts = ([hosts[node] for node in sorted(nodes)] for nodes in (right, wrong))
         return steer_between(right_hosts, wrong_hosts, first=int(domains.share_number(share), 16))
 
+    def would_be_stranded(self, pod: PodRecord, clique: str | None) -> bool:
+        """Whether some node would take this Pod and so fix its share there, while none has room for the whole share."""
+        if not (pod.sharing and pod.sharing.block and (key := pod.placed_with)):
+            return False
+        clique = clique or pod.pin
+        if not self._nodes_for(pod.needs, clique) or self._fabric.node_for(pod):
+            return False
+        return not self._nodes_for(self._gang(key)[1].get(pod.sharing.share, pod.needs), clique)
+
     def _gang(self, key: GangId) -> tuple[Gang, dict[str, Needs]]:
         if key not in self._gangs:
             gang = Gang(self._fabric.placeable.get(key, {}).values(), self._fabric, self._sizes)
@@ -94,14 +103,19 @@ class _BlockSteers:
 
 
 class ShareAdvice(CliqueAdvice):
-    """Advises placement on the cliques that suit a gang's pooled shares."""
+    """Advises placement on the cliques that suit a gang's pooled shares, and on when a share by ordinal may go."""
 
-    def __init__(self, fabric: Fabric, now: float, made: Made) -> None:
+    def __init__(self, fabric: Fabric, sizes: Sizes, now: float, made: Made) -> None:
         self._fabric, self._now, self._made = fabric, now, made
+        self._blocks = _BlockSteers(fabric, sizes, made)
 
     @cached_property
     def _plan(self) -> SharePlan:
         return SharePlan(self._fabric, self._now, pins=self._made)
+
+    def may_go(self, release: Release) -> bool:
+        """A steer lasts for good, so one that ruled out every node would keep the share waiting once they were free."""
+        return not self._blocks.would_be_stranded(*release)
 
     def tied_to(self, gang: Gang) -> str | None:
         """The clique in which the gang's shares are planned, if it has seats beside other Pods, which go there too."""
