@@ -26,8 +26,8 @@ from tests.harness.racks import indexed_job
 from tests.harness.waiting import until
 
 LOAD, BURST, QUIET_PODS = 3000, 400, 40
-CLIENTS = 16
-"""The Pods of a load that are being created at one time."""
+CLIENTS = 1
+"""The Pods of a load that are being created at one time. More only queue in an API server that shares our cores."""
 MOST_SLOWDOWN, LONGEST_STALL = 3, 0.1
 _NUMBERS = itertools.count()
 

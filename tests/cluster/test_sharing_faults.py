@@ -176,6 +176,17 @@ def test_a_pod_whose_share_is_deleted_by_hand_gets_another(team):
     until(lambda: len(set(map(share_of, team.pods()))) == 2, "its replacement to sit elsewhere")
 
 
+def test_a_pod_that_comes_while_the_watches_are_opened_again_gets_a_seat(cluster, product, team):
+    with Gateway(cluster.plane) as gateway:
+        replica = product.spawn("webhook", server=gateway.url).ready()
+        until(lambda: share_of(admitted_by(replica, objects.pod("probe", 1), team.name)))
+        gateway.cut()
+        seats = [share_of(admitted_by(replica, objects.pod(f"pod-{number}", 1), team.name)) for number in range(8)]
+        replica.kill()
+    team.kube.delete("configmaps", "nvlink-webhook", "nvlink-webhook-seats")
+    assert all(seats)
+
+
 def test_reseating_goes_on_once_a_silent_watch_speaks_again(cluster, product, team):
     """The webhook's last news is of a free seat, so it gives that to each replacement."""
     team.create(objects.pod("first", 1))
@@ -244,7 +255,7 @@ def test_one_namespace_cannot_fill_the_ledger_for_another(product, team, new_nam
         data = {"seats.json": json.dumps({"turn": content["turn"] + 10**6, "reservations": entries}, separators=",:")}
         team.kube.patch("configmaps", "nvlink-webhook", "nvlink-webhook-seats", {"data": data})
 
-    fill(many[: len(many) // 3])
+    fill(many[: 2 * len(many) // 3])
     until(lambda: not share_of(team.create(pod, dryRun="All")), "the namespace to have had its part")
     assert share_of(other.create(objects.pod("modest", 1)))
     team.kube.delete("configmaps", "nvlink-webhook", "nvlink-webhook-seats")

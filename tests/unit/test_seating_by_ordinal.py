@@ -227,3 +227,16 @@ def test_no_pod_from_the_pool_joins_a_share_by_ordinal():
     shares = world.admit_indexed("job", 2)
     world.settle()
     assert world.admit()[1].share not in shares
+
+
+@pytest.mark.parametrize("intent", ["preferred", "any"])
+def test_the_next_pods_of_a_huge_gang_are_released_together_after_a_rest(intent):
+    world = Nodes(a=[4] * 2)
+    world.admit_indexed("job", 3000, range(150), intent=intent)
+    world.settle(0.5 if intent == "preferred" else 0)
+    assert world.fabric.gated == {}
+    world.admit_indexed("job", 3000, [150], intent=intent)
+    world.settle(0.01)
+    assert len(world.fabric.gated) == 1
+    world.settle(0.05)
+    assert world.fabric.gated == {}

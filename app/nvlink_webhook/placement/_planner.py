@@ -91,6 +91,7 @@ class _Planner:
 
     def run(self) -> ReleasePlan:
         self.promises.carry_over(self.before, self._gang)
+        self.timers.rests_until.update({key: at for key, at in self.before.rests_until.items() if at > self.now})
         gated = self._gated_pods()
         contenders: dict[GangId, Gang | Parked] = {}
         for key, pods in gated.items():
@@ -121,6 +122,10 @@ class _Planner:
                 self._place(key, gang, self._unreleased(gated[key].values()))
 
         timers = self.timers
+        for key in {pod.placed_with for pod, _ in self.releases} - timers.held_since.keys():
+            if key and (rest := rest_after(len(self.fabric.placeable.get(key, ())))):
+                timers.rests_until[key] = self.now + rest
+        self.revisits += timers.rests_until.values()
         self.revisits += (each.until for each in timers.promises.values())
         self.revisits += (each.gone_since + PROMISE for each in timers.growth.values() if each.gone_since)
         minds_room = bool(timers.promises) or len(timers.held_since) > sum(
@@ -138,7 +143,8 @@ class _Planner:
         return found
 
     def _unreleased(self, pods: Iterable[PodRecord]) -> list[PodRecord]:
-        return [pod for pod in pods if pod.uid not in self.made]
+        """Those of the Pods that are to be decided on now."""
+        return [pod for pod in pods if pod.uid not in self.made and pod.placed_with not in self.timers.rests_until]
 
     def _gang(self, key: GangId, releases: Iterable[Release] = ()) -> Gang:
         """The gang as it will be once the Fabric shows the releases that have been made, and these."""

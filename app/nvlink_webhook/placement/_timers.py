@@ -87,6 +87,8 @@ class Timers:
     parked: dict[GangId, Parked] = field(default_factory=dict)
     room_since: dict[GangId, float] = field(default_factory=dict)
     """When each gang that had to wait first had room."""
+    rests_until: dict[GangId, float] = field(default_factory=dict)
+    """When each huge gang that has just had Pods released is looked at again; see `rest_after`."""
 
     def drop_promise(self, pod: PodRecord) -> None:
         """Keep no more room for the Pods that this one is placed with."""

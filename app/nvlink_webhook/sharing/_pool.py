@@ -34,7 +34,7 @@ WATCH_LAG = 2.0
 MOST_RESERVED = 500
 """The most seats that the ledger holds for one namespace."""
 LARGEST_LEDGER = 768 * 1024
-"""In bytes, well below a ConfigMap's 1 MiB. A namespace may fill a quarter of what the others leave."""
+"""In bytes, well below a ConfigMap's 1 MiB. A namespace may fill half of what the others leave."""
 AWAY = "the API server could not be asked"
 CROWDED = "too many Pods of its namespace are being admitted at once"
 _LONGEST_TURN = 0.02
@@ -73,10 +73,13 @@ class Pool:
         """The outcome for a dry run, which writes nothing."""
         return self._choose(self._ledger.latest, [applicant])[0][0]
 
-    async def take(self, applicant: Applicant) -> Outcome:
-        """The outcome, once it is in the ledger. While its namespace's part of that is full, the Pod waits."""
+    async def take(self, applicant: Applicant, waited: float) -> Outcome:
+        """The outcome, once it is in the ledger. While its namespace's part of that is full, the Pod waits.
+
+        `waited` is the seconds that its seat has taken so far.
+        """
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(LONGEST_WAIT):
+            async with asyncio.timeout(LONGEST_WAIT - waited):
                 while True:
                     if (outcome := await self._in_turn(applicant)) != CROWDED:
                         return outcome
@@ -183,7 +186,7 @@ class _Room:
 
     def has_room_for(self, namespace: str) -> bool:
         own = self._bytes[namespace]
-        return self._seats[namespace] < MOST_RESERVED and own < (LARGEST_LEDGER - (self._bytes.total() - own)) / 4
+        return self._seats[namespace] < MOST_RESERVED and own < (LARGEST_LEDGER - (self._bytes.total() - own)) / 2
 
 
 def _by_turns(waiting: list[_Waiting]) -> list[_Waiting]:

@@ -1,5 +1,6 @@
 """Gives small Pods their seats, for `--sub-node-pods share`."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +25,7 @@ from nvlink_webhook.runtime.pacing import Clock
 from nvlink_webhook.sharing._book import ShareBook
 from nvlink_webhook.sharing._ledger import Ledger
 from nvlink_webhook.sharing._ordinals import has_pooled_peers, ordinal_in_gang, owner_to_read, seat_by_ordinal
-from nvlink_webhook.sharing._pool import AWAY, Applicant, Outcome, Pool
+from nvlink_webhook.sharing._pool import AWAY, SEAT_TIMEOUT, Applicant, Outcome, Pool
 from nvlink_webhook.sharing._reads import NoAnswerError, Reads
 from nvlink_webhook.sharing._rules import (
     UNREADABLE,
@@ -85,7 +86,7 @@ class Seats:
         await self._pool.run()
 
     async def _outcome(self, pod: FullPod, domain: Domain, *, is_dry_run: bool) -> Outcome | Decision:
-        namespace, volumes = pod.metadata.namespace, pod.volume_claims
+        namespace, volumes, started = pod.metadata.namespace, pod.volume_claims, time.monotonic()
         sharer = sharer_for(pod, self._policy, volumes)
         if isinstance(sharer, str):
             return sharer
@@ -98,11 +99,15 @@ class Seats:
                 return by_ordinal
         except NoAnswerError:
             return _NO_ANSWER if ordinal else AWAY
-        if not all(cache.in_touch(namespace) for cache in self._relied_on):
-            return AWAY
+        while not all(cache.in_touch(namespace) for cache in self._relied_on):
+            if time.monotonic() > started + SEAT_TIMEOUT:
+                return AWAY
+            await asyncio.sleep(0.05)  # a watch that was only cut, or silent, is open again in a moment
         name = (pod.metadata.generate_name or pod.metadata.name)[:LONGEST_NAME]
         applicant = Applicant(namespace, name, domain, Sitter.of(sharer), seat_of(pod), may_mix=joins_peers)
-        return self._pool.foresee(applicant) if is_dry_run else await self._pool.take(applicant)
+        if is_dry_run:
+            return self._pool.foresee(applicant)
+        return await self._pool.take(applicant, time.monotonic() - started)
 
     async def _by_ordinal(self, pod: PodRecord, ordinal: Ordinal, domain: Domain) -> Outcome | None:
         owner, controller = owner_to_read(pod), pod.owner.uid if pod.owner else ""
