@@ -68,10 +68,17 @@ def gauge_reaches(product, name, value):
 @pytest.mark.parametrize("kind", EXACT_FITS)
 def test_a_gang_that_exactly_fits_is_bound_after_a_quota_refused_some_of_its_pods(team, kind):
     set_quota(team, {"pods": "10"})
-    team.create(EXACT_FITS[kind]())
+    plural = team.create(EXACT_FITS[kind]())["kind"].lower() + "s"
     team.event("FailedCreate", "exceeded quota")
     time.sleep(2)  # its controller tries again meanwhile
     team.kube.delete("resourcequotas", team.name, "few")
+
+    def is_complete():
+        """A StatefulSet's controller may have backed off for minutes, and a change wakes it."""
+        team.kube.patch(plural, team.name, "fit", {"metadata": {"annotations": {"woken": str(time.time())}}})
+        return len(team.pods()) == 24
+
+    until(is_complete, "its other Pods")
     assert len(all_bound(team, 24)) == 1
     assert not team.events("GangTooLarge")
 

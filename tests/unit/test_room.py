@@ -10,7 +10,7 @@ from nvlink_webhook.fabric._needs import CLAIMED_GPUS
 from nvlink_webhook.fabric._nodes import ELSEWHERE, host_record
 from nvlink_webhook.fabric._pods import record_of
 from nvlink_webhook.fabric._room import Room
-from nvlink_webhook.fabric._usage import use_of
+from nvlink_webhook.fabric._usage import Prospects, use_of
 from nvlink_webhook.model._full_pod import FullPod
 from nvlink_webhook.model.claims import ResourceClaimTemplate
 from nvlink_webhook.model.scheduling import Node
@@ -145,14 +145,17 @@ def test_without_slices_such_a_node_is_taken_to_have_the_usual_gpus(allocatable)
     world = World()
     host = gpus_through_dra(world, "a-0", allocatable)
     world.fabric.put_class("gpu.nvidia.com", None)
-    assert (world.fabric.resources.free(host, GPU), use_of(world.fabric, host).gpus) == (4000, 4)
+    assert (world.fabric.resources.free(host, GPU), use_of(world.fabric, host, Prospects(world.fabric, {})).gpus) == (
+        4000,
+        4,
+    )
 
 
 def test_a_pod_with_our_channel_and_no_gpus_strands_them_all():
     world = World(a=1)
     world.put(objects.pod("cpu", 0, templates={"channel": objects.TEMPLATE}, nodeName="a-0"))
     world.fabric.put_claim(NAMESPACE, "claim", ClaimRecord((("a-0", CHANNEL_0),), users=("cpu",)))
-    assert use_of(world.fabric, world.fabric.hosts["a-0"]).stranded == 4
+    assert use_of(world.fabric, world.fabric.hosts["a-0"], Prospects(world.fabric, {})).stranded == 4
 
 
 def test_the_room_that_is_kept_for_a_gangs_nominated_pod_is_its_own():
