@@ -3,6 +3,7 @@
 import base64
 import signal
 import ssl
+import time
 from datetime import UTC, datetime, timedelta
 
 from nvlink_webhook.tls import issue
@@ -46,8 +47,13 @@ def test_renewing_the_certificate_and_then_the_ca(product, team):
     authority = issue.Pair.load(first["ca.crt"], first["ca.key"])
     ageing = issue.new_serving_pair(authority, [f"{NAME}.{NAME}.svc"], datetime.now(UTC) - timedelta(days=300))
     aged = {"tls.crt": ageing.certificate_pem.decode(), "tls.key": ageing.key_pem.decode()}
-    # The API server would otherwise keep its one connection, and never see a new certificate.
-    with Stream(team, between=product.service.cut) as stream:
+
+    def reconnect():
+        """The API server would otherwise keep its one connection, and never see a new certificate."""
+        product.service.cut()
+        time.sleep(0.1)  # it must notice that before it writes the next review
+
+    with Stream(team, between=reconnect) as stream:
         product.kube.patch("secrets", NAME, SECRET, {"stringData": aged})
         until(lambda: presented(product.webhook) not in (first["tls.crt"], ageing.certificate_pem), "a renewal")
         stream.flows()

@@ -54,6 +54,16 @@ def test_gangs_that_come_together_to_two_cliques_are_each_whole_if_one_had_room_
     assert {job: list(world.spread(job).values()) for job in jobs} == jobs
 
 
+@settings(max_examples=60, deadline=None)
+@given(order=st.permutations([*range(8)] * 2))
+def test_pairs_that_just_fill_two_cliques_are_all_bound_in_whatever_order_their_pods_come(order):
+    world = Nodes(a=[4, 4], b=[4, 4])
+    for pair in order:
+        world.admit_of(f"pair-{pair}", 2, 1)
+    world.settle()
+    assert [list(world.spread(f"pair-{pair}").values()) for pair in range(8)] == [[2]] * 8
+
+
 def test_a_share_is_kept_off_the_nodes_that_a_gang_is_planned_onto_in_another_clique():
     world = Nodes(a=(4,), b=(4, 4))
     world.admit()

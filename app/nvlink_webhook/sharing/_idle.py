@@ -45,7 +45,8 @@ def idle_gpus(fabric: Fabric, namespace: str, nodes: Iterable[NodeUse], cluster:
 
 def _to_vacate(fabric: Fabric, nodes: list[_Node]) -> list[list[PodRecord]]:
     """The Pods of each node that could be emptied into the fuller ones. The emptiest node is first."""
-    nodes = sorted(nodes, key=lambda each: (each[0].domain_only, each[0].name))
+    # Of equally full shares, seating takes the first by name. So those are kept, and no replacement goes to another.
+    nodes = sorted(nodes, key=lambda each: (each[0].domain_only, fabric.devices.channel_holder(each[0].name)))
     spare = {use.name: use.domain_only for use, _ in nodes}  # of the nodes that could still take a Pod
     gets: dict[str, list[PodRecord]] = {}
 

@@ -158,10 +158,18 @@ class _Search:
         for share in shares:
             if (host := self.plan.host_of(share)) and host.clique and self.sitter.may_use(host):
                 shared[host.clique] += (self.plan.free_gpus(host) - share.wish.gpus) // max(1, self.gpus)
-        if (best := next(iter(most_first(unplanned + shared)), None)) is None:
+        seats = unplanned + shared
+        seats.subtract(clique for clique in self._owed_seats() if clique in seats)
+        if (best := next(iter(most_first(seats)), None)) is None:
             return None
         opened = self._open(best) if unplanned[best] else None
         return opened or self.fullest(self._in(shares, {best})) or self.fullest(shares)
+
+    def _owed_seats(self) -> list[str]:
+        """The clique of each gang that has one Pod so far. That gang is going to need at least one more seat there."""
+        plan, gangs = self.plan, {gang for share in self.shares for gang in share.gangs if gang}
+        lone = (gang for gang in gangs if plan.pods_of(self.namespace, gang) == 1)
+        return [clique for gang in lone for clique in plan.home(self.namespace, gang)]
 
     def _open(self, clique: str | None = None) -> Share | None:
         """The new share, if a node is free for it. For a gang, `clique` is tried first."""

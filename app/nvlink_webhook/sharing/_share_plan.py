@@ -50,6 +50,8 @@ class SharePlan:
         """By namespace and name, the shares that differ from the book's."""
         self._planned: dict[NamespacedName, Host] = {}
         self._taken: set[str] = set()
+        self._added: Counter[tuple[str, str]] = Counter()
+        """By namespace and gang, the Pods that only this plan knows of."""
         self._is_made = False
         self._homes: dict[GangId, set[str]] = {}
         self._searches: dict[tuple[Wish, str | None], Iterator[Host]] = {}
@@ -77,6 +79,7 @@ class SharePlan:
         if share.name not in changed:
             changed[share.name] = share.copy()
         changed[share.name].add(sitter)
+        self._added[share.namespace, sitter.gang] += 1
         self._note_home(changed[share.name])
 
     def is_moving(self, share: Share) -> bool:
@@ -93,6 +96,9 @@ class SharePlan:
         """The cliques in which a gang has Pods, pins, seats or planned shares."""
         self._make()
         return self._home(GangId.named(namespace, gang)) if gang else set()
+
+    def pods_of(self, namespace: str, gang: str) -> int:
+        return len(self.fabric.gangs.get(GangId.named(namespace, gang), ())) + self._added[namespace, gang]
 
     def wake(self, shares: Iterable[Share]) -> None:
         """Plan these shares although their Pods are held. Otherwise such a share keeps no node from the others."""
