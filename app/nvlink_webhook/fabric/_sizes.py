@@ -128,5 +128,5 @@ def _counts(workload: Workload, owner: Owned, policy: Policy, *, only_template: 
 
 
 def _gpus_of(pod: Pod, policy: Policy) -> int:
-    """A Pod with a claim is taken to fill a node. That errs towards too much room, which cannot split the gang."""
+    """The Pod's GPUs. One with a claim is taken to fill a node, since too much room cannot split a gang."""
     return gpu_use(pod, {}, policy).count or (policy.gpus_per_node if pod.spec.resource_claims else 0)

@@ -26,7 +26,7 @@ class Hold(NamedTuple):
 
     until: float | None = None
     is_for_room: bool = True
-    """Whether that is for room in a clique. If not, they wait to see where one is bound, or on advice."""
+    """Whether they wait for room in a clique. If not, they wait for a peer to be bound, or for `may_go`."""
     is_outranked: bool = False
     """Whether they would go to any nodes now, if no room were kept for a gang of higher priority."""
 

@@ -81,7 +81,7 @@ class _BlockSteers:
         return steer_between(right_hosts, wrong_hosts, first=int(domains.share_number(share), 16))
 
     def would_be_stranded(self, pod: PodRecord, clique: str | None) -> bool:
-        """Whether some node would take this Pod and so fix its share there, while none has room for the whole share."""
+        """Whether a node has room for this Pod, but none has room for its whole share."""
         if not (pod.sharing and pod.sharing.block and (key := pod.placed_with)):
             return False
         clique = clique or pod.pin
@@ -114,7 +114,10 @@ class ShareAdvice(CliqueAdvice):
         return SharePlan(self._fabric, self._now, pins=self._made)
 
     def may_go(self, release: Release) -> bool:
-        """A steer lasts for good, so one that ruled out every node would keep the share waiting once they were free."""
+        """Whether the Pod can be released without the risk that only a part of its share is bound.
+
+        A steer cannot guard against that when every free node is too small. It would rule those nodes out for good.
+        """
         return not self._blocks.would_be_stranded(*release)
 
     def tied_to(self, gang: Gang) -> str | None:
